@@ -1,0 +1,1 @@
+"""`datasets` builders over every format that tokenbale reads."""

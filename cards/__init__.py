@@ -1,0 +1,1 @@
+"""Dataset cards, generated from manifests. Internal: use `tokenbale.card`."""

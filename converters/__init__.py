@@ -1,0 +1,1 @@
+"""Readers and writers, one format each. Internal: use the functions of `tokenbale`."""

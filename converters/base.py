@@ -1,0 +1,160 @@
+"""What a format's module provides: a `recognise` and an `open_source` function, and a `Writer` if it writes."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, BinaryIO, ClassVar, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._core import storage
+from tokenbale._core.errors import UsageError
+from tokenbale._core.manifest import Config, Shard
+from tokenbale._core.options import Options
+from tokenbale._core.parts import Part, Source
+from tokenbale._core.ragged import Ints
+from tokenbale._core.storage import File
+from tokenbale._core.tables import row_bytes
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files that a user's path names, in natural order and without dot-files.
+
+    For a folder they are all the files below it. For a file, a glob or a `.bin/.idx` prefix they are the matches
+    alone, and a reader finds their companions with `find`.
+    """
+
+    root: str
+    files: tuple[File, ...]
+    is_folder: bool
+
+    @cached_property
+    def _by_path(self) -> dict[str, File]:
+        return {file.path: file for file in self.files}
+
+    def find(self, path: str) -> File | None:
+        """The file at this full path, listed or not."""
+        if found := self._by_path.get(path):
+            return found
+        return None if self.is_folder and path.startswith(self.root + "/") else storage.stat(path)
+
+    def ending(self, *suffixes: str) -> list[File]:
+        """The listed files with one of these lower-case endings, in any letter case."""
+        return [file for file in self.files if file.path.lower().endswith(suffixes)]
+
+
+class Reader(Protocol):
+    """A format's module."""
+
+    def recognise(self, listing: Listing) -> bool:
+        """Whether the listing is in this format, by names and first bytes."""
+
+    def open_source(self, listing: Listing, options: Options) -> Source:
+        """Read indexes and headers, and no rows beyond a first few."""
+
+
+Create = Callable[[str], AbstractContextManager[BinaryIO]]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a shard stands in its dataset."""
+
+    config: str | None  # None for the default config, whose files start at the top of the folder
+    split: str
+    only_split: bool  # "train", with no other beside it
+    index: int
+    count: int
+    stamp: str  # 8 hex digits of the content
+
+    @property
+    def folder(self) -> str:
+        """`[config/][split/]`: the folder of a format that keeps one split in each."""
+        return "".join(f"{step}/" for step in (self.config, None if self.only_split else self.split) if step)
+
+
+@dataclass(frozen=True)
+class Writer(ABC):
+    """Writes one format. Equal rows must give equal bytes, however they are cut into tables.
+
+    The engine cuts rows into shards, names and hashes the files, and keeps the columns that `stores` leaves out
+    in a sidecar. A writer travels to other machines, and its `repr` is part of a run's identity.
+    """
+
+    schema: pa.Schema  # of the columns to store; the engine narrows it to `stores()` before any other call
+    column: str | None  # the token column
+    shard_size: int
+    compression: str | None = None  # as the user gave them: check them in `check_options`
+    hashes: tuple[str, ...] = ()
+    tokenizer_name: str | None = None
+
+    name: ClassVar[str]
+    default_shard_size: ClassVar[int]
+    dtypes: ClassVar[tuple[str, ...]]  # that it can hold, narrowest first
+    needs_tokens: ClassVar[bool] = True
+    keeps_boundaries: ClassVar[bool] = True  # where False, the sidecar keeps each row's length
+
+    @classmethod
+    def check_options(cls, options: Options) -> None:
+        """Refuse `compression`, `hashes` or a `shard_size` that the format cannot honour, before any work."""
+        if options.hashes or options.compression not in (None, "none"):
+            raise UsageError(f"{cls.name} files take neither --compression nor --hashes. Leave them out.")
+
+    @classmethod
+    def dtype_for_vocabulary(cls, largest_id: int) -> str | None:
+        """The type that this format's trainers assume for a vocabulary, if they assume one."""
+        return None
+
+    def stores(self) -> list[str]:
+        """The columns that the format's own files hold."""
+        return [self.column] if self.column else []
+
+    def row_sizes(self, table: pa.Table) -> Ints:
+        """The bytes that each row adds to a shard before compression, by which shards are cut."""
+        return row_bytes(table, self.schema)
+
+    @property
+    def shard_overhead(self) -> int:
+        """The bytes of a shard beyond its rows."""
+        return 0
+
+    @abstractmethod
+    def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
+        """Write one shard of at least one row, and return what `indexes` needs to know of it, as JSON.
+
+        `tables` have the columns and types of `schema`, except that the token column may be any
+        list of integers whose ids fit `token_dtype`. `create(".bin")` opens a file of the shard by its suffix; the
+        file is write-only and cannot seek.
+        """
+
+    @abstractmethod
+    def stem(self, place: Place) -> str:
+        """A shard's path without suffix. It holds `place.stamp` where an index or the card lists the files."""
+
+    def indexes(self, config: Config) -> dict[str, bytes]:
+        """The files that the format's readers start from, by path."""
+        return {}
+
+    def usage(self, config: Config, folder: str) -> list[str]:
+        """Lines to paste into the format's own tools, for the dataset at `folder`."""
+        return []
+
+    def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
+        """The parts of a shard that `write` made, from its files and its receipt. Damage raises DataError.
+
+        Where there are several, each knows its `rows`. A format without column names calls its tokens `TOKENS`.
+        """
+        module: Reader = sys.modules[type(self).__module__]
+        source = module.open_source(Listing(storage.parent(files[0].path), files, False), Options())
+        source.require_sound()
+        return source.parts
+
+    @property
+    def token_dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = np.dtype(str(self.schema.field(self.column).type.value_type))
+        return dtype

@@ -1,0 +1,5 @@
+import sys
+
+from tokenbale.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The tokenizer census: building it and ranking its tokenizers."""

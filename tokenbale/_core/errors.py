@@ -1,0 +1,27 @@
+"""The errors that users see. Each names a place, a problem and a cure."""
+
+
+class TokenbaleError(Exception):
+    """Base of every error that tokenbale raises on purpose."""
+
+
+class DataError(TokenbaleError):
+    """Data is damaged, missing or unfit for the job. The command exits with 1."""
+
+    def __init__(self, where: str, problem: str, cure: str) -> None:
+        super().__init__(where, problem, cure)
+        self.where, self.problem, self.cure = where, problem, cure
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.problem.rstrip('.')}. {self.cure}"
+
+
+class UsageError(TokenbaleError):
+    """Options are wrong, missing or contradictory. The command exits with 2."""
+
+
+class Unfinished(TokenbaleError):
+    """A `task` did its share and work remains for another call. The command exits with 3."""
+
+
+RESTORE = "Copy the file again from its origin, or save what is sound with `tokenbale repair`."

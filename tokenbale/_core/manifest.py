@@ -1,0 +1,216 @@
+"""`tokenbale.json`: what a dataset holds and how it was made. docs/stored-formats.md describes it."""
+
+import base64
+import hashlib
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from tokenbale._core import records, storage
+from tokenbale._core.errors import DataError
+from tokenbale._core.tally import Tally
+
+MANIFEST = "tokenbale.json"
+CARD = "README.md"
+SIDECARS = "sidecars"
+WORK = ".tokenbale"
+JOURNAL = f"{WORK}/commit.json"  # exists while a commit is switching files
+FORMAT_VERSION = 1
+DEFAULT_CONFIG = "default"
+NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)  # of a config or a split
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    path: str  # below the dataset's folder
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The receipt of one run of rows: the file, or the few files, that hold it."""
+
+    files: tuple[StoredFile, ...]  # in the order that the writer made them
+    tally: Tally  # only `rows` where the table has no tokens
+    arrow_bytes: int
+    sidecar: StoredFile | None = None  # the columns and row lengths that the format has no place for
+    details: dict[str, Any] = field(default_factory=dict)  # what the writer needs for its index
+
+
+@dataclass(frozen=True)
+class Origins:
+    """A sidecar that names the documents in the packed tokens `[start, stop)` of a split."""
+
+    file: StoredFile
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Split:
+    shards: tuple[Shard, ...]
+    origins: tuple[Origins, ...] = ()
+    tail_padding: int = 0  # pad ids that end the last row; rows with `seq_lengths` state their own
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.total(shard.tally for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """read + added - dropped = written, in tokens, with each reason for adding and dropping."""
+
+    read: int
+    added: int
+    dropped: int
+    written: int
+    added_by: dict[str, int] = field(default_factory=dict)
+    dropped_by: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TokenizerRecord:
+    name: str  # a Hub id, a census hash, or the base name of a local file or folder
+    hash: str
+    vocab_hash: str
+    ids_hash: str  # like `vocab_hash`, with the added tokens: equal where every id means the same
+    largest_id: int
+    revision: str | None = None  # set where `name` is a Hub id
+    eos: int | None = None
+    bos: int | None = None
+    special_text: str = ""  # what became of special-token strings in the text
+    file: StoredFile | None = None  # a copy, where the Hub has none
+
+
+@dataclass(frozen=True)
+class Separators:
+    eos: int | None = None
+    bos: int | None = None
+    bos_at: Literal["document", "row", "both"] = "document"
+    pad: int | None = None
+
+
+@dataclass(frozen=True)
+class SourceRecord:
+    name: str
+    format: str
+    rows: int
+    tokens: int  # with separators
+    used_tokens: int  # other than `tokens` in a mix; the ratio is its epochs
+
+
+@dataclass(frozen=True)
+class Config:
+    """One dataset in a folder. A folder that others wrote has no ledger, recipe or command."""
+
+    name: str
+    format: str
+    arrow_schema: str  # of the rows as our reader returns them: see `schema`
+    column: str | None  # the token column
+    splits: dict[str, Split]
+    sidecar_columns: tuple[str, ...] = ()  # those of the schema that the shards' sidecars hold
+    rows_are: Literal["documents", "packed", "stream"] | None = None
+    row_length: int | None = None  # of packed rows
+    separators: Separators = Separators()
+    tokenizer: TokenizerRecord | None = None
+    sources: tuple[SourceRecord, ...] = ()
+    ledger: Ledger | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)  # every option that shaped the output
+    command: tuple[str, ...] = ()  # the words of a command that makes it again
+    indexes: tuple[StoredFile, ...] = ()  # the format's own index files, and a consumer's
+    notes: tuple[str, ...] = ()
+    written_by: str = ""
+
+    @property
+    def schema(self) -> pa.Schema:
+        return decode_schema(self.arrow_schema)
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for split in self.splits.values() for shard in split.shards]
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.total(shard.tally for shard in self.shards)
+
+    @property
+    def files(self) -> list[StoredFile]:
+        """Every file that belongs to this config."""
+        files = [file for shard in self.shards for file in (*shard.files, shard.sidecar)]
+        files += [origins.file for split in self.splits.values() for origins in split.origins]
+        return [file for file in (*files, self.tokenizer and self.tokenizer.file, *self.indexes) if file]
+
+    @property
+    def stamp(self) -> str:
+        """Changes with any data file's bytes. In the card, it keeps `load_dataset` from serving cached rows."""
+        return hashlib.sha256(
+            "".join(file.sha256 for shard in self.shards for file in shard.files).encode()
+        ).hexdigest()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format_version: int
+    configs: tuple[Config, ...]  # the default first
+
+    def get(self, name: str) -> Config | None:
+        return next((config for config in self.configs if config.name == name), None)
+
+    def with_config(self, config: Config) -> "Manifest":
+        """This manifest with `config` in the place of its namesake, or last."""
+        configs = {item.name: item for item in self.configs} | {config.name: config}
+        return Manifest(FORMAT_VERSION, tuple(configs.values()))
+
+    def dump(self) -> bytes:
+        return records.dump(self, indent=1)
+
+
+EMPTY = Manifest(FORMAT_VERSION, ())
+
+
+def encode_schema(schema: pa.Schema) -> str:
+    return base64.b64encode(schema.serialize()).decode()
+
+
+def decode_schema(text: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text, validate=True)))
+
+
+_CURE = "Copy it again from its origin, or move it away to read the files without it."
+
+
+def read_manifest(folder: str) -> Manifest | None:
+    file = storage.stat(storage.join(folder, MANIFEST))
+    return None if file is None else parse_manifest(records.read_json(file, _CURE), file.path)
+
+
+def parse_manifest(value: Any, where: str) -> Manifest:
+    version = value.get("format_version") if isinstance(value, dict) else None
+    if type(version) is int and version > FORMAT_VERSION:
+        problem = f"it has format version {version}, and this tokenbale reads up to {FORMAT_VERSION}"
+        raise DataError(where, problem, "Upgrade tokenbale.")
+    try:
+        manifest = records.load(Manifest, value)
+        for config in manifest.configs:
+            _check(config)
+    except (ValueError, OSError, pa.ArrowException) as error:
+        raise DataError(where, f"it is not a sound manifest: {error}", _CURE) from None
+    return manifest
+
+
+def _check(config: Config) -> None:
+    if config.column not in (None, *config.schema.names):
+        raise ValueError(f"the schema lacks the token column {config.column!r}")
+    for name in (config.name, *config.splits):
+        if not NAME.fullmatch(name):
+            raise ValueError(f"{name!r} cannot name a config or a split")
+    for shard in config.shards:
+        if not shard.files or min(shard.tally.rows, shard.tally.tokens) < 0:
+            raise ValueError("a shard has no file or a negative count")
+    for file in config.files:
+        if not storage.stays_inside(file.path):
+            raise ValueError(f"{file.path!r} lies outside the dataset's folder")

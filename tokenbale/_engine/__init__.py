@@ -1,0 +1,1 @@
+"""Runs a plan in resumable stages and commits the result."""

@@ -1,0 +1,1 @@
+"""Which tokens go where: separators, order and packing."""

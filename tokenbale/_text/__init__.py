@@ -1,0 +1,1 @@
+"""Tokenizers: finding, naming and running them."""
