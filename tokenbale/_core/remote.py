@@ -1,11 +1,18 @@
 """Object stores and other fsspec filesystems, behind the functions of `storage`."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
 Entry = tuple[str, int, str]  # URL, size, version
+
+
+def public(url: str) -> str:
+    """`url` without the user, password and query in which credentials travel."""
+    url = re.sub(r"(?<=://)[^/]*@", "", url)
+    return re.sub(r"[?#].*", "", url) if url.startswith(("http://", "https://")) else url
 
 
 def _locate(url: str) -> tuple[Any, str]:
