@@ -1,0 +1,73 @@
+"""One parallel pass that counts what a source holds, for datasets that came without our receipts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from tokenbale._core import progress, skips
+from tokenbale._core.columns import REFUSED, mark
+from tokenbale._core.errors import DataError
+from tokenbale._core.executors import Executor, run_all
+from tokenbale._core.parts import ALL_COLUMNS, Part, Source
+from tokenbale._core.ragged import Ragged, is_integer_list
+from tokenbale._core.tally import Tally
+
+
+@dataclass(frozen=True)
+class PartSurvey:
+    tally: Tally  # only `rows` where there is no token column
+    arrow_bytes: int
+    skipped: tuple[skips.Skip, ...] = ()
+
+
+def survey(source: Source, column: str | None, executor: Executor) -> dict[str, list[PartSurvey]]:
+    """What each part of each split holds. Damage raises DataError."""
+    task = partial(_survey_part, readable_columns(source), column)
+    found = iter(run_all(executor, "Reading", task, source.parts, *extent(source)))
+    return {split: [next(found) for _ in parts] for split, parts in source.splits.items()}
+
+
+def readable_columns(source: Source) -> tuple[str, ...]:
+    """Every column but those that are never read, such as pickled ones."""
+    return ALL_COLUMNS if source.parsed else tuple(field.name for field in source.schema if not mark(field, REFUSED))
+
+
+def extent(source: Source) -> tuple[int | None, str]:
+    """The total and the unit of a progress bar over `tables_of`."""
+    return (sum(file.size for file in source.files), "bytes") if source.parsed else (source.rows, "rows")
+
+
+def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Iterator[tuple[pa.Table, list[Ragged]]]:
+    """Each batch of a part, with its token rows in one piece for each Arrow chunk."""
+    done = 0
+    for table in part.batches(columns):
+        pieces = [] if column is None else _token_rows(table, column, part, done)
+        # Parsed parts count their own bytes.
+        progress.advance(0 if columns == ALL_COLUMNS else table.num_rows, sum(len(rows.values) for rows in pieces))
+        yield table, pieces
+        done += table.num_rows
+
+
+def _token_rows(table: pa.Table, column: str, part: Part, first_row: int) -> list[Ragged]:
+    cure = "Correct the row, or name another column with --column."
+    if column not in table.column_names or not is_integer_list(table[column].type):
+        raise DataError(part.locate(first_row), f"column {column!r} does not hold lists of ids from here on", cure)
+    pieces = []
+    for chunk in table[column].chunks:
+        if chunk.values.null_count and (ids := chunk.flatten()).null_count:
+            row = first_row + chunk.value_parent_indices()[ids.is_null().index(True).as_py()].as_py()
+            raise DataError(part.locate(row), f"column {column!r} holds a null in the place of an id", cure)
+        pieces.append(Ragged.from_arrow(chunk))
+        first_row += len(chunk)
+    return pieces
+
+
+def _survey_part(columns: tuple[str, ...], column: str | None, part: Part) -> PartSurvey:
+    tally, size = Tally(), 0
+    with skips.collecting() as skipped:
+        for table, pieces in tables_of(part, columns, column):
+            tally = Tally.total([tally, *(map(Tally.of, pieces) if column else [Tally(rows=table.num_rows)])])
+            size += table.nbytes
+    return PartSurvey(tally, size, tuple(skipped))
