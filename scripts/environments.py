@@ -1,5 +1,6 @@
 """Make the project's virtual environments, each in `.venv-NAME`: python3 scripts/environments.py NAME..."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -9,27 +10,71 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SHIM = ROOT / "scripts" / "torch_shim.py"
+PIP = "pip>=25.1"  # the first with --group
 
 # The arguments of each `pip install`, in order.
 ENVIRONMENTS = {
+    "demo": ["-e ."],
+    "test": ["-e . --group test"],
+    # The real MDS and Megatron code, without its gigabytes of dependencies: see torch_shim.py.
     "reference": [
-        "--no-deps mosaicml-streaming==0.13.0 megatron-core==0.16.1",
         "numpy<2.2 zstd xxhash Brotli python-snappy catalogue pillow tqdm psutil filelock typing_extensions pyarrow",
+        "--no-deps mosaicml-streaming==0.13.0 megatron-core==0.16.1",
     ],
+    "full": ["-e .[all] --group test --group lint atheris"],
+    # Apart from the others, since transformers pins tokenizers 0.2x.
+    "training": ["-e . --group test torch==2.13.0 transformers trl"],
 }
 
 
-def python_of(name):
-    return ROOT / f".venv-{name}" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+def python_in(folder):
+    return Path(folder, "Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def ensure(name):
-    python = python_of(name)
-    venv.create(python.parents[1], with_pip=True, symlinks=True)
-    for step in ENVIRONMENTS[name]:
-        subprocess.run([python, "-m", "pip", "install", "-q", *step.split()], check=True)
-    shutil.copy(SHIM, next(python.parents[1].glob("lib/*/site-packages")))
+    """The Python of this environment, which is made, or brought up to date, if need be."""
+    folder, steps = ROOT / f".venv-{name}", ENVIRONMENTS[name]
+    python, stamp = python_in(folder), folder / "installed.txt"
+    recipe = SHIM if name == "reference" else ROOT / "pyproject.toml"
+    wanted = "\n".join([str(ROOT), *steps, recipe.read_text(encoding="utf-8")])
+    if python.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
+        return python
+    print(f"Installing packages in {folder.name} ...", file=sys.stderr, flush=True)
+    if not stamp.exists() or not python.exists():
+        _create(folder)
+    for step in steps:
+        _pip_install(python, *step.split())
+    if name == "reference":
+        shutil.copy(SHIM, _site_packages(python))
+    stamp.write_text(wanted, encoding="utf-8")
+    return python
+
+
+def _create(folder):
+    if sys.version_info < (3, 10):  # noqa: UP036
+        sys.exit(f"tokenbale needs Python 3.10 or later, and this is {sys.version.split()[0]}.")
+    # Debian and Ubuntu ship Python without ensurepip.
+    with_pip = importlib.util.find_spec("ensurepip") is not None
+    venv.create(folder, clear=True, symlinks=os.name != "nt", with_pip=with_pip)
+    if with_pip:
+        _pip_install(python_in(folder), PIP)
+    else:
+        _pip_install(sys.executable, "--target", _site_packages(python_in(folder)), PIP)
+
+
+def _site_packages(python):
+    code = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    return subprocess.check_output([python, "-c", code], text=True).strip()
+
+
+def _pip_install(python, *arguments):
+    command = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-warn-conflicts"]
+    if subprocess.call([*command, *arguments], cwd=ROOT, stdout=sys.stderr):
+        sys.exit(f"pip could not install {' '.join(arguments)}.")
 
 
 if __name__ == "__main__":
-    ensure(sys.argv[1])
+    if not sys.argv[1:] or not set(sys.argv[1:]) <= ENVIRONMENTS.keys():
+        sys.exit(f"Name one or more of: {', '.join(ENVIRONMENTS)}.")
+    for word in sys.argv[1:]:
+        ensure(word)

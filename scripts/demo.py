@@ -1,0 +1,30 @@
+"""Install tokenbale in `.venv-demo`, pack the MDS sample and open the result: python3 scripts/demo.py"""
+
+import os
+import subprocess
+import sys
+
+from environments import ROOT, ensure
+
+PACK = "pack examples/mds -o out/demo --eos 50256 --overwrite"
+OPEN = """\
+from datasets import load_dataset
+dataset = load_dataset("out/demo", split="train")
+print(dataset)
+print(dataset.features)
+print(dataset[0]["input_ids"][:12])
+"""
+
+
+def show(shown, command):
+    print(f"\n{shown}", flush=True)
+    # Offline, since load_dataset otherwise reports each use to its makers, even of a local folder.
+    if status := subprocess.call(command, cwd=ROOT, env={**os.environ, "HF_HUB_OFFLINE": "1"}):
+        sys.exit(status)
+
+
+if __name__ == "__main__":
+    python = ensure("demo")
+    show(f"$ tokenbale {PACK}", [python.with_name("tokenbale"), *PACK.split()])
+    show("\n".join(f">>> {line}" for line in OPEN.splitlines()), [python, "-c", OPEN])
+    print(f"\nThe command is {python.with_name('tokenbale').relative_to(ROOT)}, and the card is out/demo/README.md.")
