@@ -92,6 +92,7 @@ class Writer(ABC):
     compression: str | None = None  # as the user gave them: check them in `check_options`
     hashes: tuple[str, ...] = ()
     tokenizer_name: str | None = None
+    dense: bool = False  # no list in any column is null or empty
 
     name: ClassVar[str]
     default_shard_size: ClassVar[int]

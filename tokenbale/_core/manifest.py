@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -143,6 +143,17 @@ class Config:
         files = [file for shard in self.shards for file in (*shard.files, shard.sidecar)]
         files += [origins.file for split in self.splits.values() for origins in split.origins]
         return [file for file in (*files, self.tokenizer and self.tokenizer.file, *self.indexes) if file]
+
+    def narrowed(self, splits: dict[str, Split]) -> "Config":
+        """This config with some of its shards, less the facts that hold only for all of them."""
+        if splits == self.splits:
+            return self
+        kept = {}
+        for name, split in splits.items():
+            whole = self.splits[name]
+            padding = whole.tail_padding if split.shards[-1] == whole.shards[-1] else 0
+            kept[name] = whole if split.shards == whole.shards else Split(split.shards, tail_padding=padding)
+        return replace(self, splits=kept, ledger=None, indexes=())
 
     @property
     def stamp(self) -> str:

@@ -16,9 +16,9 @@ def _scaled(value: object, units: dict[str, int], example: str) -> int:
     match = _NUMBER.fullmatch(str(value).strip().lower())
     if match and match[3] in units:
         number = Decimal(re.sub("[,_]", "", match[1]) + (match[2] or "")) * units[match[3]]
-        if match[3] or "." not in match[1] or match[2] or isinstance(value, float):
-            if number == int(number) or (match[3] and units is _SIZES):
-                return int(number)
+        grouped = "." in match[1] and not (match[2] or match[3] or isinstance(value, float))  # 1.000 may be a thousand
+        if not grouped and (number == int(number) or (match[3] and units is _SIZES)):
+            return int(number)
     raise ValueError(f"expected a whole number such as {example}")
 
 

@@ -60,19 +60,33 @@ def with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
     return table.append_column(name, values)
 
 
-def regroup(tables: Iterable[pa.Table], size: int, schema: pa.Schema | None = None) -> Iterator[pa.Table]:
-    """The same rows in groups of at most `size` bytes, or of one row. The cuts depend on the rows alone."""
-    held: list[pa.Table] = []
-    room = size
-    for table in tables:
-        ends, start = offsets_of(row_bytes(table, schema)), 0
+class Grouper:
+    """Collects rows into groups of at most `size` bytes, or of one row. The cuts depend on the rows alone."""
+
+    def __init__(self, size: int, schema: pa.Schema | None = None) -> None:
+        self._size, self._schema = size, schema
+        self._held: list[pa.Table] = []
+        self._room = size
+
+    def add(self, table: pa.Table) -> Iterator[pa.Table]:
+        """The groups that these rows complete."""
+        ends, start = offsets_of(row_bytes(table, self._schema)), 0
         while start < table.num_rows:
-            stop = max(int(np.searchsorted(ends, ends[start] + room, "right")) - 1, start + (not held))
+            stop = max(int(np.searchsorted(ends, ends[start] + self._room, "right")) - 1, start + (not self._held))
             if stop > start:
-                held.append(table.slice(start, stop - start))
-                room -= int(ends[stop] - ends[start])
+                self._held.append(table.slice(start, stop - start))
+                self._room -= int(ends[stop] - ends[start])
             if (start := stop) < table.num_rows:
-                group, held, room = concat(held), [], size
-                yield group
-    if held:
-        yield concat(held)
+                yield from self.flush()
+
+    def flush(self) -> Iterator[pa.Table]:
+        held, self._held, self._room = self._held, [], self._size
+        if held:
+            yield concat(held)
+
+
+def regroup(tables: Iterable[pa.Table], size: int, schema: pa.Schema | None = None) -> Iterator[pa.Table]:
+    grouper = Grouper(size, schema)
+    for table in tables:
+        yield from grouper.add(table)
+    yield from grouper.flush()

@@ -1,0 +1,121 @@
+"""Parquet output: zstd, page checksums, a page index and row groups that the Hub's viewer accepts."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from tokenbale._core import limits, storage
+from tokenbale._core.errors import UsageError
+from tokenbale._core.manifest import Shard
+from tokenbale._core.options import DTYPES, Options
+from tokenbale._core.parts import Part
+from tokenbale._core.ragged import is_integer_list
+from tokenbale._core.storage import File
+from tokenbale._core.tables import Grouper, regroup
+from tokenbale.converters import formats
+from tokenbale.converters.base import Create, Listing, Place, Writer
+from tokenbale.converters.parquet_pages import PageWriter
+from tokenbale.converters.unify import conform
+
+GROUP_BYTES = 64 * limits.MIB
+_LEVEL = 1
+
+
+class ParquetSink:
+    """Any table to Parquet through pyarrow. The bytes depend on the rows and the calls of `flush` alone."""
+
+    def __init__(self, file: BinaryIO, schema: pa.Schema, level: int | None = _LEVEL, **encoding: Any) -> None:
+        import pyarrow.parquet as pq
+
+        self._schema, self._grouper = schema, Grouper(GROUP_BYTES // 2, schema)
+        self._writer = pq.ParquetWriter(
+            file,
+            schema,
+            compression="none" if level is None else "zstd",
+            compression_level=level,
+            write_page_checksum=True,
+            write_page_index=True,
+            **encoding,
+        )
+
+    def __enter__(self) -> "ParquetSink":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            if failure is None:
+                self.flush()
+        finally:
+            self._writer.close()
+
+    def add(self, table: pa.Table) -> None:
+        for group in self._grouper.add(table):
+            self._write(group)
+
+    def flush(self) -> None:
+        """End the row group here."""
+        for group in self._grouper.flush():
+            self._write(group)
+
+    def _write(self, group: pa.Table) -> None:
+        self._writer.write_table(conform(group, self._schema, "Parquet output").combine_chunks(), group.num_rows)
+
+
+@dataclass(frozen=True)
+class ParquetWriter(Writer):
+    name = "parquet"
+    default_shard_size = 10**9
+    dtypes = DTYPES
+    needs_tokens = False
+
+    @classmethod
+    def check_options(cls, options: Options) -> None:
+        if options.hashes:
+            raise UsageError("--hashes is for --to mds. Parquet pages carry checksums, and the manifest has sha256s.")
+        _level(options.compression)
+
+    def stores(self) -> list[str]:
+        return list(self.schema.names)
+
+    def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
+        level = _level(self.compression)
+        with create(".parquet") as file:
+            if self.dense and all(_is_int32_list(field) for field in self.schema):
+                pages = PageWriter(file, self.schema, level)
+                for group in regroup(tables, GROUP_BYTES, self.schema):
+                    pages.write_group(group)
+                pages.close()
+            else:
+                with ParquetSink(file, self.schema, level) as sink:
+                    for table in tables:
+                        sink.add(table)
+        return {}
+
+    def stem(self, place: Place) -> str:
+        return f"{place.config or 'data'}/{place.split}-{place.index:05d}-of-{place.count:05d}-{place.stamp}"
+
+    def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
+        source = formats.reader(self.name).open_source(Listing(storage.parent(files[0].path), files, False), Options())
+        source.require_sound()
+        return source.parts
+
+
+def _is_int32_list(field: pa.Field) -> bool:
+    kind = field.type
+    return is_integer_list(kind) and kind.value_type == pa.int32() and field.nullable and kind.value_field.nullable
+
+
+def _level(compression: str | None) -> int | None:
+    match = re.fullmatch(r"none|zstd(?::([1-9]|1[0-9]|2[0-2]))?", compression or "zstd")
+    if not match:
+        raise UsageError(
+            f"--compression {shlex.quote(str(compression))}: Parquet takes none, zstd or zstd:1 to zstd:22."
+        )
+    return None if compression == "none" else int(match[1] or _LEVEL)
+
+
+WRITER = ParquetWriter
