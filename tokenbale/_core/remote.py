@@ -1,77 +1,117 @@
-"""Object stores and other fsspec filesystems, behind the functions of `storage`."""
+"""Buckets, Hub datasets and web servers, behind the functions of `storage`. Nothing here caches what can change."""
 
-import re
+import errno
+import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib import import_module
+from typing import BinaryIO, Protocol, cast
 
-Entry = tuple[str, int, str]  # URL, size, version
+from tokenbale._core import remote_stores
+from tokenbale._core.limits import MIB
+from tokenbale._core.remote_file import RemoteFile
+from tokenbale._core.remote_retry import retrying, status_of
+from tokenbale._core.remote_urls import Entry, check, glob_root, is_web, scheme
+from tokenbale._core.remote_urls import public as public
+from tokenbale._core.remote_urls import require_writable as require_writable
 
-
-def public(url: str) -> str:
-    """`url` without the user, password and query in which credentials travel."""
-    url = re.sub(r"(?<=://)[^/]*@", "", url)
-    return re.sub(r"[?#].*", "", url) if url.startswith(("http://", "https://")) else url
-
-
-def _locate(url: str) -> tuple[Any, str]:
-    from fsspec.core import url_to_fs
-
-    return cast(tuple[Any, str], url_to_fs(url, use_listings_cache=False))
+_DELETES_AT_ONCE = 1000  # S3's limit
 
 
-def _entry(filesystem: Any, info: dict[str, Any]) -> Entry:
-    return filesystem.unstrip_protocol(info["name"]), info["size"], str(info.get("ETag") or info.get("mtime"))
+class _Reader(Protocol):
+    """A module whose functions make one attempt, and raise whatever their library does."""
+
+    def stat(self, url: str) -> Entry | None: ...
+    def walk(self, url: str) -> list[Entry]: ...
+    def glob(self, pattern: str) -> list[Entry]: ...
+    def read(self, url: str, start: int, stop: int | None) -> bytes: ...
+
+
+def _reader(url: str) -> _Reader:
+    check(url)
+    name = "hub_files" if scheme(url) == "hf" else "remote_web" if is_web(url) else "remote_stores"
+    return cast(_Reader, import_module(f"tokenbale._core.{name}"))
 
 
 def stat(url: str) -> Entry | None:
-    filesystem, path = _locate(url)
-    try:
-        info = filesystem.info(path)
-    except FileNotFoundError:
-        return None
-    return _entry(filesystem, info) if info["type"] == "file" else None
+    with suppress(FileNotFoundError):
+        return retrying(url, partial(_reader(url).stat, url))
+    return None
 
 
 def walk(url: str) -> list[Entry]:
-    filesystem, path = _locate(url)
-    return [_entry(filesystem, info) for info in filesystem.find(path, detail=True).values()]
+    with suppress(FileNotFoundError):
+        return retrying(url, partial(_reader(url).walk, url))
+    return []
 
 
 def glob(pattern: str) -> list[Entry]:
-    filesystem, path = _locate(pattern)
-    return [_entry(filesystem, info) for info in filesystem.glob(path, detail=True).values() if info["type"] == "file"]
+    """As in a shell, wildcards match no dot-files or dot-folders unless the pattern spells a leading dot."""
+    with suppress(FileNotFoundError):
+        found, skipped = retrying(pattern, partial(_reader(pattern).glob, pattern)), len(glob_root(pattern))
+        return [entry for entry in found if "/." in pattern[skipped:] or "/." not in entry[0][skipped:]]
+    return []
+
+
+def _existing(url: str) -> Entry:
+    if (entry := stat(url)) is None:
+        raise FileNotFoundError(errno.ENOENT, "No such file", url)
+    return entry
 
 
 def open_file(url: str) -> BinaryIO:
-    filesystem, path = _locate(url)
-    return cast(BinaryIO, filesystem.open(path, "rb"))
+    return cast(BinaryIO, RemoteFile(_existing(url), read, stat))
 
 
 def read(url: str, start: int, stop: int | None) -> bytes:
-    filesystem, path = _locate(url)
-    return cast(bytes, filesystem.cat_file(path, start, stop))
+    reader = _reader(url)
+    if stop is not None and stop <= start:  # servers answer an empty range with the whole file
+        _existing(url)
+        return b""
+
+    def attempt() -> bytes:
+        try:
+            return reader.read(url, start, stop)
+        except Exception as error:
+            if status_of(error) == 416:  # the range starts past the end
+                return b""
+            raise
+
+    return retrying(url, attempt)
 
 
 @contextmanager
 def create(url: str) -> Iterator[BinaryIO]:
-    # Streaming to the final name would publish partial bytes after an exception.
-    filesystem, path = _locate(url)
-    with tempfile.NamedTemporaryFile() as file:
+    require_writable(url)
+    # Streaming to the final name would publish partial bytes after an exception, and could not be repeated.
+    with tempfile.NamedTemporaryFile(prefix="tokenbale-") as file:
         yield cast(BinaryIO, file)
         file.flush()
-        filesystem.put_file(file.name, path)
+        retrying(url, partial(remote_stores.upload, file.name, url))
 
 
 def move(source: str, target: str) -> None:
-    filesystem, path = _locate(source)
-    filesystem.cp_file(path, _locate(target)[1])
-    filesystem.rm_file(path)
+    """Copy, then delete. Each step is repeated alone, so an answer that is lost does no harm."""
+    require_writable(source)
+    require_writable(target)
+    if source == target:
+        return
+    if remote_stores.same_store(source, target):
+        retrying(source, partial(remote_stores.copy, source, target))
+    else:
+        with open_file(source) as old, create(target) as new:
+            shutil.copyfileobj(old, new, 16 * MIB)
+    remove([source])
 
 
 def remove(urls: list[str]) -> None:
+    buckets = defaultdict(list)
     for url in urls:
-        filesystem, path = _locate(url)
-        if filesystem.exists(path):
-            filesystem.rm_file(path)
+        require_writable(url)
+        buckets[tuple(url.split("/", 3)[:3])].append(url)
+    for found in buckets.values():
+        for start in range(0, len(found), _DELETES_AT_ONCE):
+            retrying(found[start], partial(remote_stores.delete, found[start : start + _DELETES_AT_ONCE]))
