@@ -77,6 +77,11 @@ class Place:
         """`[config/][split/]`: the folder of a format that keeps one split in each."""
         return "".join(f"{step}/" for step in (self.config, None if self.only_split else self.split) if step)
 
+    @property
+    def hub_stem(self) -> str:
+        """The Hub's way to name the files of a table."""
+        return f"{self.config or 'data'}/{self.split}-{self.index:05d}-of-{self.count:05d}-{self.stamp}"
+
 
 @dataclass(frozen=True)
 class Writer(ABC):
@@ -93,6 +98,7 @@ class Writer(ABC):
     hashes: tuple[str, ...] = ()
     tokenizer_name: str | None = None
     dense: bool = False  # no list in any column is null or empty
+    with_nulls: tuple[str, ...] = ()  # the columns that hold a null, at any depth
 
     name: ClassVar[str]
     default_shard_size: ClassVar[int]

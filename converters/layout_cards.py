@@ -35,13 +35,13 @@ def read_card(folder: str) -> Card | None:
     match = _HEADER.match(storage.read(file.path).to_pybytes())
     if not match or not re.search(rb"configs|dataset_info", match[1]):
         return None
-    from ruamel.yaml import YAML, YAMLError
+    import yaml
 
     try:
         # Every scalar stays text, so a config may be named `no` or `1.10`. The added line keeps line numbers true.
-        header = YAML(typ="base").load("\n" + match[1].decode())
+        header = yaml.load("\n" + match[1].decode(), yaml.BaseLoader)
         return Card(file, _configs(_mapping(header, "the header")), _counts(header))
-    except (YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())[:300]
         raise DataError(file.path, f"its YAML header cannot be read: {reason}", _CURE) from None
 

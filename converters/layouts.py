@@ -146,6 +146,27 @@ def layout_of(listing: Listing, options: Options, format: str) -> Layout:
     return layout
 
 
+def splits_by_folder(listing: Listing, indexes: Sequence[File]) -> dict[str, list[File]]:
+    """Where a top folder has exactly a split's name, each top folder is a split. Otherwise all are training data."""
+    tops = {file: storage.parent(storage.relative(file.path, listing.root)).partition("/")[0] for file in indexes}
+    named = {
+        top: split for top in tops.values() for split, words in _SPLIT_WORDS.items() if top.lower() in words.split("|")
+    }
+    splits: dict[str, list[File]] = {"train": []}
+    for file, top in tops.items():
+        splits.setdefault(named.get(top) or (named and re.sub(r"\W", "_", top, flags=re.A)) or "train", []).append(file)
+    return {split: files for split, files in splits.items() if files}
+
+
+def splits_by_name(listing: Listing, files: Sequence[File], notes: list[str]) -> dict[str, list[File]]:
+    """The splits that the names of a folder's files tell."""
+    if not listing.is_folder:
+        return {"train": list(files)}
+    layout, by_path = Layout("", listing.root, notes=notes), {storage.relative(f.path, listing.root): f for f in files}
+    splits = _splits_by_name(list(by_path), CardConfig("", {}), layout)
+    return {split: [by_path[path] for path in paths] for split, paths in splits.items()}
+
+
 def _splits_by_card(files: Mapping[str, File], card: Card, name: str, layout: Layout) -> dict[str, list[str]]:
     splits = {}
     for split, patterns in card.configs[name].patterns.items():

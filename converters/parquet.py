@@ -101,10 +101,12 @@ def _leave_cursor(key: object, row: int, tables: Iterator[pa.Table]) -> None:
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[pq.ParquetFile]:
+def opened(file: File, footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
     with storage.open_file(file.path) as stream:
         try:
-            yield pq.ParquetFile(stream, buffer_size=4 * limits.MIB, pre_buffer=False, page_checksum_verification=True)
+            yield pq.ParquetFile(
+                stream, metadata=footer, buffer_size=4 * limits.MIB, pre_buffer=False, page_checksum_verification=True
+            )
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if getattr(error, "errno", None):
                 raise
@@ -113,7 +115,7 @@ def _opened(file: File) -> Iterator[pq.ParquetFile]:
 
 
 def _decode(file: File, groups: range, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
-    with _opened(file) as reader:
+    with opened(file) as reader:
         present = [name for name in columns if name in reader.schema_arrow.names]
         expected = sum(reader.metadata.row_group(group).num_rows for group in groups)
         for batch in reader.iter_batches(batch_rows, list(groups), present, use_threads=False):
@@ -124,7 +126,7 @@ def _decode(file: File, groups: range, columns: Sequence[str], batch_rows: int) 
 
 
 def _read_footer(file: File) -> _Footer:
-    with _opened(file) as reader:
+    with opened(file) as reader:
         groups = [reader.metadata.row_group(group) for group in range(reader.num_row_groups)]
         rows, sizes = [group.num_rows for group in groups], list(map(_decoded_size, groups))
         if sum(rows) != reader.metadata.num_rows or min(rows, default=0) < 0 or max(sizes, default=0) > 1 << 42:
@@ -159,11 +161,6 @@ def _cut(file: File, footer: _Footer, schema: pa.Schema) -> Iterator[RowGroups]:
             stop = start + min(skip + step, rows)
             yield RowGroups(file, schema, start + skip, stop, range(first, group + 1), skip, batch_rows)
         first, start, rows, size = group + 1, start + rows, 0, 0
-
-
-def parts_of(file: File) -> list[RowGroups]:
-    footer = _read_footer(file)
-    return list(_cut(file, footer, footer.schema))
 
 
 def recognise(listing: Listing) -> bool:

@@ -96,7 +96,7 @@ class ParquetWriter(Writer):
         return {}
 
     def stem(self, place: Place) -> str:
-        return f"{place.config or 'data'}/{place.split}-{place.index:05d}-of-{place.count:05d}-{place.stamp}"
+        return place.hub_stem
 
     def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
         source = formats.reader(self.name).open_source(Listing(storage.parent(files[0].path), files, False), Options())

@@ -103,7 +103,7 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
 
 
 def conform(table: pa.Table, schema: pa.Schema, where: str) -> pa.Table:
-    """The columns of `schema`, in its types. Those that `table` lacks are null; a value that would change is an error."""
+    """The columns of `schema`, in its types. Those that `table` lacks are null. No value may change."""
     if table.schema.equals(schema, check_metadata=True):
         return table
     if not len(schema):
@@ -117,10 +117,13 @@ def _conform_column(table: pa.Table, field: pa.Field, where: str) -> pa.Array | 
         return pa.nulls(table.num_rows, field.type)
     column = table.column(index)
     try:
-        if mark(field, JSON_TEXT) and not mark(table.field(index), JSON_TEXT):
-            from tokenbale.converters.jsonl_values import encode
+        if mark(field, JSON_TEXT) != mark(table.field(index), JSON_TEXT):
+            from tokenbale.converters.json_values import decode, encode
 
-            column = pa.chunked_array(map(encode, column.chunks), pa.large_string())
+            if mark(field, JSON_TEXT):
+                column = pa.chunked_array(map(encode, column.chunks), pa.large_string())
+            else:
+                column = pa.chunked_array([decode(chunk, field.type) for chunk in column.chunks], field.type)
         return column if column.type == field.type else column.cast(field.type)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         problem = f"column {field.name!r} holds {column.type}, which does not fit {field.type} ({error})"

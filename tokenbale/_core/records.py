@@ -27,9 +27,9 @@ def read_json(file: storage.File, cure: str, limit: int = limits.INDEX_BYTES) ->
     return parse_json(storage.read(file.path).to_pybytes(), file.path, cure)
 
 
-def parse_json(data: bytes, where: str, cure: str) -> Any:
+def parse_json(data: bytes, where: str, cure: str, make_object: Any = None) -> Any:
     try:
-        return json.loads(data)
+        return json.loads(data, object_pairs_hook=make_object)
     except RecursionError:
         raise DataError(where, "its JSON is nested too deeply", cure) from None
     except ValueError as error:

@@ -1,0 +1,149 @@
+"""datatrove's `.ds` files, which nanotron reads, with their optional index, metadata and loss mask."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._core import storage
+from tokenbale._core.errors import RESTORE, DataError
+from tokenbale._core.manifest import Config
+from tokenbale._core.options import Options
+from tokenbale._core.parts import Source
+from tokenbale._core.ragged import Ints, from_numpy, is_list, lengths_of, offsets_of
+from tokenbale._core.storage import File
+from tokenbale.converters import flat, layouts
+from tokenbale.converters.base import Create, Listing, Place, Writer
+from tokenbale.converters.flat import Flat, Index, Missing, Numbers, companion
+
+_LOSS = pa.field("loss", pa.list_(pa.bool_()))
+_METADATA = re.compile(r"[^\n]*?(?:\|([24]))?[ \t]*\r?\n\s*(\d{1,19})\s*(?:\n|$)")
+_ENDINGS = (".ds", ".ds.index", ".ds.metadata", ".ds.loss")
+
+
+@dataclass(frozen=True)
+class Ends(Index):
+    ends: Numbers
+    loss: Numbers | None
+
+    @property
+    def rows(self) -> int:
+        return self.ends.count
+
+    def offsets(self, first: int, stop: int) -> Ints:
+        ends = self.ends.read(max(first - 1, 0), stop)
+        return ends if first else np.append(0, ends)
+
+    @property
+    def fields(self) -> list[pa.Field]:
+        return [_LOSS] if self.loss else []
+
+    def column(self, name: str, first: int, stop: int) -> pa.Array:
+        assert self.loss
+        offsets = self.offsets(first, stop)
+        flags = from_numpy(self.loss.read(int(offsets[0]), int(offsets[-1]))).cast(pa.bool_())
+        return pa.ListArray.from_arrays(from_numpy((offsets - offsets[0]).astype(np.int32)), flags)
+
+
+def recognise(listing: Listing) -> bool:
+    return bool(listing.ending(*_ENDINGS))
+
+
+def _open(listing: Listing, options: Options, notes: list[str], any_file: File) -> Flat:
+    path = any_file.path[: any_file.path.lower().rindex(".ds") + 3]
+    if (file := listing.find(path)) is None:
+        raise Missing(path, "this file is missing", "Copy it from its origin.")
+    index, metadata, loss = (companion(listing, path + ending[3:]) for ending in _ENDINGS[1:])
+    width, counts, ends = None, set(), None
+    if metadata:
+        if not (
+            match := _METADATA.match(
+                storage.read(metadata.path, 0, 1 << 16).to_pybytes().decode("utf-8-sig", "replace").lstrip()
+            )
+        ):
+            raise DataError(metadata.path, "it does not hold a tokenizer's name and then a token count", RESTORE)
+        width, counts = match[1] and int(match[1]), {int(match[2])}
+    if index:
+        if index.size % 8:
+            raise DataError(index.path, "it is cut short: its size is no multiple of 8", RESTORE)
+        ends = Numbers(index, 0, "<i8", index.size // 8)
+        counts.add(ends.at(ends.count - 1) if ends.count else 0)
+    counts |= {loss.size} if loss else set()
+    if len(counts) > 1:
+        raise DataError(path, f"its companions disagree on its token count: {sorted(counts)}", RESTORE)
+    if not counts:
+        return Flat.stream(flat.bare_ids(file, options.input_dtype, notes))
+    count = counts.pop()
+    width = width or (4 if file.size > 2 * count else 2)
+    if file.size != count * width:
+        raise DataError(path, f"it has {file.size:,} bytes, where {count:,} ids of {width} bytes are listed", RESTORE)
+    ids, others = Numbers(file, 0, f"uint{8 * width}", count), tuple(filter(None, (index, metadata, loss)))
+    if ends is None and loss:
+        raise Missing(f"{path}.index", "the loss mask needs this file, which is missing", RESTORE)
+    if ends is None:
+        return Flat.stream(ids, *others)
+    return Flat(ids, Ends(ends, loss and Numbers(loss, 0, "u1", count)), (file, *others))
+
+
+def open_source(listing: Listing, options: Options) -> Source:
+    notes: list[str] = []
+    files = {file.path[: file.path.lower().rindex(".ds")]: file for file in reversed(listing.ending(*_ENDINGS))}
+    splits = layouts.splits_by_name(listing, sorted(files.values(), key=lambda file: storage.natural(file.path)), notes)
+    opened = {split: flat.open_each(partial(_open, listing, options, notes), items) for split, items in splits.items()}
+    return flat.source_of("datatrove", listing, opened, options, notes)
+
+
+@dataclass(frozen=True)
+class DatatroveWriter(Writer):
+    name = "datatrove"
+    default_shard_size = 1 << 30
+    dtypes = ("uint16", "uint32")
+
+    @classmethod
+    def dtype_for_vocabulary(cls, largest_id: int) -> str:
+        return "uint16" if largest_id < 1 << 16 else "uint32"
+
+    def stores(self) -> list[str]:
+        kind = self.schema.field(_LOSS.name).type if _LOSS.name in self.schema.names else pa.null()
+        has_loss = is_list(kind) and kind.value_type == pa.bool_() and _LOSS.name not in self.with_nulls
+        return super().stores() + [_LOSS.name] * has_loss
+
+    def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
+        with ExitStack() as stack:
+            file = stack.enter_context(create(".ds"))
+            if _LOSS.name in self.schema.names:
+                tables = map(partial(self._write_loss, stack.enter_context(create(".ds.loss"))), tables)
+            ends = offsets_of(flat.write_ids(tables, self.column, self.token_dtype, file))[1:]
+        with create(".ds.index") as file:
+            file.write(ends.astype("<u8").data)
+        with create(".ds.metadata") as file:
+            name = re.sub(r"[|\s]+", " ", self.tokenizer_name or "unknown")
+            file.write(f"{name}|{self.token_dtype.itemsize}\n{ends[-1]}\n{_rounded(int(ends[-1]))}".encode())
+        return {}
+
+    def _write_loss(self, file: Any, table: pa.Table) -> pa.Table:
+        if (lengths_of(table[_LOSS.name]) != lengths_of(table[self.column])).any():
+            raise DataError("column 'loss'", "a row lacks one flag a token", "Leave it out with --drop-columns loss.")
+        for chunk in table[_LOSS.name].chunks:
+            file.write(chunk.flatten().to_numpy(zero_copy_only=False).view(np.uint8).data)
+        return table
+
+    def stem(self, place: Place) -> str:
+        return f"{place.folder}{place.index:05d}"
+
+    def usage(self, config: Config, folder: str) -> list[str]:
+        return [f"dataset_folder: {json.dumps(storage.parent(storage.join(folder, config.shards[0].files[0].path)))}"]
+
+
+def _rounded(count: int) -> str:
+    step = min((len(str(count)) - 1) // 3, 4)
+    return f"{count / 1000**step:.1f} {('', 'k', 'M', 'G', 'T')[step]}T"
+
+
+WRITER = DatatroveWriter
