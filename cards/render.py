@@ -6,25 +6,7 @@ from tokenbale._core import limits, storage
 from tokenbale._core.errors import DataError
 from tokenbale._core.manifest import Manifest
 from tokenbale.cards import body, metadata
-from tokenbale.cards.figures import histogram_lines, ledger_lines
 from tokenbale.cards.header import CURE, Header
-
-__all__ = ["PLACEHOLDER", "decode_card", "histogram_lines", "ledger_lines", "read_card", "split_card", "update_card"]
-
-PLACEHOLDER = """\
----
-configs:
-- config_name: default
-  description: tokenbale stamp none
-  data_files: unfinished-run-the-same-tokenbale-command-again.parquet
----
-
-<!-- tokenbale:begin default -->
-
-This dataset is unfinished. Run the same tokenbale command again to complete it.
-
-<!-- tokenbale:end default -->
-"""
 
 _MARKER = re.compile(r"^[ \t]*<!-- *tokenbale:(begin|end) +(\S+) *-->[ \t]*$", re.M)
 _RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.M)
@@ -37,6 +19,13 @@ def read_card(path: str) -> str | None:
         return None
     limits.check_size(path, "the card", file.size, limits.YAML_BYTES, _SHORTEN)
     return decode_card(storage.read(path).to_pybytes(), path)
+
+
+def check_card(path: str) -> None:
+    """Refuse a card that could not be updated, before any work is done for it."""
+    header, text = split_card(read_card(path) or "", path)
+    _pieces(text, path)
+    metadata.entries(header, "configs", path)
 
 
 def decode_card(data: bytes, where: str) -> str:
@@ -69,7 +58,7 @@ def update_card(
     The usage snippet names `repo_id`, or else the repository that it named before. Configs that tokenbale
     described earlier and that the manifest lacks are removed, unless `keep_others` is set.
     """
-    existing = "" if existing is None or existing == PLACEHOLDER else existing
+    existing = existing or ""
     if not manifest.configs:
         return existing
     header, text = split_card(existing, where)

@@ -55,6 +55,10 @@ class Lines(ParsedPart):
     start: int = 0
     stop: int | None = None
 
+    @property
+    def size(self) -> int:
+        return (self.stop or self.file.size) - self.start
+
     def parse(self, batch_bytes: int) -> Iterator[tuple[pa.Table, int]]:
         lines = 0
         for block, size in blocks(self.file, self.start, self.stop, batch_bytes):

@@ -61,7 +61,7 @@ class ShardPart(TypedPart):
 
     def _dtype(self, name: str) -> str | None:
         kind = self.schema.field(name).type
-        return dtype_name(kind.value_type) if is_list(kind) else None
+        return dtype_name(kind.value_type if is_list(kind) else kind)
 
     def _arrays(self, cells: Cells) -> Arrays:
         arrays = cells.arrays(self._dtype(cells.name))
@@ -226,9 +226,9 @@ def _fields(part: ShardPart, options: Options, notes: list[str]) -> pa.Schema:
     columns, fields = part.entry.columns, []
     token_names = (options.column.casefold(),) if options.column else TOKEN_NAMES
     ids = [name for name, item in columns.items() if item.name == "bytes" and name.casefold() in token_names]
-    if not ids and all(item.size or not item.is_array for item in columns.values()):
+    untyped = any(item.name in ("ndarray", "str_int") for item in columns.values())
+    if not (ids or untyped) and all(item.size or not item.is_array for item in columns.values()):
         return _declared(part.entry)
-    untyped = any(item.name == "ndarray" for item in columns.values())
     shard = Shard.peek(part.file, part.codec, part.rows if untyped else _SAMPLE_ROWS if ids else 1)
     if shard.header.layout != part.entry.layout:
         return _declared(part.entry)
@@ -239,6 +239,8 @@ def _fields(part: ShardPart, options: Options, notes: list[str]) -> pa.Schema:
             sample = gather(cells.data, cells.starts, cells.stops)
             dtype, evidence = infer_dtype(sample, cells.stops - cells.starts, f"{part.where}, column {name!r}")
             notes.append(evidence)
+        elif cells.encoding.name == "str_int":
+            dtype = "int64" if (cells.stops - cells.starts <= 18).all() else None
         elif arrays and arrays.dtypes and not dtype:
             dtype = reduce(np.promote_types, map(np.dtype, arrays.dtypes)).name
         fields.append(cells.encoding.field(name, dtype))

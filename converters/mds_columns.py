@@ -63,10 +63,12 @@ class Encoding:
         return f"has the unknown encoding {self.name!r}"
 
     def field(self, name: str, found_dtype: str | None = None) -> pa.Field:
-        """`found_dtype` is the type of the values of `bytes` that hold ids, or of an `ndarray` that declares none."""
+        """`found_dtype` is for `bytes` that hold ids, an `ndarray` that declares no type, and a `str_int` that fits."""
         if self.refusal:
             return pa.field(name, pa.binary(), metadata={REFUSED: self.refusal})
         marks: dict[bytes, str] = {JSON_TEXT: "1"} if self.name in ("json", "str_int") else {}
+        if self.name == "str_int" and found_dtype:
+            return pa.field(name, pa.int64(), metadata={ENCODING: self.name})
         if self.name in _IMAGES or self.name.startswith("str_") or len(self.shape or ()) > 1:
             marks[ENCODING] = self.name
         if self.is_array or (found_dtype and self.name == "bytes"):

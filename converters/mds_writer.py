@@ -71,8 +71,8 @@ class MdsWriter(Writer):
         kind, marked = field.type, mark(field, ENCODING)
         if field.name in self.with_nulls:
             return Encoding.parse("json")
-        if marked and not Encoding.parse(marked).refusal and Encoding.parse(marked).field(field.name).type == kind:
-            return Encoding.parse(marked)
+        if marked and not (was := Encoding.parse(marked)).refusal and was.field("", dtype_name(kind)).type == kind:
+            return was
         if is_list(kind) and (dtype := dtype_name(kind.value_type)):
             length = f":{kind.list_size}" if getattr(kind, "list_size", 0) > 0 else ""
             return Encoding.parse(f"ndarray:{dtype}{length}")
@@ -125,7 +125,7 @@ class MdsWriter(Writer):
 
     def _body(self, table: pa.Table, name: str) -> pa.Array:
         encoding, column = self._columns[name], table[name]
-        if encoding.name == "json":
+        if encoding.name in ("json", "str_int"):
             column = json_values.encode_column(column, self.schema.field(name))
         elif encoding.name == "str_float":
             column = json_values.float_texts(column.combine_chunks())

@@ -51,6 +51,10 @@ class ParsedPart(Part):
     def where(self) -> str:
         return self.file.path
 
+    @property
+    def size(self) -> int:
+        return self.file.size
+
     @abstractmethod
     def parse(self, batch_bytes: int) -> Iterator[tuple[pa.Table, int]]:
         """Tables with the columns that their rows have, and the bytes of the file that each took."""

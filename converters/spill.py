@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -10,11 +11,9 @@ from tokenbale._core.parts import Part
 from tokenbale._core.stages import Scratch
 
 
-def to_bytes(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+def write_table(file: BinaryIO, table: pa.Table) -> None:
+    with pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table)
-    return sink.getvalue()
 
 
 def from_bytes(data: pa.Buffer) -> pa.Table:
@@ -23,8 +22,7 @@ def from_bytes(data: pa.Buffer) -> pa.Table:
 
 def write_spill(path: str, table: pa.Table) -> Scratch:
     with storage.create(path) as file:
-        with pa.ipc.new_stream(file, table.schema) as writer:
-            writer.write_table(table)
+        write_table(file, table)
         return Scratch(path, file.tell())
 
 

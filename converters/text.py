@@ -22,6 +22,10 @@ class Documents(ParsedPart):
     files: tuple[File, ...]
     root: str
 
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
     def locate(self, row: int) -> str:
         return f"{self.where} or a file after it" if self.skip_broken else self.files[row].path
 

@@ -24,6 +24,9 @@ ENVIRONMENTS = {
     "full": ["-e .[all] --group test --group lint atheris"],
     # Apart from the others, since transformers pins tokenizers 0.2x.
     "training": ["-e . --group test torch==2.13.0 transformers trl"],
+    # What our output must open in, where tokenbale is not installed.
+    "old-readers": ["datasets==3.6.* pyarrow==15.* numpy<2 duckdb==1.1.* polars==1.0.*"],
+    "new-readers": ["datasets pyarrow duckdb polars thrift"],
 }
 
 
@@ -35,31 +38,31 @@ def ensure(name):
     """The Python of this environment, which is made, or brought up to date, if need be."""
     folder, steps = ROOT / f".venv-{name}", ENVIRONMENTS[name]
     python, stamp = python_in(folder), folder / "installed.txt"
-    recipe = SHIM if name == "reference" else ROOT / "pyproject.toml"
-    wanted = "\n".join([str(ROOT), *steps, recipe.read_text(encoding="utf-8")])
+    recipes = [SHIM] if name == "reference" else [ROOT / "pyproject.toml"] if "-e ." in steps[0] else []
+    wanted = "\n".join([str(ROOT), *steps, *(recipe.read_text(encoding="utf-8") for recipe in recipes)])
     if python.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
         return python
     print(f"Installing packages in {folder.name} ...", file=sys.stderr, flush=True)
     if not stamp.exists() or not python.exists():
-        _create(folder)
+        create(folder)
     for step in steps:
-        _pip_install(python, *step.split())
+        pip_install(python, *step.split())
     if name == "reference":
         shutil.copy(SHIM, _site_packages(python))
     stamp.write_text(wanted, encoding="utf-8")
     return python
 
 
-def _create(folder):
+def create(folder):
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit(f"tokenbale needs Python 3.10 or later, and this is {sys.version.split()[0]}.")
     # Debian and Ubuntu ship Python without ensurepip.
     with_pip = importlib.util.find_spec("ensurepip") is not None
     venv.create(folder, clear=True, symlinks=os.name != "nt", with_pip=with_pip)
     if with_pip:
-        _pip_install(python_in(folder), PIP)
+        pip_install(python_in(folder), PIP)
     else:
-        _pip_install(sys.executable, "--target", _site_packages(python_in(folder)), PIP)
+        pip_install(sys.executable, "--target", _site_packages(python_in(folder)), PIP)
 
 
 def _site_packages(python):
@@ -67,10 +70,10 @@ def _site_packages(python):
     return subprocess.check_output([python, "-c", code], text=True).strip()
 
 
-def _pip_install(python, *arguments):
+def pip_install(python, *arguments):
     command = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-warn-conflicts"]
     if subprocess.call([*command, *arguments], cwd=ROOT, stdout=sys.stderr):
-        sys.exit(f"pip could not install {' '.join(arguments)}.")
+        sys.exit(f"pip could not install {' '.join(map(str, arguments))}.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Where tasks run. A task is picklable data, and its result is a small receipt, never tokens."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
@@ -64,6 +64,15 @@ def executor_for(options: Options) -> Iterator[Executor]:
 
         with connect(options.ray, options.workers) as executor:
             yield executor
+
+
+def ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """The same items, each made in another thread while the one before is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def run_all(

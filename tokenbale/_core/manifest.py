@@ -42,7 +42,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class Origins:
-    """A sidecar that names the documents in the packed tokens `[start, stop)` of a split."""
+    """A sidecar that names the documents in the packed tokens `[start, stop)` of a split, give or take a row."""
 
     file: StoredFile
     start: int
@@ -115,6 +115,8 @@ class Config:
     sidecar_columns: tuple[str, ...] = ()  # those of the schema that the shards' sidecars hold
     rows_are: Literal["documents", "packed", "stream"] | None = None
     row_length: int | None = None  # of packed rows
+    packed_from: tuple[str, ...] = ()  # the sources that origins refer to by number
+    lost_tokens: int = 0  # that packing dropped, and `unpack` cannot give back
     separators: Separators = Separators()
     tokenizer: TokenizerRecord | None = None
     sources: tuple[SourceRecord, ...] = ()
@@ -172,9 +174,9 @@ class Manifest:
         return next((config for config in self.configs if config.name == name), None)
 
     def with_config(self, config: Config) -> "Manifest":
-        """This manifest with `config` in the place of its namesake, or last."""
+        """This manifest with `config` in the place of its namesake, or last. One named "default" is first."""
         configs = {item.name: item for item in self.configs} | {config.name: config}
-        return Manifest(FORMAT_VERSION, tuple(configs.values()))
+        return Manifest(FORMAT_VERSION, tuple(sorted(configs.values(), key=lambda item: item.name != DEFAULT_CONFIG)))
 
     def dump(self) -> bytes:
         return records.dump(self, indent=1)

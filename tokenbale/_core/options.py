@@ -263,8 +263,7 @@ class Options:
                     parsed[name] = specs[name].parse(value)
             except ValueError as error:
                 raise UsageError(f"{flag_of(name)} {_as_typed(value)}: {error}.") from None
-        return Options(**parsed, given=frozenset(name for name, value in parsed.items() if value not in ((), None)
-                                                 and value is not False))  # fmt: skip
+        return Options(**parsed, given=frozenset(name for name, value in parsed.items() if value != () and value is not False))
 
 
 def _as_typed(value: Any) -> str:
@@ -272,6 +271,10 @@ def _as_typed(value: Any) -> str:
 
 
 SPECS: dict[str, Spec] = {field.name: field.metadata["spec"] for field in dataclasses.fields(Options) if field.metadata}
+
+
+# How a run is carried out, as against what it writes.
+INCIDENTAL = ("workers", "work_dir", "ray", "task", "dry_run", "overwrite")
 
 
 def specs_for(verb: str) -> dict[str, Spec]:

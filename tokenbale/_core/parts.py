@@ -46,6 +46,11 @@ class Part(ABC):
         """The row count, where it is known without reading."""
         return None
 
+    @property
+    def size(self) -> int:
+        """The stored bytes of a parsed part, which its progress counts."""
+        return 0
+
     def locate(self, row: int) -> str:
         """Where this part's row `row` is, for a message."""
         return f"{self.where}, row {row}"
@@ -95,3 +100,8 @@ class Source:
 
 
 ALL_COLUMNS = ("*",)
+
+
+def look_packed(rows: int, shortest: int | None, longest: int | None) -> bool:
+    """Many rows of one length. Fewer or shorter ones may be documents that happen to be equally long."""
+    return rows >= 8 and shortest == longest and (longest or 0) >= 4

@@ -49,6 +49,27 @@ def gather(data: Ints, starts: Ints, stops: Ints) -> Ints:
     return np.frombuffer(spans.take(from_numpy(np.arange(1, len(cuts) - 1, 2))).buffers()[2], data.dtype, size)
 
 
+COPY = -1
+
+
+def assemble(data: Ints, starts: Ints, sizes: Ints, fills: Ints) -> Ints:
+    """Pieces joined: each is a stretch of `data`, or where its fill is not COPY, that id repeated."""
+    starts, sizes, fills = starts[sizes > 0], sizes[sizes > 0], fills[sizes > 0]
+    filled = fills != COPY
+    if len(data) < (longest := int(sizes[filled].max(initial=0))):
+        data = np.concatenate([data, np.zeros(longest, data.dtype)])
+    starts = np.where(filled, 0, starts)
+    joined = gather(data, starts, starts + sizes)
+    places = np.repeat(offsets_of(sizes)[:-1][filled], sizes[filled]) + ramp(sizes[filled])
+    joined[places] = np.repeat(fills[filled], sizes[filled])
+    return joined
+
+
+def interleave(*arrays: Ints | int) -> Ints:
+    """The first value of each array, then the second of each, and so on."""
+    return np.stack(np.broadcast_arrays(*arrays), axis=1).ravel()
+
+
 def is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 

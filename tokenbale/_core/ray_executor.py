@@ -47,9 +47,7 @@ class RayExecutor:
         return self._workers or max(_cores(), 1)
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T], meter: progress.Meter) -> Iterator[tuple[int, R]]:
-        shipper = ray_tasks.Shipper()
-        packed, shared = shipper.pack(function)
-        stored = ray.put(packed)
+        stored = ray.put(function)  # once, since it may hold a tokenizer
         waiting = enumerate(tasks)
         running: dict[Any, int] = {}
         try:
@@ -57,9 +55,7 @@ class RayExecutor:
                 # Twice the cores keeps them busy, and shows an autoscaler that there is more to do.
                 room = (self._workers or 2 * self.workers) - len(running)
                 for position, task in islice(waiting, max(room, 0)):
-                    data, large = shipper.pack(task)
-                    sent = self._perform.remote(stored, data, remote_retry.answered, len(shared), *shared, *large)
-                    running[sent] = position
+                    running[self._perform.remote(stored, task, remote_retry.answered)] = position
                 if not running:
                     return
                 ray.wait(list(running), timeout=5)

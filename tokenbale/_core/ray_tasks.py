@@ -1,51 +1,13 @@
-"""How a task travels to a Ray worker, and what comes back."""
+"""What a Ray worker does with a task, and what it sends back."""
 
-import io
 import logging
-import pickle
 import socket
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import ray
-from ray.cloudpickle import CloudPickler
-
 from tokenbale._core import progress, remote_retry
 from tokenbale._core.errors import TokenbaleError
-
-_LARGE_BYTES = 100_000  # where Ray too stops sending a value inline
-
-
-class Shipper:
-    """Pickles the tasks of one stage. A large byte string, such as a tokenizer, goes to the cluster only once."""
-
-    def __init__(self) -> None:
-        self._stored: dict[bytes, Any] = {}
-
-    def pack(self, value: object) -> tuple[bytes, list[Any]]:
-        """The pickle, and references to the byte strings that it leaves out."""
-        stored, references = self._stored, []
-
-        class Pickler(CloudPickler):  # type: ignore[misc]
-            def persistent_id(self, item: object) -> int | None:
-                if type(item) is not bytes or len(item) < _LARGE_BYTES:
-                    return None
-                if item not in stored:
-                    stored[item] = ray.put(item)
-                references.append(stored[item])
-                return len(references) - 1
-
-        buffer = io.BytesIO()
-        Pickler(buffer).dump(value)
-        return buffer.getvalue(), references
-
-
-def _unpack(data: bytes, left_out: tuple[bytes, ...]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, position: int) -> bytes:
-            return left_out[position]
-
-    return Unpickler(io.BytesIO(data)).load()
 
 
 @dataclass
@@ -76,15 +38,14 @@ class _Recorder(progress.Meter, logging.Handler):
         logging.Handler.close(self)
 
 
-def perform(function: bytes, task: bytes, answered: set[str], split: int, *left_out: bytes) -> Reply:
-    """Runs on a worker. The first `split` of `left_out` belong to the function, and the rest to the task."""
+def perform(function: Callable[[Any], Any], task: Any, answered: set[str]) -> Reply:
     remote_retry.answered |= answered
     reply = Reply(socket.gethostname())
     recorder = _Recorder(reply)
     progress.log.addHandler(recorder)
     try:
         with progress.reporting_to(recorder):
-            reply.result = _unpack(function, left_out[:split])(_unpack(task, left_out[split:]))
+            reply.result = function(task)
     except (TokenbaleError, OSError) as error:
         reply.error = error
     finally:

@@ -99,7 +99,7 @@ def move(source: str, target: str) -> None:
     require_writable(target)
     if source == target:
         return
-    if remote_stores.same_store(source, target):
+    if scheme(source) == scheme(target):
         retrying(source, partial(remote_stores.copy, source, target))
     else:
         with open_file(source) as old, create(target) as new:

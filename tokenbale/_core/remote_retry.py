@@ -34,9 +34,8 @@ _S3_ACCESS = (
 )
 _GCS_ACCESS = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 HUB_ACCESS = "For a private or gated dataset, get access and run `hf auth login`, or set HF_TOKEN."
-_WEB_ACCESS = "Put the server's login and password in ~/.netrc."
 _ACCESS = {"s3": _S3_ACCESS, "s3a": _S3_ACCESS, "gs": _GCS_ACCESS, "gcs": _GCS_ACCESS, "hf": HUB_ACCESS}
-_ACCESS |= {"http": _WEB_ACCESS, "https": _WEB_ACCESS}
+_ACCESS |= dict.fromkeys(("http", "https"), "Download the file, and name the copy.")
 _ENDPOINTS = {"s3": " and AWS_ENDPOINT_URL", "hf": " and HF_ENDPOINT"}
 
 answered: set[str] = set()  # the schemes whose servers have answered this process, or the one that it works for

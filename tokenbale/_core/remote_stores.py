@@ -87,10 +87,6 @@ def upload(local: str, url: str) -> None:
     _in_folder(url, lambda: filesystem.put_file(local, path, **settings))
 
 
-def same_store(one: str, other: str) -> bool:
-    return _locate(one)[0] is _locate(other)[0]
-
-
 def copy(source: str, target: str) -> None:
     filesystem, path = _locate(source)
     _in_folder(target, lambda: filesystem.cp_file(path, _locate(target)[1]))

@@ -39,8 +39,8 @@ def check(url: str) -> None:
     if (shown := public(url)) != url:
         raise UsageError(
             f"{shown} was given with a password, user or query, which would reach logs and work files. Leave that "
-            "out: credentials come from the environment, and ~/.netrc for a web server. For a signed link, name "
-            "the store's own URL, such as s3://bucket/key."
+            "out: credentials come from the environment. For a signed link, name the store's own URL, such as "
+            "s3://bucket/key."
         )
     if "::" in url and not is_web(url):
         raise UsageError(f"{url} chains file systems with '::'. Name the files by one URL, such as s3://bucket/folder.")

@@ -137,6 +137,9 @@ def create(path: str) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, path)
+    except OSError as error:
+        error.filename = error.filename or (parent(path) if error.errno else None)
+        raise
     finally:
         with suppress(FileNotFoundError):
             os.remove(temporary)
@@ -153,6 +156,16 @@ def move(source: str, target: str) -> None:
     else:
         os.makedirs(parent(target), exist_ok=True)
         os.replace(source, target)
+
+
+def sync_folders(paths: Iterable[str]) -> None:
+    """Make the renames that gave these paths outlast a power cut."""
+    for folder in {parent(path) for path in paths if not is_remote(path) and os.name != "nt"}:
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 def remove(paths: Iterable[str], *, up_to: str) -> None:

@@ -37,20 +37,31 @@ def take(table: pa.Table, rows: Ints) -> pa.Table:
     """`Table.take`, copying lists of integers a row at a time where Arrow would go a value at a time."""
     indices = from_numpy(rows)
     columns = [
-        Ragged.from_arrow(column).take(rows).to_arrow(column.type) if _is_dense(column) else column.take(indices)
+        Ragged.from_arrow(column).take(rows).to_arrow(column.type) if is_dense(column) else column.take(indices)
         for column in table.columns
     ]
     return pa.Table.from_arrays(columns, schema=table.schema)
 
 
-def _is_dense(column: pa.ChunkedArray) -> bool:
-    return is_integer_list(column.type) and not any(
-        chunk.null_count or chunk.values.null_count for chunk in column.chunks
-    )
+def is_dense(column: pa.ChunkedArray) -> bool:
+    """Whether it holds lists of integers without a null."""
+    return is_integer_list(column.type) and not has_nulls(column)
+
+
+def has_nulls(column: pa.Array | pa.ChunkedArray) -> bool:
+    """In the column itself, or in its lists."""
+    if isinstance(column, pa.ChunkedArray):
+        return any(map(has_nulls, column.chunks))
+    return bool(column.null_count) or (is_list(column.type) and has_nulls(column.flatten()))
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
     return tables[0] if len(tables) == 1 else pa.concat_tables(tables, promote_options="permissive")
+
+
+def table_of(columns: dict[str, pa.Array | pa.ChunkedArray]) -> pa.Table:
+    """Unlike `pa.table`, this does not import pandas."""
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 def with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:

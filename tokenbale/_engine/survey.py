@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from tokenbale._core import progress, skips
 from tokenbale._core.columns import REFUSED, mark
-from tokenbale._core.errors import DataError
 from tokenbale._core.executors import Executor, run_all
 from tokenbale._core.parts import ALL_COLUMNS, Part, Source
-from tokenbale._core.ragged import Ragged, is_integer_list
+from tokenbale._core.ragged import Ragged
 from tokenbale._core.tally import Tally
+from tokenbale._planning.prepared import token_rows
 
 
 @dataclass(frozen=True)
@@ -40,28 +40,14 @@ def extent(source: Source) -> tuple[int | None, str]:
 
 
 def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Iterator[tuple[pa.Table, list[Ragged]]]:
-    """Each batch of a part, with its token rows in one piece for each Arrow chunk."""
+    """Each batch of a part, with its token rows if it has any."""
     done = 0
     for table in part.batches(columns):
-        pieces = [] if column is None else _token_rows(table, column, part, done)
+        pieces = [] if column is None else [token_rows(table, column, part, done)]
         # Parsed parts count their own bytes.
         progress.advance(0 if columns == ALL_COLUMNS else table.num_rows, sum(len(rows.values) for rows in pieces))
         yield table, pieces
         done += table.num_rows
-
-
-def _token_rows(table: pa.Table, column: str, part: Part, first_row: int) -> list[Ragged]:
-    cure = "Correct the row, or name another column with --column."
-    if column not in table.column_names or not is_integer_list(table[column].type):
-        raise DataError(part.locate(first_row), f"column {column!r} does not hold lists of ids from here on", cure)
-    pieces = []
-    for chunk in table[column].chunks:
-        if chunk.values.null_count and (ids := chunk.flatten()).null_count:
-            row = first_row + chunk.value_parent_indices()[ids.is_null().index(True).as_py()].as_py()
-            raise DataError(part.locate(row), f"column {column!r} holds a null in the place of an id", cure)
-        pieces.append(Ragged.from_arrow(chunk))
-        first_row += len(chunk)
-    return pieces
 
 
 def _survey_part(columns: tuple[str, ...], column: str | None, part: Part) -> PartSurvey:

@@ -26,7 +26,7 @@ def find_tokenizer(name: str, census: str | None) -> Tokenizer:
         from tokenbale._text.lookup import look_up
 
         found = look_up(census, name)
-        return _build(found.data, found.where, found.key, lambda companion: found.settings.get(companion, {}))
+        return _build(found.data, found.where, found.name, lambda companion: found.settings.get(companion, {}))
     if reference is None:
         raise UsageError(
             f"{name}: there is no such tokenizer file or folder, and it is not a Hub id such as openai-community/gpt2."

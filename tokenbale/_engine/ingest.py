@@ -1,0 +1,158 @@
+"""Text is parsed and tokenized once, into scratch files that later stages read like any other part."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from tokenbale._core import columns, limits, progress, records, skips, storage
+from tokenbale._core.errors import DataError, UsageError
+from tokenbale._core.manifest import decode_schema, encode_schema
+from tokenbale._core.parts import ALL_COLUMNS, TOKENS, Part
+from tokenbale._core.ragged import Ragged, lengths_of
+from tokenbale._core.stages import Scratch, Stages
+from tokenbale._core.tables import concat, with_column
+from tokenbale._engine.intake import Input
+from tokenbale._planning.prepared import token_rows
+from tokenbale._version import VERSION
+from tokenbale.converters.spill import SpillPart, write_spill
+from tokenbale.converters.unify import conform, unify
+
+if TYPE_CHECKING:
+    from tokenbale._planning.decoding import Decoder
+    from tokenbale._text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Its `repr` keys the scratch files, so that a run with other packing options finds them."""
+
+    columns: tuple[str, ...]
+    dropped: tuple[str, ...]
+    ids: str | None
+    text: str | None
+    decoder: "Decoder | None"
+    tokenizer: "Tokenizer | None"
+    versions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Ingested:
+    scratch: tuple[Scratch, ...]
+    rows: tuple[int, ...]
+    schemas: tuple[str, ...]
+    skipped: tuple[skips.Skip, ...]
+    empty_texts: int
+
+    def parts(self, origin: Part) -> Iterator[tuple[Part, pa.Schema]]:
+        first = 0
+        for file, rows, schema in zip(self.scratch, self.rows, self.schemas, strict=True):
+            yield SpillPart(file.path, rows, origin, first), decode_schema(schema)
+            first += rows
+
+
+def ids_name(item: Input) -> str | None:
+    """The name of the token column in the parts that `ingest` gives."""
+    return TOKENS if item.text else item.ids
+
+
+def ingest(
+    item: Input, parts: Sequence[Part], tokenizer: "Tokenizer | None", stages: Stages, name: str
+) -> list[Ingested]:
+    source, tokenizer = item.source, tokenizer if item.tokenizes else None
+    wanted = ALL_COLUMNS if source.parsed else tuple(n for n in source.schema.names if n not in item.dropped)
+    versions = (VERSION, pa.__version__, tokenizer.library_version if tokenizer else "")
+    reading = _Reading(wanted, item.dropped, item.ids, item.text, item.decoder, tokenizer, versions)
+    # A part that is given twice gets scratch files of its own each time.
+    paths = [storage.join(stages.text_folder, records.fingerprint(part, reading, name)) for part in parts]
+    sizes = [part.size if source.parsed else part.rows or 0 for part in parts]
+    return stages.map(
+        f"{'Tokenizing' if tokenizer else 'Parsing'}/{name}",
+        partial(_ingest_part, reading),
+        list(zip(parts, paths, strict=True)),
+        Ingested,
+        sizes=sizes,
+        unit="bytes" if source.parsed else "rows",
+        receipts=[f"{path}.json" for path in paths],
+    )
+
+
+def _ingest_part(reading: _Reading, task: tuple[Part, str]) -> Ingested:
+    part, path = task
+    held: list[pa.Table] = []
+    files, rows, schemas, empty, done = [], [], [], 0, 0
+
+    def flush() -> None:
+        schema = unify([table.schema for table in held])
+        table = concat([conform(table, schema, part.where) for table in held])
+        files.append(write_spill(f"{path}-{len(files)}.arrow", table))
+        rows.append(table.num_rows)
+        schemas.append(encode_schema(schema))
+        held.clear()
+
+    with skips.collecting() as skipped:
+        for table in part.batches(reading.columns):
+            table = table.drop_columns([name for name in reading.dropped if name in table.column_names])
+            tokens = 0
+            if reading.text or reading.ids:
+                table, ids, empty_texts = _with_ids(reading, table, part, done)
+                tokens, empty = len(ids.values), empty + empty_texts
+            progress.advance(0 if reading.columns == ALL_COLUMNS else table.num_rows, tokens)
+            held.append(table)
+            done += table.num_rows
+            if sum(item.nbytes for item in held) >= limits.PART_BYTES:
+                flush()
+    if held:
+        flush()
+    return Ingested(tuple(files), tuple(rows), tuple(schemas), tuple(skipped), empty)
+
+
+def _with_ids(reading: _Reading, table: pa.Table, part: Part, first_row: int) -> tuple[pa.Table, Ragged, int]:
+    wanted = reading.text or reading.ids or ""
+    try:
+        name = columns.named(table.schema, wanted, "")
+    except UsageError:
+        cure = "Correct the records, or name the files that belong together with a glob."
+        raise DataError(part.locate(first_row), f"the records from here on have no {wanted!r}", cure) from None
+    texts = _texts(table, name, part, first_row) if reading.text else None
+    if texts is None:
+        ids = _ids(table, name, part, first_row)
+        texts = reading.decoder.texts(ids, part.where) if reading.decoder else None
+    if texts is not None:
+        assert reading.tokenizer
+        ids = reading.tokenizer.encode(texts)
+    target = TOKENS if reading.text else wanted
+    table = table.drop_columns([target] * (target != name and target in table.column_names))
+    table = table.rename_columns([target if item == name else item for item in table.column_names])
+    kind = table[target].type
+    if texts is not None or kind in (pa.null(), pa.list_(pa.null())):
+        table = with_column(table, target, ids.to_arrow(pa.list_(pa.from_numpy_dtype(ids.values.dtype))))
+    return table, ids, 0 if texts is None else int((lengths_of(texts) == 0).sum())
+
+
+def _first_stranger(table: pa.Table, name: str, pattern: str) -> int:
+    """The first row of a column of varying type whose JSON is not of the expected kind."""
+    import pyarrow.compute as pc
+
+    if not columns.mark(table.schema.field(name), columns.JSON_TEXT):
+        return max(int(pc.index(table[name].is_valid(), True).as_py()), 0)
+    return max(int(pc.index(pc.match_substring_regex(table[name], pattern), False).as_py()), 0)
+
+
+def _texts(table: pa.Table, name: str, part: Part, first_row: int) -> pa.ChunkedArray:
+    field = table.schema.field(name)
+    if field.type == pa.null():
+        return table[name].cast(pa.string())
+    if not columns.is_text(field.type) or columns.mark(field, columns.JSON_TEXT):
+        where = part.locate(first_row + _first_stranger(table, name, '^"'))
+        raise DataError(where, f"its {name!r} is not text", "Correct the record, or name another column with --column.")
+    return table[name]
+
+
+def _ids(table: pa.Table, name: str, part: Part, first_row: int) -> Ragged:
+    if columns.mark(table.schema.field(name), columns.JSON_TEXT):
+        where = part.locate(first_row + _first_stranger(table, name, r"^\[(-?\d{1,18}(, )?)*\]$"))
+        raise DataError(where, f"its {name!r} is not a list of ids", "Correct the record.")
+    return token_rows(table, name, part, first_row)

@@ -1,0 +1,203 @@
+"""What a run reads: its sources, their columns, the tokenizers and the separators. No row is read here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeVar
+
+from tokenbale._core import columns, storage
+from tokenbale._core.errors import DataError, UsageError
+from tokenbale._core.manifest import Separators, TokenizerRecord
+from tokenbale._core.options import Options
+from tokenbale._core.parts import TOKENS, Source
+from tokenbale._core.quantities import plural
+from tokenbale.converters import formats
+from tokenbale.converters.consumers import CONSUMERS
+from tokenbale.converters.sources import open_source
+
+if TYPE_CHECKING:
+    from tokenbale._planning.decoding import Decoder
+    from tokenbale._text.tokenizer import Tokenizer
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Input:
+    source: Source
+    ids: str | None  # its token column
+    text: str | None = None  # the column to tokenize, in the place of any `ids`
+    decoder: "Decoder | None" = None  # of `ids`, where they are retokenized
+    dropped: tuple[str, ...] = ()
+
+    @property
+    def tokenizes(self) -> bool:
+        return bool(self.text or self.decoder)
+
+    @property
+    def separators(self) -> Separators:
+        config = self.source.config
+        return config.separators if config and not self.tokenizes else Separators()
+
+
+@dataclass(frozen=True)
+class Intake:
+    verb: str
+    options: Options
+    inputs: tuple[Input, ...]
+    column: str | None  # the output's token column
+    tokenizer: "Tokenizer | None"
+    record: TokenizerRecord | None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def tokenizes(self) -> bool:
+        return any(item.tokenizes for item in self.inputs)
+
+    @property
+    def label(self) -> str:
+        return self.inputs[0].source.label
+
+    @property
+    def recorded(self) -> Separators:
+        """The separators that all the sources' manifests agree on."""
+        known = [vars(item.separators) for item in self.inputs]
+        shared = {key: agreed([facts[key] for facts in known]) for key in known[0]}
+        return Separators(**shared | {"bos_at": shared["bos_at"] or "document"})
+
+    def separator(self, role: str) -> int | None:
+        """The id of "eos" or "bos", or None where there is to be none or `auto` finds none."""
+        asked = getattr(self.options, role)
+        if asked != "auto":
+            return asked if isinstance(asked, int) else None
+        known = (getattr(self.recorded, role), getattr(self.record, role, None))
+        return next((token for token in known if token is not None), None)
+
+    def adds(self, role: str) -> bool:
+        """Whether documents get this separator. A plain `convert` leaves ids as they are."""
+        if self.verb == "unpack" or self.column is None or getattr(self.options, role) == "none":
+            return False
+        return self.verb == "pack" or self.tokenizes or role in self.options.given
+
+
+def agreed(values: Sequence[T]) -> T | None:
+    return values[0] if all(value == values[0] for value in values) else None
+
+
+def take_in(verb: str, locations: Sequence[str], options: Options) -> Intake:
+    sources, notes = [open_source(location, options) for location in locations], []
+    for source in sources:
+        source.require_sound()
+        if not source.parts or not len(source.schema):
+            raise DataError(source.root, "it holds no rows", "Check the path, and that its writer finished.")
+        notes += source.notes
+        if source.strays:
+            first = storage.relative(source.strays[0], source.root)
+            notes.append(
+                f"{source.label}: {plural(len(source.strays), 'file')} that nothing lists, such as {first}, went unread."
+            )
+    tokenizer = None
+    if options.tokenizer:
+        from tokenbale._text.finding import find_tokenizer
+
+        tokenizer = find_tokenizer(options.tokenizer, options.census)
+    _require_known(options.drop_columns, sources)
+    inputs = tuple(_input(verb, source, options, tokenizer, notes) for source in sources)
+    with_tokens = [item for item in inputs if item.ids or item.text]
+    needs_tokens = verb != "convert" or formats.writer(options.to).needs_tokens or options.tokenizer or options.consumer
+    for item in inputs:
+        if item not in with_tokens and (with_tokens or needs_tokens or _asks_for_tokens(options)):
+            raise columns.no_tokens(item.source.schema, item.source.label)
+    column = None
+    if with_tokens:
+        column = TOKENS if verb == "pack" or inputs[0].text else inputs[0].ids
+        wanted = CONSUMERS[options.consumer].columns if options.consumer else ()
+        column = wanted[0] if wanted and column not in wanted else column
+    record = tokenizer.record if tokenizer else _shared_record(sources, notes)
+    if tokenizer is None and record and (record.file or options.decode):
+        from tokenbale._text.finding import recorded_tokenizer
+
+        tokenizer = recorded_tokenizer(sources[0], options.census)
+    if options.decode and tokenizer is None:
+        raise UsageError(f"--decode: nothing records the tokenizer of {sources[0].label}. Give it with --tokenizer.")
+    return Intake(verb, options, inputs, column, tokenizer, record and replace(record, file=None), notes)
+
+
+def _asks_for_tokens(options: Options) -> bool:
+    return bool(options.given & {"weights", "max_tokens", "decode", "dtype", "eos", "bos"})
+
+
+def _require_known(dropped: Sequence[str], sources: Sequence[Source]) -> None:
+    names = dict.fromkeys(name for source in sources for name in source.schema.names)
+    traced = any(split.origins for source in sources if source.config for split in source.config.splits.values())
+    for name in dropped:
+        if name.casefold() not in map(str.casefold, names) and not (traced or any(item.parsed for item in sources)):
+            raise UsageError(f"--drop-columns {name}: there is no such column. The columns are: {', '.join(names)}.")
+
+
+def _record_of(source: Source) -> TokenizerRecord | None:
+    return source.config.tokenizer if source.config else None
+
+
+def _shared_record(sources: Sequence[Source], notes: list[str]) -> TokenizerRecord | None:
+    known = [(source, record) for source in sources if (record := _record_of(source))]
+    for source, record in known[1:]:
+        from tokenbale._text.finding import require_same_vocabulary
+
+        require_same_vocabulary(known[0][1], record, source.label)
+    if 0 < len(known) < len(sources):
+        notes.append("Only some sources record their tokenizer, so none is recorded. Name it with --tokenizer.")
+    return known[0][1] if len(known) == len(sources) else None
+
+
+def _input(verb: str, source: Source, options: Options, tokenizer: "Tokenizer | None", notes: list[str]) -> Input:
+    schema, where = source.schema, source.label
+    unwanted = {name.casefold() for name in options.drop_columns}
+    dropped = tuple(name for name in schema.names if name.casefold() in unwanted and name not in (options.column,))
+    for name in dropped:
+        schema = schema.remove(schema.get_field_index(name))
+    ours = (
+        source.config.column if source.config and not options.column and source.config.column in schema.names else None
+    )
+    reads_ids = ours or options.from_tokenizer or options.decode or verb == "unpack"
+    if tokenizer and not reads_ids and (text := columns.text_column(schema, options.column, where)):
+        replaced = [name for name in schema.names if name.casefold() in columns.TOKEN_NAMES[:3]]
+        notes += [
+            f"The column {name!r} gives way to new ids for {text!r}; --column {name} keeps it." for name in replaced
+        ]
+        return Input(source, None, text, dropped=(*dropped, *replaced))
+    is_table = source.config is not None and source.config.column is None and not options.column
+    ids = ours or (None if is_table else columns.token_column(schema, options.column, where))
+    record = _record_of(source)
+    differs = tokenizer and record and record.ids_hash != tokenizer.record.ids_hash
+    if not (ids and tokenizer and (options.from_tokenizer or differs)):
+        return Input(source, ids, dropped=dropped)
+    decoder = _old_decoder(verb, source, options, tokenizer)
+    lossy = "" if decoder.tokenizer.lossless else " It is lossy: the ids can differ from those of the original text."
+    notes.append(f"{where} was decoded with {decoder.tokenizer.record.name} and tokenized again.{lossy}")
+    return Input(source, ids, decoder=decoder, dropped=dropped)
+
+
+def _old_decoder(verb: str, source: Source, options: Options, new: "Tokenizer") -> "Decoder":
+    from tokenbale._text.finding import find_tokenizer, recorded_tokenizer, require_same_vocabulary
+
+    record = _record_of(source)
+    if record and (options.decode or verb == "unpack"):
+        require_same_vocabulary(record, new.record, source.label)
+    if options.from_tokenizer not in (None, "auto"):
+        old = find_tokenizer(str(options.from_tokenizer), options.census)
+    elif (recorded := recorded_tokenizer(source, options.census)) is None:
+        raise UsageError(f"Nothing records the tokenizer of {source.label}. Name it with --from-tokenizer.")
+    else:
+        old = recorded
+    if record:
+        require_same_vocabulary(record, old.record, source.label)
+    return decoder_of(old, source.config.separators if source.config else Separators())
+
+
+def decoder_of(tokenizer: "Tokenizer", known: Separators) -> "Decoder":
+    from tokenbale._planning.decoding import Decoder
+
+    record = tokenizer.record
+    return Decoder(
+        tokenizer, record.eos if known.eos is None else known.eos, record.bos if known.bos is None else known.bos
+    )

@@ -1,0 +1,52 @@
+"""The columns of the output, and the writer for them. Nothing that steers training is parked or lost unasked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from tokenbale._core import columns
+from tokenbale._core.columns import SEQ_LENGTHS
+from tokenbale._core.errors import UsageError
+from tokenbale._engine.intake import Intake
+from tokenbale.converters import formats
+from tokenbale.converters.base import Writer
+from tokenbale.converters.consumers import CONSUMERS
+
+
+def writer_for(intake: Intake, schema: pa.Schema, with_nulls: Sequence[str] = (), *, dense: bool = False) -> Writer:
+    options, kind = intake.options, formats.writer(intake.options.to)
+    name = intake.record and intake.record.name
+    size = options.shard_size or kind.default_shard_size
+    writer = kind(schema, intake.column, size, options.compression, options.hashes, name, dense, tuple(with_nulls))
+    return replace(writer, schema=pa.schema([field for field in schema if field.name in writer.stores()]))
+
+
+def require_carried(intake: Intake, others: Sequence[pa.Field]) -> None:
+    """Refuse columns beside the tokens that this run would put out of step, or out of the trainer's sight."""
+    options = intake.options
+    if reserved := [field.name for field in others if field.name.startswith("__") and not field.name.endswith("__")]:
+        raise UsageError(f"The column name {reserved[0]!r} is kept for bookkeeping. Give --drop-columns {reserved[0]}.")
+    if intake.column is None:
+        return
+    changes = intake.verb != "convert" or intake.tokenizes or intake.adds("eos") or intake.adds("bos")
+    stored = writer_for(intake, pa.schema([(intake.column, pa.list_(pa.int32())), *others])).schema.names
+    steering = [field.name for field in others if columns.steers_training(field)]
+    steering = [name for name in steering if name != SEQ_LENGTHS or intake.verb == "convert"]
+    if refused := [name for name in steering if changes or name not in stored]:
+        why = "would no longer line up with the tokens" if changes else f"has no place in {options.to} files"
+        raise UsageError(
+            f"The column {refused[0]!r} changes what a model learns, and it {why}. "
+            f"To go on without it, give --drop-columns {','.join(refused)}."
+        )
+    unwanted = (*(CONSUMERS[options.consumer].hides if options.consumer else ()), *["text"] * options.decode)
+    if intake.verb != "pack" and (found := [field.name for field in others if field.name in unwanted]):
+        why = "--decode would replace" if options.decode else f"{options.consumer} would pass over the ids for"
+        raise UsageError(f"{why} the column {found[0]!r}. Give --drop-columns {found[0]}.")
+
+
+def packed_schema(intake: Intake, dtype: str) -> pa.Schema:
+    options = intake.options
+    tokens = pa.list_(pa.type_for_alias(dtype), -1 if options.tail == "keep" else options.length)
+    has_segments = options.strategy == "best-fit" or (options.strategy == "single" and options.tail == "pad")
+    return pa.schema([(intake.column, tokens), *[(SEQ_LENGTHS, pa.list_(pa.int32()))] * has_segments])

@@ -1,0 +1,164 @@
+"""The first pass: every part is read, checked and counted, and the sources become corpora of one schema."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._core import columns, progress, skips
+from tokenbale._core.columns import SEQ_LENGTHS
+from tokenbale._core.corpus import ADDED_BOS, ADDED_EOS, Counts
+from tokenbale._core.parts import Part
+from tokenbale._core.ragged import lengths_of
+from tokenbale._core.stages import Stages
+from tokenbale._core.tables import has_nulls, row_bytes
+from tokenbale._engine import dtypes
+from tokenbale._engine.ingest import ids_name, ingest
+from tokenbale._engine.intake import Input, Intake
+from tokenbale._planning import separators
+from tokenbale._planning.prepared import Prepared
+
+_LARGEST_WAVE = 64  # parts
+
+
+@dataclass(frozen=True)
+class Scanned:
+    counts: Counts  # with the separators that documents would get
+    shortest: int
+    longest: int
+    largest_id: int = 0  # 0 where only the lengths were read
+    with_nulls: tuple[str, ...] = ()
+    null_rows: int = 0
+
+
+@dataclass(frozen=True)
+class Piece:
+    part: Prepared
+    stored: pa.Schema
+    found: Scanned
+
+
+@dataclass
+class Scan:
+    """What one source holds."""
+
+    input: Input
+    splits: dict[str, list[Piece]] = field(default_factory=dict)
+    skipped: list[skips.Skip] = field(default_factory=list)
+    empty_texts: int = 0
+    is_whole: bool = True  # False where `--max-tokens` was reached before its end
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [piece for pieces in self.splits.values() for piece in pieces]
+
+
+def has_segments(item: Input) -> bool:
+    """Whether its rows state the lengths of the documents in them."""
+    return SEQ_LENGTHS in item.source.schema.names and SEQ_LENGTHS not in item.dropped and not item.text
+
+
+def is_traced(item: Input) -> bool:
+    config = item.source.config
+    return config is not None and all(split.origins for split in config.splits.values())
+
+
+def prepare(intake: Intake, item: Input, part: Part, stored: pa.Schema, padding: int = 0) -> Prepared:
+    """The part under a schema of its own. Packed rows lose their padding, unless they are copied or traced."""
+    ids, unwanted = ids_name(item), {name.casefold() for name in intake.options.drop_columns}
+    strips = intake.verb == "pack" or (intake.verb == "unpack" and not is_traced(item))
+    others = [f for f in stored if f.name != ids and f.name not in item.dropped and f.name.casefold() not in unwanted]
+    for other in others:
+        columns.require_readable(other, part.where)
+    tokens = [pa.field(intake.column, pa.large_list(stored.field(ids).type.value_type))] if ids else []
+    others = [other for other in others if other.name != intake.column]
+    checks_ids = ids and not columns.steers_training(stored.field(ids))
+    return Prepared(
+        part,
+        ids,
+        tuple(other.name for other in others),
+        pa.schema([*tokens, *others]),
+        intake.column,
+        dtypes.ceiling(intake) if checks_ids else None,
+        strips and has_segments(item),
+        padding if strips else 0,
+    )
+
+
+def scan(intake: Intake, number: int, needed: int | None, stages: Stages) -> Scan:
+    """`needed` is the count of training tokens after which the rest of the source may stay unread."""
+    item = intake.inputs[number]
+    source, result = item.source, Scan(item)
+    is_documents = (intake.options.input_rows or source.rows_are) in (None, "documents") or bool(item.text)
+    eos, bos = (intake.separator(role) if intake.adds(role) and is_documents else None for role in ("eos", "bos"))
+    task = partial(_scan_part, eos, bos, dtypes.depends_on_ids(intake, item))
+    for split, parts in source.splits.items():
+        pieces, wanted = result.splits.setdefault(split, []), needed if split == "train" else None
+        for wave in _waves(len(parts), wanted is not None):
+            if (
+                wanted is not None
+                and sum(p.found.counts.tokens - p.found.counts.eos - p.found.counts.bos for p in pieces) >= wanted
+            ):
+                result.is_whole = False
+                break
+            name = f"{number}-{list(source.splits).index(split)}-{wave.start}"
+            readable = _readable(intake, result, parts[wave], stages, name)
+            prepared = [prepare(intake, item, part, stored) for part, stored in readable]
+            if source.config and prepared and wave.stop >= len(parts):
+                prepared[-1] = prepare(intake, item, *readable[-1], source.config.splits[split].tail_padding)
+            sizes = [part.inner.rows or 0 for part in prepared]
+            found = stages.map(f"Scanning/{name}", task, prepared, Scanned, sizes=sizes, unit="rows")
+            pieces += [
+                Piece(p, stored, f)
+                for p, (_, stored), f in zip(prepared, readable, found, strict=True)
+                if f.counts.rows
+            ]
+    return result
+
+
+def _waves(count: int, stops_early: bool) -> Iterator[slice]:
+    """The waves do not depend on the workers, so neither does what is read."""
+    start = 0
+    while start < count:
+        size = min(max(start // 4, 1), _LARGEST_WAVE) if stops_early else count
+        yield slice(start, start + size)
+        start += size
+
+
+def _readable(
+    intake: Intake, result: Scan, parts: Sequence[Part], stages: Stages, name: str
+) -> list[tuple[Part, pa.Schema]]:
+    item = result.input
+    if not (item.source.parsed or item.tokenizes):
+        return [(part, item.source.schema) for part in parts]
+    ingested = ingest(item, parts, intake.tokenizer, stages, name)
+    result.skipped += [skip for done in ingested for skip in done.skipped]
+    result.empty_texts += sum(done.empty_texts for done in ingested)
+    return [piece for part, done in zip(parts, ingested, strict=True) for piece in done.parts(part)]
+
+
+def _scan_part(eos: int | None, bos: int | None, needs_ids: bool, part: Prepared) -> Scanned:
+    if part.ids and not (needs_ids or part.others or part.tail_padding or (eos, bos) != (None, None)):
+        lengths = part.inner.lengths(part.ids)
+        found = Scanned(Counts(len(lengths), int(lengths.sum())), *_extremes(lengths))
+    else:
+        stored = part.stored()
+        others = part.kept(stored, part.others)
+        with_nulls = tuple(name for name in part.others if has_nulls(others[name]))
+        counts = Counts(stored.num_rows, other_bytes=int(row_bytes(others).sum()))
+        found = Scanned(counts, 0, 0, with_nulls=with_nulls)
+        if part.ids:
+            marks = separators.lacking(rows := part.tokens(stored), eos, bos)
+            ends, starts = int((marks & ADDED_EOS > 0).sum()), int((marks & ADDED_BOS > 0).sum())
+            padding = int(lengths_of(stored[part.ids]).sum()) - len(rows.values)
+            counts = replace(counts, tokens=len(rows.values) + ends + starts, eos=ends, bos=starts, padding=padding)
+            largest = int(rows.values.max(initial=0)) if needs_ids else 0
+            found = Scanned(counts, *_extremes(rows.lengths), largest, with_nulls, stored[part.ids].null_count)
+    progress.advance(found.counts.rows if part.inner.rows else 0, found.counts.tokens)
+    return found
+
+
+def _extremes(lengths: np.ndarray) -> tuple[int, int]:
+    return (int(lengths.min()), int(lengths.max())) if len(lengths) else (0, 0)

@@ -1,0 +1,79 @@
+"""The sidecar that names the documents in packed rows. docs/stored-formats.md describes it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._core.corpus import ADDED_EOS, MARKS, ROW, SOURCE
+from tokenbale._core.manifest import Config, Origins
+from tokenbale._core.parts import Source
+from tokenbale._core.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of, to_numpy
+from tokenbale._core.tables import has_nulls, with_column
+from tokenbale.converters.stored import Sealed, sealed
+
+STARTS, SIZES, LOST = "__starts", "__sizes", "__lost"
+BOOKKEEPING = (SOURCE, ROW, MARKS, STARTS, SIZES, LOST)
+
+
+def trace(documents: pa.Table, column: str | None, starts: Ints, sizes: Ints, offsets: Ints) -> pa.Table:
+    """The documents without their tokens, and with the pieces of the job's output that hold those."""
+    lost = lengths_of(documents[column]) - np.diff(offsets_of(sizes)[offsets])
+    marks = to_numpy(documents[MARKS]) & ~((lost > 0) * np.uint8(ADDED_EOS))
+    table = with_column(documents.drop_columns([column]), MARKS, from_numpy(marks))
+    for name, values in ((STARTS, starts), (SIZES, sizes)):
+        table = table.append_column(name, Ragged(values.astype(np.int64), offsets).to_arrow(pa.list_(pa.int64())))
+    return table.append_column(LOST, from_numpy(lost))
+
+
+def read_schema(file: Sealed) -> pa.Schema:
+    from tokenbale.converters.parquet import opened
+    from tokenbale.converters.unify import plain
+
+    file.check()
+    with opened(file.file) as reader:
+        return plain(reader.schema_arrow, file.file.path)
+
+
+def read(file: Sealed) -> Iterator[pa.Table]:
+    """A table for each row group. Each refers to a short stretch of the tokens."""
+    from tokenbale.converters.parquet import opened
+
+    file.check()
+    with opened(file.file) as reader:
+        for group in range(reader.num_row_groups):
+            yield reader.read_row_group(group, use_threads=False)
+
+
+def columns_with_nulls(source: Source, names: list[str]) -> list[str]:
+    files = [item.file for split in (source.config.splits.values() if source.config else ()) for item in split.origins]
+    tables = (table for file in files for table in read(sealed(source.root, file)))
+    found = {name for table in tables for name in names if has_nulls(table[name])}
+    return [name for name in names if name in found]
+
+
+def documents_in(root: str, config: Config, split: str, start: int, stop: int) -> list[dict[str, Any]] | None:
+    """The documents that the packed tokens `[start, stop)` come from, in their order there."""
+    files, margin = config.splits[split].origins, config.row_length or 0
+    near = (item for item in files if item.start - margin < stop and item.stop + margin > start)
+    found = [document for item in near for document in _overlapping(root, item, start, stop)]
+    for document in found:
+        document["source"] = config.packed_from[document["source"]]
+    return sorted(found, key=lambda document: document["start"]) if files else None
+
+
+def _overlapping(root: str, item: Origins, start: int, stop: int) -> Iterator[dict[str, Any]]:
+    for table in read(sealed(root, item.file)):
+        pieces, sizes = Ragged.from_arrow(table[STARTS]), Ragged.from_arrow(table[SIZES]).values
+        starts, stops = (
+            np.maximum(pieces.values + item.start, start),
+            np.minimum(pieces.values + item.start + sizes, stop),
+        )
+        for piece in np.flatnonzero(starts < stops).tolist():
+            values = table.slice(pieces.row_of(piece), 1).to_pylist()[0]
+            others = {name: value for name, value in values.items() if name not in BOOKKEEPING}
+            place = {"source": values[SOURCE], "source_row": values[ROW]}
+            span = {"start": int(starts[piece]) - start, "tokens": int(stops[piece] - starts[piece])}
+            yield json.loads(json.dumps(others, default=str)) | place | span

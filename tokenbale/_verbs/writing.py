@@ -1,0 +1,63 @@
+"""`pack`, `convert` and `unpack`."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from tokenbale._core.options import Options
+from tokenbale._engine.run import forecast, run
+from tokenbale._verbs.base import Location, Report, locations, verb
+from tokenbale._verbs.writing_text import forecast_report, outcome_report
+from tokenbale.converters.sources import open_source
+
+
+@verb
+def pack(sources: Location | Iterable[Location], destination: Location, **options: Any) -> Report:
+    """Pack documents, as token ids or as text, into rows of `length` tokens.
+
+    The report has `rows`, `tokens`, `digest`, `ledger`, `splits` and `notes`. The same call resumes a stopped run.
+
+    >>> pack("corpus/", "packed", eos=50256).ledger["dropped"]
+    971
+    """
+    return _write("pack", locations(sources), destination, Options.parse("pack", options))
+
+
+@verb
+def convert(sources: Location | Iterable[Location], destination: Location, **options: Any) -> Report:
+    """Write the same rows and columns in the format `to`. With `tokenizer`, text becomes a row of ids for each document.
+
+    A lone source with several configs has each of them converted, unless `input_config` or `config` names one.
+
+    >>> convert("corpus/", "pairs", to="megatron").usage
+    ['--data-path pairs/shard_00000']
+    """
+    parsed, paths = Options.parse("convert", options), locations(sources)
+    names = (
+        open_source(paths[0], parsed).configs if len(paths) == 1 and not (parsed.input_config or parsed.config) else ()
+    )
+    if len(names) < 2:
+        return _write("convert", paths, destination, parsed)
+    named = replace(parsed, given=parsed.given | {"input_config", "config"})
+    reports = {
+        name: _write("convert", paths, destination, replace(named, input_config=name, config=name)) for name in names
+    }
+    facts = {**reports[names[0]], "configs": {name: dict(report) for name, report in reports.items()}}
+    return Report(facts, "\n\n".join(map(str, reports.values())))
+
+
+@verb
+def unpack(source: Location, destination: Location, **options: Any) -> Report:
+    """Turn packed rows back into documents: exactly where tokenbale packed them, and otherwise at the separator.
+
+    >>> unpack("packed", "documents", decode=True, to="jsonl").rows
+    8013769
+    """
+    return _write("unpack", [os.fspath(source)], destination, Options.parse("unpack", options))
+
+
+def _write(name: str, paths: list[str], destination: Location, options: Options) -> Report:
+    if options.dry_run:
+        return forecast_report(forecast(name, paths, os.fspath(destination), options))
+    return outcome_report(run(name, paths, os.fspath(destination), options), os.fspath(destination))
