@@ -11,6 +11,7 @@ from tokenbale._core.errors import DataError
 from tokenbale._core.manifest import DEFAULT_CONFIG, Config, Manifest, Split
 from tokenbale.cards import features
 from tokenbale.cards.header import CURE, Header, fields, items, node, text_of
+from tokenbale.converters.layout_cards import NOT_LOADABLE
 
 STAMP = re.compile(r"tokenbale stamp \w+")
 Entries = dict[str, Any]  # by config name: the card's own node, or a dict to write in its place
@@ -65,10 +66,9 @@ def _data_files(config: Config, loads: bool) -> list[dict[str, Any]]:
             {"split": name, "path": [glob.escape(f.path) for s in split.shards if s.tally.rows for f in s.files]}
             for name, split in _splits(config).items()
         ]
-    # A missing file stops `load_dataset`, which would otherwise serve an index as the only row. Its error
-    # quotes the name. Where no manifest lists the real files, they follow, so that `push` can replace them.
+    # Where no manifest lists the real files, they follow, so that `push` can replace them.
     listed = [] if config.written_by else [glob.escape(file.path) for file in config.files]
-    return [{"split": "train", "path": ["open-this-dataset-with-tokenbale.load", *listed]}]
+    return [{"split": "train", "path": [NOT_LOADABLE, *listed]}]
 
 
 def _config_entry(config: Config, loads: bool, old: dict[str, Node]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """A manifest as a dataset card. Only tokenbale's own keys and marked sections of an existing card change."""
 
+import posixpath
 import re
 
 from tokenbale._core import limits, storage
 from tokenbale._core.errors import DataError
 from tokenbale._core.manifest import Manifest
 from tokenbale.cards import body, metadata
-from tokenbale.cards.header import CURE, Header
+from tokenbale.cards.header import CURE, Header, fields, items, text_of
 
 _MARKER = re.compile(r"^[ \t]*<!-- *tokenbale:(begin|end) +(\S+) *-->[ \t]*$", re.M)
 _RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.M)
@@ -82,6 +83,21 @@ def update_card(
     card = f"---\n{metadata.updated_header(header, manifest, where, keep_others)}---\n{''.join(merged)}"
     limits.check_size(where, "the new card", len(card), limits.YAML_BYTES, "Write fewer files: raise --shard-size.")
     return card.replace("\n", "\r\n") if existing.partition("\n")[0].endswith("\r") else card
+
+
+def own_text(text: str, where: str) -> str:
+    """What people wrote below the header."""
+    return "\n\n".join(piece for name, piece in _pieces(text, where) if not name)
+
+
+def listed_files(card: str, where: str) -> dict[str, list[str]]:
+    """The paths and globs that the card lists for each config."""
+    listed = {}
+    for name, entry in metadata.entries(split_card(card, where)[0], "configs", where).items():
+        folder, splits = text_of(fields(entry).get("data_dir")), items(fields(entry).get("data_files"))
+        paths = (text_of(path) for split in splits for path in items(fields(split).get("path", split)))
+        listed[name] = [posixpath.normpath(posixpath.join(folder, path)) for path in paths if path]
+    return listed
 
 
 def _pieces(text: str, where: str) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, BinaryIO, ClassVar, Protocol
+from typing import Any, BinaryIO, ClassVar, Literal, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,8 @@ from tokenbale._core.ragged import Ints
 from tokenbale._core.storage import File
 from tokenbale._core.tables import row_bytes
 
+CardUse = Literal["all", "files", "none"]  # how much of a folder's card to believe
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -32,6 +34,7 @@ class Listing:
     root: str
     files: tuple[File, ...]
     is_folder: bool
+    card: CardUse = "all"
 
     @cached_property
     def _by_path(self) -> dict[str, File]:

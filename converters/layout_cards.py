@@ -11,6 +11,8 @@ from tokenbale._core.manifest import CARD, DEFAULT_CONFIG
 from tokenbale._core.storage import File
 
 _HEADER = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
+# A card lists this missing file to stop `load_dataset` on a format that it would misread. Its error quotes the name.
+NOT_LOADABLE = "open-this-dataset-with-tokenbale.load"
 _CURE = "Correct the card, or name the data files with a glob, which reads them without it."
 
 
@@ -59,6 +61,8 @@ def _configs(header: dict[str, Any]) -> dict[str, CardConfig]:
             split: [posixpath.normpath(folder + _text(path, "a path")) for path in _items(paths)]
             for split, paths in _paths_by_split(entry.get("data_files")).items()
         }
+        if any(NOT_LOADABLE in paths for paths in patterns.values()):
+            patterns = {}
         for path in (folder or ".", *(path for paths in patterns.values() for path in paths)):
             if not storage.stays_inside(path):
                 raise ValueError(f"{path!r} lies outside the dataset's folder")

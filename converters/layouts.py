@@ -111,20 +111,21 @@ def format_of(listing: Listing) -> str | None:
     found = _by_format(listing)
     if len(found) > 1 and listing.is_folder and (card := read_card(listing.root)) and card.configs:
         patterns = [item for items in next(iter(card.configs.values())).patterns.values() for item in items]
-        found = {name: files for name, files in found.items() if _matching(files, patterns)} or found
+        found = {name: files for name, files in found.items() if matching(files, patterns)} or found
     return max(found, key=lambda name: sum(file.size for file in found[name].values()), default=None)
 
 
 def layout_of(listing: Listing, options: Options, format: str) -> Layout:
     found = _by_format(listing)
     files, layout = found.pop(format, {}), Layout(format, listing.root)
-    card = read_card(listing.root) if listing.is_folder else None
+    card = read_card(listing.root) if listing.is_folder and listing.card != "none" else None
     configs = (card and card.configs) or {DEFAULT_CONFIG: CardConfig("", {})}
     name = options.input_config or next(iter(configs))
     if name not in configs:
         raise UsageError(f"{listing.root} has no config {name!r}. Give --input-config one of: {', '.join(configs)}.")
     if card:
         layout.card, layout.configs, layout.counts = card.file, tuple(card.configs), card.counts.get(name, {})
+        layout.counts = layout.counts if listing.card == "all" else {}
     if not listing.is_folder:
         splits = {"train": list(files)}
     elif card and configs[name].patterns:
@@ -170,7 +171,7 @@ def splits_by_name(listing: Listing, files: Sequence[File], notes: list[str]) ->
 def _splits_by_card(files: Mapping[str, File], card: Card, name: str, layout: Layout) -> dict[str, list[str]]:
     splits = {}
     for split, patterns in card.configs[name].patterns.items():
-        matches = {pattern: _matching(files, [pattern]) for pattern in patterns}
+        matches = {pattern: matching(files, [pattern]) for pattern in patterns}
         splits[split] = list(dict.fromkeys(path for paths in matches.values() for path in paths))
         for pattern, paths in matches.items():
             if not paths and not (splits[split] and "*" in pattern):
@@ -183,7 +184,7 @@ def _splits_by_card(files: Mapping[str, File], card: Card, name: str, layout: La
     return splits
 
 
-def _matching(files: Mapping[str, File], patterns: Iterable[str]) -> list[str]:
+def matching(files: Mapping[str, File], patterns: Iterable[str]) -> list[str]:
     found = []
     for pattern in patterns:
         steps = pattern.split("/")

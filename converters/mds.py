@@ -37,10 +37,13 @@ class ShardPart(TypedPart):
     def rows(self) -> int:
         return self.entry.samples
 
+    def shard(self) -> Shard:
+        return Shard.read(self.file, self.codec, self.entry)
+
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for name in columns:
             require_readable(self.schema.field(name), self.where)
-        cells = Shard.read(self.file, self.codec, self.entry).cells()
+        cells = self.shard().cells()
         found = [self._column(cells, self.schema.field(name)) for name in columns]
         kept = [item for item in found if item]
         yield pa.Table.from_arrays([array for _, array in kept], schema=pa.schema([item for item, _ in kept]))
@@ -48,7 +51,7 @@ class ShardPart(TypedPart):
     def lengths(self, column: str) -> Ints:
         if column not in self.entry.columns or not self.entry.columns[column].is_array:
             return super().lengths(column)
-        return self._arrays(Shard.read(self.file, self.codec, self.entry).cells()[column]).counts
+        return self._arrays(self.shard().cells()[column]).counts
 
     def _column(self, cells: dict[str, Cells], wanted: pa.Field) -> tuple[pa.Field, pa.Array] | None:
         if (owner := mark(wanted, SHAPE_OF)) in cells:
@@ -208,13 +211,17 @@ def _schema(found: _Found, options: Options, notes: list[str]) -> pa.Schema:
     schemas: dict[File, pa.Schema] = {}
     first = {tuple(part.entry.layout): part for part in reversed(found.parts) if part.rows}
     for part in sorted(first.values(), key=found.parts.index):
-        try:
-            schemas[part.file] = _fields(part, options, notes)
-        except DataError:  # reading the shard reports it, with its hashes and its entry checked
-            schemas[part.file] = _declared(part.entry)
+        schemas[part.file] = schema_of(part, options, notes)
     if not schemas and found.entries:
         return _declared(found.entries[0])
     return shared_schema(schemas, options, found.problems)[0]
+
+
+def schema_of(part: ShardPart, options: Options, notes: list[str]) -> pa.Schema:
+    try:
+        return _fields(part, options, notes)
+    except DataError:  # reading the shard reports it, with its hashes and its entry checked
+        return _declared(part.entry)
 
 
 def _declared(entry: Entry) -> pa.Schema:

@@ -9,15 +9,15 @@ from tokenbale._core.manifest import CARD, JOURNAL, MANIFEST, SIDECARS, WORK, Co
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
 from tokenbale.converters import formats
-from tokenbale.converters.base import Listing
+from tokenbale.converters.base import CardUse, Listing
 from tokenbale.converters.stored import open_config
 
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 _MAGIC = re.compile(r"[*?\[]")
 
 
-def open_source(location: str, options: Options) -> Source:
-    listing = listing_of(location)
+def open_source(location: str, options: Options, card: CardUse = "all") -> Source:
+    listing = replace(listing_of(location), card=card)
     manifest = read_manifest(listing.root) if listing.is_folder else None
     if listing.is_folder and storage.stat(storage.join(listing.root, JOURNAL)):
         cure = "Wait for that run, or if it was stopped, run its command again."

@@ -2,6 +2,7 @@
 
 import errno
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -50,6 +51,7 @@ def retrying(url: str, action: Callable[[], T]) -> T:
         except (TokenbaleError, MemoryError):
             raise
         except Exception as error:
+            asked = _asked_pause(error)
             if not _passes(error):
                 answered.add(scheme(url))
                 raise _explain(url, error) from None
@@ -64,8 +66,18 @@ def retrying(url: str, action: Callable[[], T]) -> T:
             answered.add(scheme(url))
             return result
         progress.advance()
-        time.sleep(pause * random.uniform(0.5, 1))
+        time.sleep(asked + pause * random.uniform(0.5, 1))
+        deadline += asked
         pause = min(2 * pause, 5)
+
+
+def _asked_pause(error: Exception) -> float:
+    """The seconds that a busy server asks for, by `Retry-After` or the Hub's `RateLimit`."""
+    headers = getattr(getattr(error, "response", None), "headers", None) or {}
+    match = re.fullmatch(r"(\d+)", headers.get("Retry-After", "")) or re.search(
+        r"r=0;\s*t=(\d+)", headers.get("RateLimit", "")
+    )
+    return min(float(match[1]), 2 * PATIENCE_SECONDS) if match else 0.0
 
 
 def status_of(error: BaseException) -> int | None:

@@ -86,8 +86,10 @@ class Destination:
         sizes = {file.path: file.size for file in storage.walk(self.folder)}
         return config if all(sizes.get(self.path(file.path)) == file.size for file in config.files) else None
 
-    def require_apart(self, sources: Sequence[Source], locations: Sequence[str]) -> None:
+    def require_apart(self, sources: Sequence[Source], locations: Sequence[str | Source]) -> None:
         for source, location in zip(sources, locations, strict=True):
+            if not isinstance(location, str):
+                continue  # its maker answers for it
             path = storage.absolute(location)
             adds_a_config = (
                 source.root == self.folder

@@ -83,8 +83,8 @@ def agreed(values: Sequence[T]) -> T | None:
     return values[0] if all(value == values[0] for value in values) else None
 
 
-def take_in(verb: str, locations: Sequence[str], options: Options) -> Intake:
-    sources, notes = [open_source(location, options) for location in locations], []
+def take_in(verb: str, locations: Sequence[str | Source], options: Options) -> Intake:
+    sources, notes = [open_source(item, options) if isinstance(item, str) else item for item in locations], []
     for source in sources:
         source.require_sound()
         if not source.parts or not len(source.schema):

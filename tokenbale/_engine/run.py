@@ -16,6 +16,7 @@ from tokenbale._core.errors import DataError, TokenbaleError, Unfinished
 from tokenbale._core.executors import Threads, executor_for, run_all
 from tokenbale._core.manifest import CARD, DEFAULT_CONFIG, WORK, Config, Ledger
 from tokenbale._core.options import Options
+from tokenbale._core.parts import Source
 from tokenbale._core.quantities import plural
 from tokenbale._core.stages import Stages
 from tokenbale._engine import receipts, rules
@@ -53,7 +54,7 @@ def run_id(intake: Intake) -> str:
         zstandard.ZSTD_VERSION,
         intake.tokenizes and intake.tokenizer and intake.tokenizer.library_version,
     )
-    files = [(item.source.files, list(item.source.splits)) for item in intake.inputs]
+    files = [(item.source.files, list(item.source.splits), item.source.label) for item in intake.inputs]
     return records.fingerprint(intake.verb, receipts.recipe_of(intake), files, tokenizers, versions)
 
 
@@ -65,7 +66,11 @@ def stages_in(work: str, run: str, options: Options) -> Iterator[Stages]:
 
 
 def run(
-    verb: str, locations: Sequence[str], folder: str, options: Options, finish: Callable[[Config], Config] | None = None
+    verb: str,
+    locations: Sequence[str | Source],
+    folder: str,
+    options: Options,
+    finish: Callable[[Config], Config] | None = None,
 ) -> Outcome:
     """`finish` may amend the manifest's record before it is published."""
     options = rules.settled(verb, options, len(locations))
@@ -115,9 +120,9 @@ def _carry_out(
         if options.work_dir:
             stages.executor.require_shared(destination.path(WORK))
         plan = make_plan(intake, stages)
-        _require_rows(intake, plan, {name: layout.rows for name, layout in plan.layouts.items()})
+        require_rows(intake, plan, {name: layout.rows for name, layout in plan.layouts.items()})
         results = _write(intake, plan, stages, staging)
-    _require_rows(intake, plan, {name: sum(len(item.shards) for item in items) for name, items in results.items()})
+    require_rows(intake, plan, {name: sum(len(item.shards) for item in items) for name, items in results.items()})
     if options.task and options.task[0]:
         raise Unfinished("Every stage is done, and task 0 publishes the dataset. Run every task again.")
     _require_unchanged(intake)
@@ -139,7 +144,7 @@ def _write(intake: Intake, plan: Plan, stages: Stages, staging: str) -> dict[str
     return {name: [next(results) for _ in layout.jobs] for name, layout in plan.layouts.items()}
 
 
-def _require_rows(intake: Intake, plan: Plan, rows: dict[str, int | None]) -> None:
+def require_rows(intake: Intake, plan: Plan, rows: dict[str, int | None]) -> None:
     options = intake.options
     for name in (name for name, count in rows.items() if count == 0):
         where = f"{intake.label}, split {name!r}" if len(rows) > 1 else intake.label
@@ -188,7 +193,7 @@ def forecast(verb: str, locations: Sequence[str], folder: str, options: Options)
     rows = {
         name: layout.rows or sum(item[0] for item in counted.get(name, ())) for name, layout in plan.layouts.items()
     }
-    _require_rows(intake, plan, dict(rows))
+    require_rows(intake, plan, dict(rows))
     every = [item for items in counted.values() for item in items]
     ledger = receipts.ledger_of(plan, [item[1] for item in every], [item[2] for item in every])
     return Forecast(replace(intake, options=options), plan, rows, ledger)

@@ -1,0 +1,60 @@
+"""The builder for token corpora and tables, in every format."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from tokenbale._core.options import Options
+from tokenbale._core.tables import regroup
+from tokenbale.builders.views import DOCUMENTS, Shard, View
+
+_BATCH_BYTES = 4 << 20
+_KEY = getattr(datasets.builder, "Key", lambda shard, batch: f"{shard}_{batch}")  # datasets 3 takes any key
+
+Location = str | os.PathLike[str]
+
+
+class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
+    """A source's rows as a Hugging Face dataset, with one shard for each part.
+
+    `config_name` is `documents` for the rows as stored, `packed-N` for rows of N tokens, a sub-folder of a merged
+    MDS index, or a config of the source's own. `config_names` lists them. The options are those of `tokenbale.load`.
+    """
+
+    def __init__(
+        self,
+        source: Location | Iterable[Location],
+        config_name: str | None = None,
+        cache_dir: Location | None = None,
+        **options: Any,
+    ) -> None:
+        paths = [source] if isinstance(source, str | os.PathLike) else source
+        self._view = View.of(list(map(os.fspath, paths)), config_name, Options.parse("load", options))
+        self._scans = os.path.join(cache_dir or datasets.config.HF_DATASETS_CACHE, "tokenbale-scans")
+        self.config_names = self._view.names
+        packed = f"packed-{self._view.options.length}" if self._view.verb == "pack" else None
+        super().__init__(
+            cache_dir=cache_dir and os.fspath(cache_dir),
+            dataset_name="tokenbale",
+            config_name=config_name or packed or DOCUMENTS,
+            hash=self._view.fingerprint,
+        )
+
+    def _info(self) -> datasets.DatasetInfo:
+        return datasets.DatasetInfo()
+
+    def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
+        schema, splits = self._view.shards(self._scans, streaming=dl_manager.is_streaming)
+        self.info.features = datasets.Features.from_arrow_schema(schema)
+        return [
+            datasets.SplitGenerator(name, gen_kwargs={"shards": shards}) for name, shards in splits.items() if shards
+        ]
+
+    def _generate_tables(self, shards: list[Shard]) -> Iterator[tuple[Any, pa.Table]]:
+        schema = self.info.features.arrow_schema
+        for number, shard in enumerate(shards):
+            for batch, table in enumerate(regroup(shard.tables(), _BATCH_BYTES)):
+                yield _KEY(number, batch), pa.Table.from_arrays(table.columns, schema=schema)

@@ -1,0 +1,163 @@
+"""The sound rows of a damaged MDS shard or `.bin`, as parts, and the rows that are lost."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._core import limits
+from tokenbale._core.errors import DataError, UsageError
+from tokenbale._core.options import Options
+from tokenbale._core.parts import TOKENS, Part
+from tokenbale._core.ragged import Ragged
+from tokenbale._core.storage import File
+from tokenbale.converters import flat, mds, megatron_index
+from tokenbale.converters.flat import Flat, Numbers
+from tokenbale.converters.mds import ShardPart
+from tokenbale.converters.mds_index import Entry
+from tokenbale.converters.mds_shard import Shard, codec_of, read_start
+from tokenbale.converters.typed_tables import TypedPart
+
+_MOST_CHECKS = 4000  # for each file; rows that are still in doubt then count as lost
+
+
+@dataclass(frozen=True)
+class Loss:
+    file: str
+    reason: str
+    first_row: int | None = None
+    rows: int | None = None  # None where nothing says how many
+
+
+@dataclass
+class Saved:
+    parts: list[tuple[Part, pa.Schema]] = field(default_factory=list)
+    lost: list[Loss] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _sound_runs(rows: range, check: Callable[[range], object], where: str, saved: Saved) -> list[range]:
+    """The runs of rows that pass `check`, found by halving. The others are added to the losses."""
+    waiting, sound, checks = [rows], list[range](), 0
+    while waiting:
+        run, checks = waiting.pop(), checks + 1
+        try:
+            if run:
+                check(run)
+                joins = sound and sound[-1].stop == run.start
+                sound.append(range(sound.pop().start, run.stop) if joins else run)
+        except DataError as error:
+            last = saved.lost[-1] if saved.lost else Loss("", "")
+            if len(run) > 1 and checks < _MOST_CHECKS:
+                waiting += [run[len(run) // 2 :], run[: len(run) // 2]]
+            elif last.file == where and (last.first_row or 0) + (last.rows or 0) == run.start:
+                saved.lost[-1] = replace(last, rows=(last.rows or 0) + len(run))
+            else:
+                saved.lost.append(Loss(where, error.problem, run.start, len(run)))
+    return sound
+
+
+@dataclass(frozen=True, repr=False)
+class ShardRows(ShardPart):
+    run: range
+
+    @property
+    def rows(self) -> int:
+        return len(self.run)
+
+    def shard(self) -> Shard:
+        return _some(_remains(self.file, self.entry), self.run)
+
+
+def _remains(file: File, entry: Entry) -> Shard:
+    return Shard.parse(read_start(file, codec_of(file), entry.raw_data.bytes, salvage=True), file.path)
+
+
+def _some(shard: Shard, run: range) -> Shard:
+    offsets = shard.declared[run.start : run.stop + 1]
+    if offsets.max() > len(shard.data) or offsets.min() < shard.declared[0]:
+        raise shard.fault(0, "the shard is cut short, or an offset lies outside it")
+    return replace(shard, offsets=offsets)
+
+
+def save_shard(file: File, listed: Entry | None, options: Options, saved: Saved) -> None:
+    """The shard's own header is believed over its index entry, but its hashes and checksum must hold."""
+    entry = mds.own_entry(file)
+    stored = listed and (listed.zip_data if codec_of(file) else listed.raw_data)
+    if listed and stored and stored.bytes == file.size and (stored.hashes or listed.raw_data.hashes):
+        entry = replace(entry, raw_data=replace(entry.raw_data, hashes=listed.raw_data.hashes))
+        entry = replace(entry, zip_data=listed.zip_data) if codec_of(file) else entry
+    whole = ShardPart(file, pa.schema([]), entry, codec_of(file))
+    schema = mds.schema_of(whole, options, saved.notes)
+    try:
+        whole.shard()
+    except DataError as error:
+        # In a frame of full length, a failed checksum does not say which rows are wrong.
+        is_cut = stored.bytes > file.size if stored else len(_remains(file, entry).data) < entry.raw_data.bytes
+        if "hash" in error.problem or (codec_of(file) and not (is_cut and _ends_early(file))):
+            saved.lost.append(Loss(file.path, error.problem, 0, entry.samples))
+            return
+    shard = _remains(file, entry)
+
+    def check(run: range) -> None:
+        for cells in _some(shard, run).cells().values():
+            if cells.encoding.is_array:
+                cells.arrays(None)
+            elif cells.encoding.name in ("str", "json"):
+                cells.plain(pa.string())
+
+    runs = _sound_runs(range(entry.samples), check, file.path, saved)
+    saved.parts += [(ShardRows(file, schema, entry, whole.codec, run), schema) for run in runs]
+
+
+def _ends_early(file: File) -> bool:
+    try:
+        read_start(file, codec_of(file), limits.SHARD_BYTES)
+    except DataError as error:
+        return "truncated" in error.problem.lower()
+    return False
+
+
+def save_pair(index_file: File, data: File, saved: Saved) -> None:
+    index, ids = megatron_index.typed(megatron_index.read_index(index_file), data, saved.notes)
+    if ids.end < data.size:
+        raise DataError(data.path, "it is longer than its index says, so they may not belong together", "")
+    whole = Flat(ids, index, (index_file, data))
+
+    def check(run: range) -> None:
+        for first, stop in pairwise([*run[:: 1 << 20], run.stop]):
+            if index.offsets(first, stop)[-1] * ids.width > data.size:
+                raise DataError(data.path, "the .bin is cut short", "")
+
+    for run in _sound_runs(whole.span, check, data.path, saved):
+        saved.parts += [(part, whole.schema) for part in replace(whole, first=run.start, stop=run.stop).parts()]
+
+
+@dataclass(frozen=True, repr=False)
+class EndedByEos(TypedPart):
+    ids: Numbers
+    start: int
+    stop: int
+    eos: int
+
+    def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        values = self.ids.read(self.start, self.stop)
+        rows = Ragged(values, np.append(0, np.flatnonzero(values == self.eos) + 1))
+        yield pa.Table.from_arrays([rows.to_arrow(self.schema.field(TOKENS).type)], schema=self.schema)
+
+
+def save_bare(data: File, options: Options, saved: Saved) -> None:
+    """Documents from a `.bin` whose index is lost."""
+    if options.input_dtype is None or not isinstance(eos := options.eos, int):
+        raise UsageError(f"{data.path} has no usable .idx. To rebuild it, give --eos ID and --input-dtype DTYPE.")
+    ids = Numbers(data, 0, options.input_dtype, data.size // np.dtype(options.input_dtype).itemsize)
+    schema, cuts, step = flat.Flat.stream(ids).schema, [0], limits.PART_BYTES // ids.width
+    for start in range(0, ids.count, step):
+        cuts += (np.flatnonzero(ids.read(start, min(start + step, ids.count)) == eos)[-1:] + start + 1).tolist()
+    if not cuts[1:]:
+        raise DataError(data.path, f"read as {ids.dtype}, it holds no id {eos}", "Check --eos and --input-dtype.")
+    saved.parts += [(EndedByEos(data, schema, ids, start, stop, eos), schema) for start, stop in pairwise(cuts)]
+    if rest := data.size - cuts[-1] * ids.width:
+        saved.lost.append(Loss(data.path, f"its last {rest // ids.width:,} ids ({rest:,} bytes) end in no EOS"))
