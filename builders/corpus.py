@@ -7,14 +7,13 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
+from tokenbale._core.locations import Location, locations
 from tokenbale._core.options import Options
 from tokenbale._core.tables import regroup
 from tokenbale.builders.views import DOCUMENTS, Shard, View
 
 _BATCH_BYTES = 4 << 20
 _KEY = getattr(datasets.builder, "Key", lambda shard, batch: f"{shard}_{batch}")  # datasets 3 takes any key
-
-Location = str | os.PathLike[str]
 
 
 class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
@@ -31,8 +30,7 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
         cache_dir: Location | None = None,
         **options: Any,
     ) -> None:
-        paths = [source] if isinstance(source, str | os.PathLike) else source
-        self._view = View.of(list(map(os.fspath, paths)), config_name, Options.parse("load", options))
+        self._view = View.of(locations(source), config_name, Options.parse("load", options))
         self._scans = os.path.join(cache_dir or datasets.config.HF_DATASETS_CACHE, "tokenbale-scans")
         self.config_names = self._view.names
         packed = f"packed-{self._view.options.length}" if self._view.verb == "pack" else None

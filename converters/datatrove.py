@@ -88,7 +88,7 @@ def _open(listing: Listing, options: Options, notes: list[str], any_file: File) 
         raise Missing(f"{path}.index", "the loss mask needs this file, which is missing", RESTORE)
     if ends is None:
         return Flat.stream(ids, *others)
-    return Flat(ids, Ends(ends, loss and Numbers(loss, 0, "u1", count)), (file, *others))
+    return Flat(ids, Ends(ends, Numbers(loss, 0, "u1", count) if loss else None), (file, *others))
 
 
 def open_source(listing: Listing, options: Options) -> Source:

@@ -243,7 +243,7 @@ def source_of(
     if 0 < len(streams) < len(flats):
         cure = "Restore its index, or give the files of each kind as a source of their own."
         problems.append(DataError(streams[0].ids.file.path, "it has no index, and other files have one", cure))
-    known = {
+    known: dict[str, Any] = {
         "rows": sum(part.rows for items in sound.values() for parts, _ in items for part in parts),
         "tokens": sum(tokens for items in sound.values() for _, tokens in items),
         "raw_bytes": sum(item.ids.end - item.ids.start for item in {item.ids: item for item in flats}.values()),

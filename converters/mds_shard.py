@@ -87,7 +87,8 @@ def _whole(file: File, codec: str | None, entry: Entry) -> Ints:
                 raise DataError(file.path, problem, RESTORE)
             if framed == size <= _ZSTD_RATIO * len(stored):
                 data = np.frombuffer(pa.decompress(stored, size, "zstd"), np.uint8)
-    if data is None and len(data := read_start(file, codec, size + 1)) != size:
+    data = read_start(file, codec, size + 1) if data is None else data
+    if len(data) != size:
         found = "more" if len(data) > size else f"{len(data):,}"
         raise DataError(file.path, f"it should hold {size:,} bytes, and holds {found}", RESTORE)
     _check_hashes(file, data, entry.raw_data)

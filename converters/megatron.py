@@ -78,7 +78,7 @@ def note_weights(weights: Sequence[float | None], opened: Sequence[Flat | DataEr
     """Say so where a blend's weights are not simply its files' shares of the tokens."""
     tokens = [item.tokens for item in opened if isinstance(item, Flat)]
     known = [weight for weight in weights if weight is not None]
-    if len(known) == len(tokens) == len(opened) and sum(known) > 0 and sum(tokens):
+    if len(known) == len(tokens) == len(opened) and sum(known) > 0 and any(tokens):
         shares = [weight / sum(known) for weight in known]
         if any(abs(share - count / sum(tokens)) > 1e-4 for share, count in zip(shares, tokens, strict=True)):
             listed = ", ".join(f"{share:.4g}" for share in shares[:8]) + ", ..." * (len(shares) > 8)

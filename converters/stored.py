@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -109,7 +109,8 @@ class StoredPart(Part):
         beside = [name for name in columns if name not in self.writer.schema.names]
         others = read_sidecar(self.sidecar, beside, self.first, self.count) if self.sidecar and beside else None
         done = 0
-        for table in self._stored([name for name in columns if name not in beside]) or [others]:
+        tables: Iterable[pa.Table] = self._stored([name for name in columns if name not in beside]) or [others]
+        for table in tables:
             if others is not None and table is not others:
                 for name in beside:
                     table = table.append_column(others.field(name), others[name].slice(done, table.num_rows))
@@ -179,7 +180,10 @@ def open_config(listing: Listing, manifest: Manifest, config: Config) -> Source:
     def open_shard(shard: Shard) -> list[Part] | DataError:
         if any(file and file.path not in found for file in (*shard.files, shard.sidecar)):
             return []
-        files, sidecar = tuple(found[file.path] for file in shard.files), shard.sidecar and found[shard.sidecar.path]
+        files, sidecar = (
+            tuple(found[file.path] for file in shard.files),
+            found[shard.sidecar.path] if shard.sidecar else None,
+        )
         try:
             inner = writer.reopen(tuple(item.file for item in files), shard)
         except DataError as error:

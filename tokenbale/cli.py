@@ -119,7 +119,7 @@ def verb_parser(name: str) -> argparse.ArgumentParser:
         else:
             count = "*" if word.startswith("[") else "+" if word.endswith("...") else None
             about = "a file, folder, glob, .bin/.idx prefix or URL, in any format" if word.startswith("SRC") else None
-            parser.add_argument(word, nargs=count, metavar=word.strip("[.]"), help=about)  # type: ignore[arg-type]
+            parser.add_argument(word, nargs=count, metavar=word.strip("[.]"), help=about)
     groups = {"Running": None} | dict.fromkeys(spec.group for spec in specs_for(name).values())
     sections = {title: parser.add_argument_group(title) for title in [*list(groups)[1:], "Running"]}
     for key, spec in specs_for(name).items():

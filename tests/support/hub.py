@@ -78,7 +78,7 @@ class Hub(ThreadingHTTPServer):
         return sum(entry[1:] == (route, status) for entry in self.log)
 
     def environment(self, home, token=TOKEN):
-        """Variables for a client whose caches lie in `home`. As its proxy, this server ends requests for other hosts."""
+        """Variables for a client whose caches lie in `home`. As its proxy, this server stops all other requests."""
         kept = {k: v for k, v in os.environ.items() if not k.upper().startswith(("HF_", "HUGGING"))}
         return {
             **{key: value for key, value in kept.items() if not key.upper().endswith("_PROXY")},

@@ -40,18 +40,24 @@ class Client:
                 pass
             response = get_session().get(url, headers=build_hf_headers() | headers, timeout=_TIMEOUT_SECONDS)
             for answer in (*response.history, response):
-                if (quota := _QUOTA.search(answer.headers.get("RateLimit", ""))) and int(quota[1]) < _SPARE_REQUESTS:
-                    if self._pause.acquire(blocking=False):  # every thread waits for the quota's next window
-                        time.sleep(min(int(quota[2]), 600))
-                        self._pause.release()
+                self._respect(answer.headers.get("RateLimit", ""))
             if response.status_code in (400, 401, 403, 404, 410, 451):
-                problem = _REFUSALS.get(response.headers.get("X-Error-Code"), f"the Hub answers {response.status_code}")
+                problem = _REFUSALS.get(
+                    response.headers.get("X-Error-Code", ""), f"the Hub answers {response.status_code}"
+                )
                 raise Absent(where, problem, HUB_ACCESS)
             if response.status_code != 416:  # an empty file has no first byte
                 hf_raise_for_status(response)
             return response
 
         return retrying(f"hf://{where}", attempt)
+
+    def _respect(self, header: str) -> None:
+        """Where the quota is nearly used up, every thread waits for its next window."""
+        quota = _QUOTA.search(header)
+        if quota and int(quota[1]) < _SPARE_REQUESTS and self._pause.acquire(blocking=False):
+            time.sleep(min(int(quota[2]), 600))
+            self._pause.release()
 
     def listing(self, author: str | None, search: str | None, limit: int | None) -> Iterator[dict[str, Any]]:
         asked = {"author": author, "search": search, "limit": min(limit or _PAGE, _PAGE), "expand": EXPAND}

@@ -28,7 +28,10 @@ _TASKS = {
 }
 _MODALITIES = {_TEXT: _TEXT, _IMAGE: _IMAGE, _AUDIO: _AUDIO, _VIDEO: _VIDEO, "speech": _AUDIO}
 _COMPONENTS = {"normalizer": "normalizers", "pre_tokenizer": "pretokenizers", "decoder": "decoders"}
-_COPIED = "_id author downloads downloadsAllTime likes library_name pipeline_tag sha tags trendingScore baseModels transformersInfo"
+_COPIED = (
+    "_id author downloads downloadsAllTime likes library_name pipeline_tag sha tags trendingScore baseModels "
+    "transformersInfo"
+)
 _AS_JSON = {
     "model_index": "model-index",
     "safetensors": "safetensors",
@@ -51,7 +54,7 @@ def tokenizer_row(definition: Definition) -> dict[str, Any]:
 def shape(definition: Definition) -> dict[str, Any]:
     """The columns of `models` that follow from the tokenizer alone."""
     document, model = definition.document, definition.model
-    row = {
+    row: dict[str, Any] = {
         "hash": definition.hash,
         "vocab_hash": definition.vocab_hash,
         "vocab_size": len(model["vocab"]),

@@ -47,8 +47,8 @@ def summarise(location: str) -> tuple[dict[str, Any], str]:
     }
     lines = [
         f"{table.source.label}: a census of {plural(facts['models'], 'model')}, with "
-        f"{plural(facts['tokenizers'], 'tokenizer')} and {facts['vocabularies']:,} distinct vocabularies ({facts['format']})",
-        f"  vocabulary sizes  {marks[0]:,} to {marks[4]:,}, median {marks[2]:,}, middle half {marks[1]:,} to {marks[3]:,}",
+        f"{plural(facts['tokenizers'], 'tokenizer')} and {facts['vocabularies']:,} distinct vocabularies",
+        "  vocabulary sizes  {0:,} to {4:,}, median {2:,}, middle half {1:,} to {3:,}".format(*marks),
         *(
             f"  {key.replace('_', '-'):<16}  "
             + ", ".join(f"{name} {count:,}" for name, count in list(facts[key].items())[:_LISTED])

@@ -248,7 +248,6 @@ class Options:
     dry_run: bool = _option(False, "Running", f"{_WRITERS} push", "print the plan and write nothing")
 
     given: frozenset[str] = frozenset()
-    # fmt: on
 
     @staticmethod
     def parse(verb: str, values: Mapping[str, Any]) -> "Options":
@@ -263,7 +262,8 @@ class Options:
                     parsed[name] = specs[name].parse(value)
             except ValueError as error:
                 raise UsageError(f"{flag_of(name)} {_as_typed(value)}: {error}.") from None
-        return Options(**parsed, given=frozenset(name for name, value in parsed.items() if value != () and value is not False))
+        given = frozenset(name for name, value in parsed.items() if value != () and value is not False)
+        return Options(**parsed, given=given)
 
 
 def _as_typed(value: Any) -> str:

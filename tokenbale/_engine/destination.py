@@ -27,7 +27,7 @@ _DAMAGED = "Remove this file, and run the command again with --overwrite."
 class Journal:
     """Paths are below the destination."""
 
-    moves: tuple[tuple[str, ...], ...]  # from and to, in order
+    moves: dict[str, str]  # from and to, in order
     removals: tuple[str, ...]
 
 
@@ -161,7 +161,7 @@ class Destination:
     def commit(self, journal: Journal) -> None:
         ours = {CARD, MANIFEST, self.done_name, *(file.path for file in self._old_files())}
         present = {storage.relative(file.path, self.folder) for file in storage.walk(self.folder)}
-        if taken := [target for _, target in journal.moves if target in present and target not in ours]:
+        if taken := [target for target in journal.moves.values() if target in present and target not in ours]:
             raise DataError(
                 self.path(taken[0]), "this run would replace it, and it is not this config's", "Move it away."
             )
@@ -177,7 +177,7 @@ class Destination:
             return
         try:
             journal = records.load(Journal, records.read_json(file, _DAMAGED))
-            moves = dict(journal.moves)  # type: ignore[arg-type]
+            moves = journal.moves
             if not all(map(storage.stays_inside, [*moves, *moves.values(), *journal.removals])):
                 raise ValueError("it names a path outside the folder")
         except ValueError as error:

@@ -82,7 +82,7 @@ def ingest(
 def _ingest_part(reading: _Reading, task: tuple[Part, str]) -> Ingested:
     part, path = task
     held: list[pa.Table] = []
-    files, rows, schemas, empty, done = [], [], [], 0, 0
+    files, rows, schemas, empty, done = list[Scratch](), [], [], 0, 0
 
     def flush() -> None:
         schema = unify([table.schema for table in held])

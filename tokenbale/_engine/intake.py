@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokenbale._core import columns, storage
 from tokenbale._core.errors import DataError, UsageError
@@ -61,7 +61,7 @@ class Intake:
     def recorded(self) -> Separators:
         """The separators that all the sources' manifests agree on."""
         known = [vars(item.separators) for item in self.inputs]
-        shared = {key: agreed([facts[key] for facts in known]) for key in known[0]}
+        shared: dict[str, Any] = {key: agreed([facts[key] for facts in known]) for key in known[0]}
         return Separators(**shared | {"bos_at": shared["bos_at"] or "document"})
 
     def separator(self, role: str) -> int | None:
@@ -84,7 +84,7 @@ def agreed(values: Sequence[T]) -> T | None:
 
 
 def take_in(verb: str, locations: Sequence[str | Source], options: Options) -> Intake:
-    sources, notes = [open_source(item, options) if isinstance(item, str) else item for item in locations], []
+    sources, notes = [open_source(item, options) if isinstance(item, str) else item for item in locations], list[str]()
     for source in sources:
         source.require_sound()
         if not source.parts or not len(source.schema):
@@ -93,7 +93,7 @@ def take_in(verb: str, locations: Sequence[str | Source], options: Options) -> I
         if source.strays:
             first = storage.relative(source.strays[0], source.root)
             notes.append(
-                f"{source.label}: {plural(len(source.strays), 'file')} that nothing lists, such as {first}, went unread."
+                f"{source.label}: {plural(len(source.strays), 'file')} not listed, such as {first}, went unread."
             )
     tokenizer = None
     if options.tokenizer:

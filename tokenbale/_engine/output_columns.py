@@ -16,7 +16,7 @@ from tokenbale.converters.consumers import CONSUMERS
 
 def writer_for(intake: Intake, schema: pa.Schema, with_nulls: Sequence[str] = (), *, dense: bool = False) -> Writer:
     options, kind = intake.options, formats.writer(intake.options.to)
-    name = intake.record and intake.record.name
+    name = intake.record.name if intake.record else None
     size = options.shard_size or kind.default_shard_size
     writer = kind(schema, intake.column, size, options.compression, options.hashes, name, dense, tuple(with_nulls))
     return replace(writer, schema=pa.schema([field for field in schema if field.name in writer.stores()]))

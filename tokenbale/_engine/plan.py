@@ -125,7 +125,9 @@ def _working_schema(intake: Intake, stored: pa.Schema, packing: Packing | None) 
     """Ids stay in their narrow type until they are written."""
     if intake.column is None:
         return stored
-    added = [intake.separator(role) for role in ("eos", "bos") if intake.adds(role)] + [packing and packing.pad]
+    added = [intake.separator(role) for role in ("eos", "bos") if intake.adds(role)] + [
+        packing.pad if packing else None
+    ]
     dtype = dtypes.holding(str(stored.field(intake.column).type.value_type), added)
     tokens = pa.field(intake.column, pa.large_list(pa.type_for_alias(dtype)))
     if intake.verb == "unpack" or (packing and not packing.traces):
@@ -161,7 +163,7 @@ def _bos_at(intake: Intake) -> str:
 
 def _packing(intake: Intake, traces: bool) -> Packing:
     options = intake.options
-    known = (options.pad, intake.separator("eos"), intake.record and intake.record.eos)
+    known = (options.pad, intake.separator("eos"), intake.record.eos if intake.record else None)
     pad = next((token for token in known if token is not None), None) if options.tail == "pad" else None
     if options.tail == "pad" and pad is None:
         raise UsageError("Rows are padded with EOS, and none is known. Give --pad ID or --eos ID, or --tail keep.")

@@ -99,7 +99,7 @@ class Publication:
         return f"{SIDECARS}/{self.destination.config}/{name}-{sha256[:8]}{suffix}"
 
     def split(self, plan: Plan, name: str, results: Sequence[Written]) -> Split:
-        config, shards, origins, position = self.destination.config, [], [], 0
+        config, shards, origins, position = self.destination.config, list[Shard](), list[Origins](), 0
         count = sum(len(result.shards) for result in results)
         for number, result in enumerate(results):
             for shard in result.shards:
@@ -126,7 +126,7 @@ class Publication:
         return replace(shard, files=tuple(files), sidecar=sidecar)
 
     def journal(self, config: Config, run: str) -> Journal:
-        """In a new folder the card comes first: it names files that are not yet there, so half a dataset never loads."""
+        """In a new folder the card comes first: it names files still to come, so half a dataset never loads."""
         destination = self.destination
         manifest, old = destination.manifest.with_config(config), destination.manifest.get(config.name)
         indexes = [file.path for file in config.indexes]
@@ -140,9 +140,7 @@ class Publication:
             self.add(path, content)
         order = [*data, MANIFEST, *indexes, CARD] if destination.manifest.configs else [CARD, *data, MANIFEST, *indexes]
         stale = [file.path for file in (old.files if old else ()) if file.path not in self.moves]
-        return Journal(
-            tuple((self.moves[path], path) for path in [*order, destination.done_name]), tuple(reversed(stale))
-        )
+        return Journal({self.moves[path]: path for path in [*order, destination.done_name]}, tuple(reversed(stale)))
 
 
 def config_of(intake: Intake, plan: Plan, results: Mapping[str, Sequence[Written]], out: Publication) -> Config:

@@ -82,11 +82,11 @@ def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
             "Copy it again from its origin.",
         )
     schema = unify(schemas)
-    splits = {
+    splits: dict[str, tuple[Part, ...]] = {
         name: tuple(_Widened(part, tuple(own.names), schema) for s in items for part, own in s.parts)
         for name, items in found.items()
     }
-    config = source and source.config
+    config = source.config if source else None
     if config and lost:  # positions in the rows no longer hold
         config = replace(
             config, splits={name: Split(split.shards) for name, split in config.splits.items()}, row_length=None

@@ -110,7 +110,7 @@ class _Rows:
 def write_job(task: WriteTask) -> Written:
     added: Counter[str] = Counter()
     dropped: Counter[str] = Counter()
-    own, shards = _Files(task.stem), []
+    own, shards = _Files(task.stem), list[Shard]()
     with ExitStack() as stack:
 
         def tables() -> Iterator[pa.Table]:

@@ -83,7 +83,7 @@ class BestFitJob(Job):
         return self.window.stop - self.window.start
 
     def _batches(self) -> Iterator[tuple[int, pa.Table]]:
-        held, current = [], 0
+        held, current = list[pa.Table](), 0
         for table, positions in self.window.rows():
             numbers = positions // window_tokens(self.packing.length)
             for start, stop in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(numbers)]):

@@ -61,7 +61,7 @@ class Tokenizer:
 
     def encode(self, texts: pa.Array | pa.ChunkedArray) -> Ragged:
         """Each text's ids, from one call on the whole of it, with no separator added. A null reads as empty."""
-        values, lengths = [np.empty(0, self.dtype)], []
+        values, lengths = [np.empty(0, self.dtype)], list[int]()
         for start, stop in _batches(lengths_of(texts)):
             try:
                 batch = [text or "" for text in texts.slice(start, stop - start).to_pylist()]

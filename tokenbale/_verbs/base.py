@@ -2,13 +2,11 @@
 
 import inspect
 import json
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from tokenbale._core.options import Options, specs_for
 
-Location = str | os.PathLike[str]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -42,10 +40,6 @@ class Report(Mapping[str, Any]):
 
 def _plain(value: object) -> Any:
     return vars(value) if hasattr(value, "__dataclass_fields__") else str(value)
-
-
-def locations(sources: Location | Iterable[Location]) -> list[str]:
-    return [os.fspath(item) for item in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
 
 
 def verb(function: F) -> F:

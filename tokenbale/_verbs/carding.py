@@ -8,10 +8,11 @@ from typing import Any
 from tokenbale._core import hub_files, remote, storage
 from tokenbale._core.errors import UsageError
 from tokenbale._core.executors import Threads
+from tokenbale._core.locations import Location
 from tokenbale._core.manifest import CARD
 from tokenbale._core.options import Options
 from tokenbale._engine.describe import describe
-from tokenbale._verbs.base import Location, Report, verb
+from tokenbale._verbs.base import Report, verb
 from tokenbale.cards.render import read_card, update_card
 
 
@@ -30,7 +31,7 @@ def card(dataset: Location, **options: Any) -> Report:
     root, manifest = describe(str(hub) if hub else location, parsed, Threads(parsed.workers))
     path = storage.join(root, CARD)
     old = read_card(path)
-    new = update_card(old, manifest, path, repo_id=hub and hub.repo, keep_others=True)
+    new = update_card(old, manifest, path, repo_id=hub.repo if hub else None, keep_others=True)
     diff = "".join(difflib.unified_diff((old or "").splitlines(True), new.splitlines(True), CARD, f"{CARD} (new)"))
     facts = {"ok": not (parsed.check and diff), "changed": bool(diff), "diff": diff, "card": new}
     where = hub.repo if hub else remote.public(location)

@@ -6,9 +6,10 @@ from typing import Any
 from tokenbale._census.identify import SURE, TIE, Candidate, rank, take_sample
 from tokenbale._core import columns
 from tokenbale._core.errors import UsageError
+from tokenbale._core.locations import Location
 from tokenbale._core.options import Options
 from tokenbale._core.quantities import plural
-from tokenbale._verbs.base import Location, Report, verb
+from tokenbale._verbs.base import Report, verb
 from tokenbale.converters.sources import open_source
 
 _SHOWN = 5
@@ -45,8 +46,8 @@ def identify(source: Location, **options: Any) -> Report:
     }
     lines = [
         headlines[verdict],
-        f"Of {plural(steps['tokenizers'], 'tokenizer')}, {steps['large_enough']:,} reach id {sample.largest_id:,}, with "
-        f"{steps['vocabularies']:,} distinct vocabularies; {steps['scored']:,} were scored on {plural(tokens, 'token')}.",
+        f"Tokenizers: {steps['tokenizers']:,}. Reaching id {sample.largest_id:,}: {steps['large_enough']:,}. "
+        f"Distinct vocabularies: {steps['vocabularies']:,}. Scored on {plural(tokens, 'token')}: {steps['scored']:,}.",
     ]
     for item in candidates[:_SHOWN]:
         lines.append(f"  {item.score:.3f} (chance {item.chance:.3f})  {item.hash[:12]}  {_named(item)}")

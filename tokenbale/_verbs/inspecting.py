@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 from tokenbale._core.columns import REFUSED, mark
 from tokenbale._core.errors import DataError
 from tokenbale._core.executors import executor_for
+from tokenbale._core.locations import Location
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
 from tokenbale._core.tally import Tally
 from tokenbale._engine.check_evidence import separator_facts
 from tokenbale._engine.check_reading import Reading, Subject
 from tokenbale._engine.check_samples import first_token, samples, whole_row
-from tokenbale._verbs.base import Location, Report, verb
+from tokenbale._verbs.base import Report, verb
 from tokenbale._verbs.findings import finding_facts
 from tokenbale._verbs.inspecting_text import describe
 from tokenbale.converters.consumers import objections

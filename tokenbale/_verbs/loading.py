@@ -7,7 +7,8 @@ from datasets import IterableDatasetDict
 from datasets.exceptions import DatasetGenerationError
 
 from tokenbale._core.errors import TokenbaleError, UsageError
-from tokenbale._verbs.base import Location, verb
+from tokenbale._core.locations import Location
+from tokenbale._verbs.base import verb
 from tokenbale.builders import CorpusBuilder
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from tokenbale._core.errors import DataError
 from tokenbale._core.executors import Threads
+from tokenbale._core.locations import Location
 from tokenbale._core.options import Options
 from tokenbale._core.quantities import plural, show_size
 from tokenbale._engine.describe import describe
 from tokenbale._hub.publishing import Push
 from tokenbale._hub.repository import Repository
-from tokenbale._verbs.base import Location, Report, verb
+from tokenbale._verbs.base import Report, verb
 from tokenbale.cards.metadata import loadable
 
 

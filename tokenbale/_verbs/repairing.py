@@ -7,12 +7,13 @@ from typing import Any
 from tokenbale._core import storage
 from tokenbale._core.columns import REFUSED, mark, steers_training
 from tokenbale._core.errors import UsageError
+from tokenbale._core.locations import Location
 from tokenbale._core.manifest import Config
 from tokenbale._core.options import FORMATS, Options
 from tokenbale._core.quantities import plural
 from tokenbale._engine.rescue import rescue
 from tokenbale._engine.run import run
-from tokenbale._verbs.base import Location, Report, verb
+from tokenbale._verbs.base import Report, verb
 from tokenbale._verbs.writing_text import outcome_report
 from tokenbale.converters import formats
 from tokenbale.converters.salvage import Loss

@@ -6,12 +6,13 @@ from typing import Any
 
 from tokenbale._core import remote, storage
 from tokenbale._core.errors import DataError, UsageError
+from tokenbale._core.locations import Location, locations
 from tokenbale._core.options import Options, flag_of
 from tokenbale._core.quantities import plural
 from tokenbale._text.definition import FILE_NAME
 from tokenbale._text.hub_models import parse_reference
 from tokenbale._text.lookup import look_up
-from tokenbale._verbs.base import Location, Report, locations, verb
+from tokenbale._verbs.base import Report, verb
 
 _LISTED = 20
 _CRAWL = ("author", "search", "limit")
@@ -60,9 +61,8 @@ def census(models: Location | Iterable[Location], destination: Location, **optio
         "skipped": crawl.skipped,
         "without_metadata": sorted(crawl.without_metadata),
     }
-    lines = [
-        f"{remote.public(os.fspath(destination))} describes {plural(len(crawl.published), 'model')} and {plural(len(crawl.ids), 'tokenizer')}."
-    ]
+    counts = f"{plural(len(crawl.published), 'model')} and {plural(len(crawl.ids), 'tokenizer')}"
+    lines = [f"{remote.public(os.fspath(destination))} describes {counts}."]
     lines += skips[:_LISTED] + [f"{len(skips) - _LISTED:,} more were skipped; --json lists them."] * (
         len(skips) > _LISTED
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from tokenbale._core.errors import DataError, UsageError
 from tokenbale._core.executors import Executor, executor_for
+from tokenbale._core.locations import Location
 from tokenbale._core.manifest import TokenizerRecord
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
@@ -14,7 +15,7 @@ from tokenbale._core.quantities import plural
 from tokenbale._engine.check import Verdict, check
 from tokenbale._engine.check_against import compare
 from tokenbale._engine.check_reading import Subject
-from tokenbale._verbs.base import Location, Report, verb
+from tokenbale._verbs.base import Report, verb
 from tokenbale._verbs.findings import finding_facts, finding_lines, shortened
 from tokenbale.converters.sources import open_source
 
@@ -43,7 +44,7 @@ def verify(source: Location, **options: Any) -> Report:
     findings = [item for item in opened if isinstance(item, DataError)]
     findings += [finding for verdict in verdicts for finding in verdict.findings]
     findings = list({(finding.where, finding.problem): finding for finding in findings}.values())
-    facts = {
+    facts: dict[str, Any] = {
         "ok": not findings,
         "format": sources[0].format if sources else None,
         "configs": [_config_name(item, parsed, number) for number, item in enumerate(sources) if item.configs],

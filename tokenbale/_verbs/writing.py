@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from tokenbale._core.locations import Location, locations
 from tokenbale._core.options import Options
 from tokenbale._engine.run import forecast, run
-from tokenbale._verbs.base import Location, Report, locations, verb
+from tokenbale._verbs.base import Report, verb
 from tokenbale._verbs.writing_text import forecast_report, outcome_report
 from tokenbale.converters.sources import open_source
 
@@ -26,7 +27,7 @@ def pack(sources: Location | Iterable[Location], destination: Location, **option
 
 @verb
 def convert(sources: Location | Iterable[Location], destination: Location, **options: Any) -> Report:
-    """Write the same rows and columns in the format `to`. With `tokenizer`, text becomes a row of ids for each document.
+    """Write the same rows and columns in the format `to`. With `tokenizer`, each text becomes a row of ids.
 
     A lone source with several configs has each of them converted, unless `input_config` or `config` names one.
 
