@@ -24,7 +24,6 @@ from tokenbale.converters.widths import SAMPLE_BYTES, infer_dtype
 T = TypeVar("T")
 
 STREAM_ROW = 1 << 22  # tokens in each row of a file without boundaries
-_PART_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -183,7 +182,7 @@ class Flat:
         while waiting:
             first, start, stop, end = waiting.pop()
             size = int(np.diff(rising(np.array([start, end]), end, self.ids.file.path, first))[0]) * self.ids.width
-            if stop - first > 1 and (size > limits.PART_BYTES or stop - first > _PART_ROWS):
+            if stop - first > 1 and (size > limits.PART_BYTES or stop - first > limits.PART_ROWS):
                 middle = (first + stop) // 2
                 at = self.start_of(middle)
                 waiting += [(middle, at, stop, end), (first, start, middle, at)]

@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._core import storage
+from tokenbale._core import limits, storage
 from tokenbale._core.columns import TOKEN_NAMES, mark, require_readable
 from tokenbale._core.errors import RESTORE, DataError
 from tokenbale._core.options import Options
@@ -32,13 +32,26 @@ _SAMPLE_ROWS = 256
 class ShardPart(TypedPart):
     entry: Entry
     codec: str | None
+    run: range  # of the shard's rows
+
+    @staticmethod
+    def whole(file: File, schema: pa.Schema, entry: Entry, codec: str | None) -> "ShardPart":
+        return ShardPart(file, schema, entry, codec, range(entry.samples))
+
+    def cut(self) -> list["ShardPart"]:
+        """Each row costs memory, so a shard of millions of tiny ones is decoded once for each million."""
+        step = limits.PART_ROWS
+        return [replace(self, run=self.run[at : at + step]) for at in range(0, self.rows, step)]
 
     @property
     def rows(self) -> int:
-        return self.entry.samples
+        return len(self.run)
+
+    def locate(self, row: int) -> str:
+        return f"{self.where}, row {self.run.start + row}"
 
     def shard(self) -> Shard:
-        return Shard.read(self.file, self.codec, self.entry)
+        return Shard.read(self.file, self.codec, self.entry).only(self.run)
 
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for name in columns:
@@ -109,7 +122,7 @@ class _Found:
             file, data = present[0]  # the raw one where a cache has both, as the real reader takes it
             codec = None if data is entry.raw_data else CODECS[(entry.compression or "").partition(":")[0]]
             self.files.append(file)
-            self.parts.append(ShardPart(file, pa.schema([]), entry, codec))
+            self.parts.append(ShardPart.whole(file, pa.schema([]), entry, codec))
 
     def _find(self, path: str) -> File | None:
         return (
@@ -194,7 +207,7 @@ def open_source(listing: Listing, options: Options) -> Source:
         format="mds",
         root=listing.root,
         schema=schema,
-        splits={split: tuple(parts[at] for at in members if parts[at].rows) for split, members in splits.items()},
+        splits={split: tuple(p for at in members for p in parts[at].cut()) for split, members in splits.items()},
         files=tuple(found.files),
         rows=sum(entry.samples for entry in found.entries),
         raw_bytes=sum(entry.raw_data.bytes for entry in found.entries),
@@ -202,7 +215,7 @@ def open_source(listing: Listing, options: Options) -> Source:
         missing=tuple(found.missing),
         strays=tuple(unlisted),
         notes=tuple(dict.fromkeys(notes)),
-        groups={name: tuple(parts[at] for at in members if parts[at].rows) for name, members in groups.items()},
+        groups={name: tuple(p for at in members for p in parts[at].cut()) for name, members in groups.items()},
     )
 
 

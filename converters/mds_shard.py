@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -102,6 +102,7 @@ class Shard:
     data: Ints
     offsets: Ints  # of the samples that `data` holds
     declared: Ints  # of all its samples
+    first: int = 0  # the sample that `offsets` starts with
 
     @staticmethod
     def parse(data: Ints, where: str) -> "Shard":
@@ -141,16 +142,18 @@ class Shard:
         if shard.header.layout != entry.layout:
             own, listed = (", ".join(f"{n} {e}" for n, e, _ in item.layout) for item in (shard.header, entry))
             raise DataError(file.path, f"its own schema ({own}) is not the index's ({listed})", RESTORE)
-        require(shard.declared[1:] <= len(shard.data), shard.fault, "its offset lies past the end of the shard")
         if shard.declared[-1] != len(shard.data):
-            raise DataError(file.path, "it goes on after its last sample", RESTORE)
+            raise DataError(file.path, "it does not end where its last sample does", RESTORE)
         return shard
 
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
+    def only(self, run: range) -> "Shard":
+        shard = replace(self, offsets=self.declared[run.start : run.stop + 1], first=run.start)
+        inside = (shard.offsets >= self.declared[0]) & (shard.offsets <= len(self.data))
+        require(inside[1:] & inside[:-1], shard.fault, "the shard is cut short, or an offset lies outside it")
+        return shard
 
     def fault(self, row: int, problem: str) -> DataError:
-        return DataError(f"{self.where}, row {row}", problem, RESTORE)
+        return DataError(f"{self.where}, row {self.first + row}", problem, RESTORE)
 
     def cells(self) -> dict[str, Cells]:
         starts, ends = self.offsets[:-1], self.offsets[1:]

@@ -61,25 +61,14 @@ def _sound_runs(rows: range, check: Callable[[range], object], where: str, saved
 
 @dataclass(frozen=True, repr=False)
 class ShardRows(ShardPart):
-    run: range
-
-    @property
-    def rows(self) -> int:
-        return len(self.run)
+    """Rows of a shard that is not sound as a whole."""
 
     def shard(self) -> Shard:
-        return _some(_remains(self.file, self.entry), self.run)
+        return _remains(self.file, self.entry).only(self.run)
 
 
 def _remains(file: File, entry: Entry) -> Shard:
     return Shard.parse(read_start(file, codec_of(file), entry.raw_data.bytes, salvage=True), file.path)
-
-
-def _some(shard: Shard, run: range) -> Shard:
-    offsets = shard.declared[run.start : run.stop + 1]
-    if offsets.max() > len(shard.data) or offsets.min() < shard.declared[0]:
-        raise shard.fault(0, "the shard is cut short, or an offset lies outside it")
-    return replace(shard, offsets=offsets)
 
 
 def save_shard(file: File, listed: Entry | None, options: Options, saved: Saved) -> None:
@@ -89,10 +78,10 @@ def save_shard(file: File, listed: Entry | None, options: Options, saved: Saved)
     if listed and stored and stored.bytes == file.size and (stored.hashes or listed.raw_data.hashes):
         entry = replace(entry, raw_data=replace(entry.raw_data, hashes=listed.raw_data.hashes))
         entry = replace(entry, zip_data=listed.zip_data) if codec_of(file) else entry
-    whole = ShardPart(file, pa.schema([]), entry, codec_of(file))
+    whole = ShardPart.whole(file, pa.schema([]), entry, codec_of(file))
     schema = mds.schema_of(whole, options, saved.notes)
     try:
-        whole.shard()
+        Shard.read(file, whole.codec, entry)
     except DataError as error:
         # In a frame of full length, a failed checksum does not say which rows are wrong.
         is_cut = stored.bytes > file.size if stored else len(_remains(file, entry).data) < entry.raw_data.bytes
@@ -102,7 +91,7 @@ def save_shard(file: File, listed: Entry | None, options: Options, saved: Saved)
     shard = _remains(file, entry)
 
     def check(run: range) -> None:
-        for cells in _some(shard, run).cells().values():
+        for cells in shard.only(run).cells().values():
             if cells.encoding.is_array:
                 cells.arrays(None)
             elif cells.encoding.name in ("str", "json"):

@@ -4,7 +4,9 @@ from tokenbale._core.errors import DataError
 
 MIB = 1 << 20
 
-PART_BYTES = 64 * MIB  # not a limit: the size that readers aim at for one part
+# Not limits: the size that readers aim at for one part.
+PART_BYTES = 64 * MIB
+PART_ROWS = 1 << 20
 
 ROW_BYTES = 1024 * MIB
 SHARD_BYTES = 4096 * MIB - 1  # one unit that must be decoded whole; MDS offsets have 32 bits

@@ -62,7 +62,7 @@ class Intake:
         """The separators that all the sources' manifests agree on."""
         known = [vars(item.separators) for item in self.inputs]
         shared: dict[str, Any] = {key: agreed([facts[key] for facts in known]) for key in known[0]}
-        return Separators(**shared | {"bos_at": shared["bos_at"] or "document"})
+        return Separators(shared["eos"], shared["bos"], shared["bos_at"] or "document", shared["pad"])
 
     def separator(self, role: str) -> int | None:
         """The id of "eos" or "bos", or None where there is to be none or `auto` finds none."""

@@ -1,5 +1,6 @@
 """From an intake to the jobs that write the output, and all that is known of it beforehand."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -205,7 +206,10 @@ def _with_nulls(intake: Intake, scans: Sequence[Scan], schema: pa.Schema) -> lis
 
 def _job_size(intake: Intake, corpus: Corpus, writer: Writer) -> int:
     """It depends on the corpus and the options alone, so that any number of workers writes the same files."""
-    size = min(max(corpus.counts.weight // 32, _SMALLEST_JOB), _LARGEST_JOB)
+    weight = max(corpus.counts.weight, 1)
+    size = min(max(weight // 32, _SMALLEST_JOB), _LARGEST_JOB)
+    if weight < 32 * size:  # a few jobs share out evenly over 2, 4 or 8 cores only as a power of two
+        size = max(weight >> round(math.log2(max(weight / size, 1))), size // 2) + 64
     if intake.options.shard_size is None:
         return size
     shard = max(writer.shard_size // (writer.token_dtype.itemsize if intake.column else 2), 2)

@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from tokenbale._core.corpus import Corpus
-from tokenbale._core.ragged import COPY, Ints, Ragged, assemble, interleave, offsets_of
+from tokenbale._core.ragged import COPY, Ints, Ragged, assemble, interleave, lengths_of, offsets_of
 from tokenbale._core.stages import Stages
 from tokenbale._core.tables import table_of
 from tokenbale._planning import origins
 from tokenbale._planning.jobs import Job, Layout, Output, Packing
+
+_SLICE_TOKENS = 1 << 22
 
 
 class _BosPlaces:
@@ -76,18 +79,29 @@ class ConcatJob(Job):
     def size(self) -> int:
         return self.rows * self.packing.length
 
-    def outputs(self) -> Iterator[Output]:
-        held, at, done = np.empty(0, self.corpus.dtype), self.entry, 0
+    def _slices(self) -> Iterator[tuple[pa.Table, int, bool]]:
+        """Few enough rows to stay in the processor's cache, their position, and whether they are this job's own."""
         for number, (span, position) in enumerate(zip(self.corpus.spans, self.corpus.starts.tolist(), strict=False)):
             table = self.corpus.read(span)
+            offsets = offsets_of(lengths_of(table[self.corpus.column]))
+            cuts = {0, len(table), *np.searchsorted(offsets, np.arange(0, offsets[-1], _SLICE_TOKENS)).tolist()}
+            for start, stop in pairwise(sorted(cuts)):
+                yield table.slice(start, stop - start), position + int(offsets[start]), number < self.own
+            del table
+
+    def outputs(self) -> Iterator[Output]:
+        held, at, done = np.empty(0, self.corpus.dtype), self.entry, 0
+        for table, position, is_own in self._slices():
+            if not (is_own or self.has_tail or done < self.rows):
+                break
             documents = Ragged.from_arrow(table[self.corpus.column])
             stream = documents.values[max(at - position, 0) : max(self.kept - position, 0)]
-            stream = stream if number < self.own else stream[: self.packing.length]
+            stream = stream if is_own else stream[: self.packing.length]
             stream = np.concatenate([held, stream]) if len(held) else stream
             starts = _row_starts(stream, self.packing)
             full = min(int(np.searchsorted(starts, len(stream), "right")) - 1, self.rows - done)
             traced = None
-            if self.packing.traces and number < self.own:
+            if self.packing.traces and is_own:
                 offsets, inserted = (
                     documents.offsets + position - at,
                     starts[:-1][np.diff(starts) < self.packing.length],
