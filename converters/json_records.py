@@ -1,8 +1,12 @@
-"""Lines of JSON as a table. Arrow parses what it can parse without changing a value, and Python the rest."""
+"""Lines of JSON as a table. Arrow parses what it can parse without changing a value, and Python the rest.
+
+Arrow also refuses NaN and lines over 1 MB, and its errors name no line.
+"""
 
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +24,17 @@ TOO_DEEP = f"it is nested past the limit of {limits.NESTING} levels"
 _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"', re.S)
 _SAFE_BRACKETS = 500  # a line with no more than these cannot overflow Arrow's stack
 _EXACT = 1 << 53  # a float holds every whole number up to here
+_PLAIN = {
+    frozenset(kinds): kind
+    for kinds, kind in (
+        ((), pa.null()),
+        ((str,), pa.string()),
+        ((bool,), pa.bool_()),
+        ((int,), pa.int64()),
+        ((float,), pa.float64()),
+        ((int, float), pa.float64()),
+    )
+}
 
 
 def parse_lines(block: bytes, broken: Broken) -> pa.Table:
@@ -124,10 +139,24 @@ def table_of(records: list[dict[str, Any]]) -> pa.Table:
     fields, arrays = [], []
     for name in dict.fromkeys(name for record in records for name in record):
         values = [record.get(name) for record in records]
-        texts = [None if value is None else json.dumps(value, ensure_ascii=False) for value in values]
-        typed = _parse_with_arrow("".join(f'{{"value":{text or "null"}}}\n' for text in texts).encode())
-        if typed is None and all(isinstance(value, float | None) for value in values):
-            typed = pa.table({"value": pa.array(values, pa.float64())})
-        fields.append(json_field(name) if typed is None else pa.field(name, typed.field(0).type))
-        arrays.append(pa.array(texts, pa.string()) if typed is None else typed.column(0))
+        try:
+            fields.append(pa.field(name, _shared_type(values)))
+        except TypeError:
+            fields.append(json_field(name))
+            values = [None if value is None else json.dumps(value, ensure_ascii=False) for value in values]
+        arrays.append(pa.array(values, fields[-1].type))
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _shared_type(values: list[Any]) -> pa.DataType:
+    """The type that holds all these values unchanged. Raises TypeError where there is none."""
+    values = [value for value in values if value is not None]
+    kinds = frozenset(map(type, values))
+    if kinds == {list}:
+        return pa.list_(_shared_type(list(chain.from_iterable(values))))
+    if kinds == {dict} and (keys := dict.fromkeys(chain.from_iterable(values))):
+        return pa.struct([(key, _shared_type([value.get(key) for value in values])) for key in keys])
+    whole = values if kinds == {int} else [value for value in values if type(value) is int]
+    if kinds not in _PLAIN or max(map(abs, whole), default=0) >= (_EXACT if float in kinds else 1 << 63):
+        raise TypeError
+    return _PLAIN[kinds]

@@ -124,11 +124,17 @@ def parse_lines(lines: pa.Buffer, schema: pa.Schema) -> pa.Table:
     import pyarrow.json
 
     wire = pa.schema([(field.name, _wire_type(field.type)) for field in schema])
-    table = pyarrow.json.read_json(
-        pa.BufferReader(lines),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=wire, unexpected_field_behavior="ignore"),
-    )
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(lines),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=wire, unexpected_field_behavior="ignore"),
+        )
+    except pa.ArrowInvalid:  # it refuses NaN, Infinity and lines over 1 MB
+        try:
+            table = pa.Table.from_pylist(list(map(json.loads, lines.to_pybytes().splitlines())), wire)
+        except (ValueError, OverflowError, RecursionError) as error:
+            raise pa.ArrowInvalid(str(error)) from None
     columns = [_restore(table[field.name].combine_chunks(), field.type) for field in schema]
     return pa.Table.from_arrays(columns, schema=schema)
 

@@ -27,7 +27,7 @@ from tokenbale.converters.mds_columns import ENCODING, SHAPE_OF, Encoding, binar
 from tokenbale.converters.mds_index import HASHES, INDEX, Data, Entry
 
 # On token ids, level 1 with a larger table comes within 1% of level 3's size, in three quarters of its time.
-_TUNED = {"window_log": 22, "hash_log": 17, "min_match": 6}
+_TUNED = {"window_log": 21, "hash_log": 17, "min_match": 6}
 
 
 @dataclass(frozen=True)
@@ -154,29 +154,25 @@ class MdsWriter(Writer):
         sizes = np.concatenate([lengths_of(piece) for piece in samples])
         offsets = offsets_of(sizes) + self.shard_overhead + 4 * len(sizes)
         limits.check_size("MDS output", "a shard", int(offsets[-1]), limits.SHARD_BYTES, "Split the longest rows.")
-        pieces = [np.append(len(sizes), offsets).astype("<u4").tobytes() + json.dumps(self._header).encode()]
-        pieces += [piece.buffers()[2][: int(lengths_of(piece).sum())] for piece in samples]
-        details = {**self._header, "samples": len(sizes), "raw_data": self._data(pieces), "zip_data": None}
+        head = np.append(len(sizes), offsets).astype("<u4").tobytes() + json.dumps(self._header).encode()
+        # zstd is much faster on one buffer than on a stream, and then states the size, which the real reader needs.
+        data = pa.allocate_buffer(int(offsets[-1]))
+        pieces = [head, *map(json_values.content_of, samples)]
+        np.concatenate([np.frombuffer(piece, np.uint8) for piece in pieces], out=np.frombuffer(data, np.uint8))
+        del samples, pieces
+        details = {**self._header, "samples": len(sizes), "raw_data": self._data(data), "zip_data": None}
         if compression := self._header["compression"]:
             level = compression.partition(":")[2]
-            settings = zstandard.ZstdCompressionParameters.from_level(
-                int(level or 1), write_checksum=True, write_content_size=True, **({} if level else _TUNED)
-            )
-            # The real reader needs the frame to state its size.
-            frame = zstandard.ZstdCompressor(compression_params=settings).compressobj(size=int(offsets[-1]))
-            pieces = [*map(frame.compress, pieces), frame.flush()]
-            details["zip_data"] = self._data(pieces)
+            tuning = {} if level else _TUNED
+            settings = zstandard.ZstdCompressionParameters.from_level(int(level or 1), write_checksum=True, **tuning)
+            data = zstandard.ZstdCompressor(compression_params=settings).compress(data)
+            details["zip_data"] = self._data(data)
         with create(".mds.zstd" if compression else ".mds") as file:
-            for piece in pieces:
-                file.write(piece)
+            file.write(data)
         return details
 
-    def _data(self, pieces: Sequence[Any]) -> dict[str, Any]:
-        hashes = {name: HASHES[name](b"") for name in self._header["hashes"]}
-        for piece in pieces:
-            for running in hashes.values():
-                running.update(piece)
-        return asdict(Data("", sum(map(len, pieces)), {name: item.hexdigest() for name, item in hashes.items()}))
+    def _data(self, data: pa.Buffer | bytes) -> dict[str, Any]:
+        return asdict(Data("", len(data), {name: HASHES[name](data).hexdigest() for name in self._header["hashes"]}))
 
     def stem(self, place: Place) -> str:
         return f"{place.folder}shard.{place.index:05d}-{place.stamp}"

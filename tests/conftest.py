@@ -1,3 +1,4 @@
+import itertools
 import os
 import tempfile
 from pathlib import Path
@@ -29,3 +30,26 @@ def shared():
     if not (folder / "golden").is_dir():
         pytest.skip("the folder of public samples is absent")
     return folder
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Parts, jobs and windows of a few rows, so that a small corpus crosses every boundary that a large one does."""
+    monkeypatch.setattr("tokenbale._core.limits.PART_BYTES", 600)
+    monkeypatch.setattr("tokenbale._engine.plan._SMALLEST_JOB", 300)
+    monkeypatch.setattr("tokenbale._planning.concat._SLICE_TOKENS", 50)
+    monkeypatch.setattr("tokenbale._planning.fitting.window_tokens", lambda length: 40 * length)
+
+
+@pytest.fixture
+def new_folder(tmp_path):
+    """A new path for each call, also across the examples of one property test."""
+    numbers = itertools.count()
+    return lambda: tmp_path / f"folder-{next(numbers)}"
+
+
+@pytest.fixture(scope="session")
+def bpe(tmp_path_factory):
+    from support.tokenizers import write_tokenizer
+
+    return write_tokenizer(tmp_path_factory.mktemp("tokenizers") / "bpe")

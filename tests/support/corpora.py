@@ -1,5 +1,6 @@
 """Small corpora, the command as a process, and the naive packer that the real one must equal."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -63,3 +64,13 @@ def published(folder):
 def run_command(*words, **keywords):
     command = [sys.executable, "-m", "tokenbale", *map(str, words)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **keywords)
+
+
+def write_jsonl(path, records):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return Path(path)
+
+
+def flat(rows):
+    return [token for row in rows for token in row]

@@ -186,7 +186,7 @@ class Destination:
             if storage.stat(self.path(staged)):
                 storage.move(self.path(staged), self.path(target))
         storage.sync_folders(map(self.path, moves.values()))
-        storage.remove(map(self.path, journal.removals), up_to=self.folder)
+        storage.remove(map(self.path, [*journal.removals, *moves]), up_to=self.folder)
         self.clear(keep=(storage.name(JOURNAL),))
         storage.remove([file.path], up_to=self.folder)
 
