@@ -1,4 +1,4 @@
-"""A stand-in for the dataset half of the Hugging Face Hub, in memory and on loopback.
+"""A stand-in for the Hugging Face Hub, in memory and on loopback.
 
     with Hub() as hub:
         hub.seed("user/name", folder_or_dict)
@@ -48,6 +48,7 @@ class Hub(ThreadingHTTPServer):
         self.lfs_suffixes, self.page_size = lfs_suffixes, page_size
         self.repos, self.blobs, self.log, self.faults = {}, {}, [], defaultdict(list)
         self.bytes_served = 0
+        self.models, self.fetched = {}, []  # by name, each a dict of path to bytes; (name, revision, path)
         self.lock = threading.RLock()
 
     def __enter__(self):

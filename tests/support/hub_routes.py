@@ -5,7 +5,7 @@ import fnmatch
 import hashlib
 import json
 import re
-from urllib.parse import parse_qs, quote
+from urllib.parse import parse_qs, quote, urlencode
 
 import yaml
 
@@ -183,3 +183,49 @@ def resolve(hub, req, repo, rev, path):
         first, last = int(m[1]), min(int(m[2] or len(data)), len(data) - 1)
         return 206, data[first : last + 1], {**headers, "Content-Range": f"bytes {first}-{last}/{len(data)}"}
     return 200, data, headers
+
+
+def model_info(hub, req, name):
+    files = hub.models[name]
+    sha = hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
+    known = {
+        "sha": sha,
+        "author": name.partition("/")[0],
+        "downloads": len(name),
+        "gated": "manual" if "gated" in name else False,
+        "createdAt": "2024-02-29T01:02:03.000Z",
+        "pipeline_tag": "text-generation",
+        "siblings": [{"rfilename": path} for path in files],
+        "cardData": {"license": "mit", "language": ["no", False]},
+        "baseModels": {"relation": "finetune", "models": [{"_id": "1", "id": "a/base"}]},
+        "safetensors": {"total": 124},
+    }
+    return {"_id": sha[:24], "id": name, **{key: known[key] for key in req.query.get("expand", known) if key in known}}
+
+
+@route("GET", "/api/models")
+def list_models(hub, req):
+    names = [name for name in hub.models if name.startswith(req.query.get("author", [""])[0])]
+    start = int(req.query.get("cursor", [0])[0])
+    stop, headers = start + hub.page_size, {}
+    if stop < len(names):
+        headers["Link"] = f'<{hub.url}/api/models?{urlencode(req.query | {"cursor": [stop]}, True)}>; rel="next"'
+    return 200, [model_info(hub, req, name) for name in names[start:stop]], headers
+
+
+@route("GET", "/api/models/(?P<name>[^/]+/[^/]+)")
+def get_model(hub, req, name):
+    if name not in hub.models:
+        raise Refuse(404, "RepoNotFound")
+    return model_info(hub, req, name)
+
+
+@route("GET", "/(?P<name>[^/]+/[^/]+)/resolve/(?P<rev>[^/]+)/(?P<path>.+)")
+def model_file(hub, req, name, rev, path):
+    sha = get_model(hub, req, name)["sha"]
+    if "gated" in name:
+        raise Refuse(403, "GatedRepo")
+    if rev not in (sha, "main") or path not in hub.models[name]:
+        raise Refuse(404, "EntryNotFound")
+    hub.fetched.append((name, rev, path))
+    return 200, hub.models[name][path], {"X-Repo-Commit": sha}
