@@ -107,7 +107,8 @@ def _usage(config: Config, loads: bool, location: str) -> str:
     arguments = f"path{name}, split={_literal('train' if 'train' in filled else filled[0])}, streaming=True"
     lines = ["from datasets import load_dataset" if loads else "import tokenbale", ""]
     if location == HERE:
-        lines.append(f'path = "{HERE}"  # this folder' + (", or its name on the Hub" if loads else ""))
+        lines.insert(0, "import os")  # load_dataset cannot take "." for a path
+        lines.append("path = os.getcwd()  # this folder" + (", or its name on the Hub" if loads else ""))
     else:
         lines.append(f"path = {_literal(location if loads else f'hf://datasets/{location}')}")
     lines.append(f"dataset = {'load_dataset' if loads else 'tokenbale.load'}({arguments})")

@@ -12,7 +12,10 @@ from tokenbale._core.options import FORMATS
 
 EOS = 50256
 ROOT = Path(__file__).resolve().parents[1]
-PEOPLES = "\ufeff---\r\n# chosen by us\r\nlicense: mit\r\nlanguage:\r\n- no\r\nversion: 1.10\r\n---\r\n# Our corpus\r\n\r\nWritten by hand.\r\n"
+PEOPLES = (
+    "\ufeff---\r\n# chosen by us\r\nlicense: mit\r\nlanguage:\r\n- no\r\nversion: 1.10\r\n---\r\n"
+    "# Our corpus\r\n\r\nWritten by hand.\r\n"
+)
 
 
 @pytest.fixture

@@ -208,7 +208,8 @@ def test_the_real_streaming_dataset_reads_our_mds(options, tmp_path):
         """
         import json, sys
         from streaming.base.dataset import StreamingDataset
-        dataset = StreamingDataset(remote=sys.argv[1], local=sys.argv[2], batch_size=1, validate_hash=sys.argv[3] or None)
+        remote, local, check = sys.argv[1:]
+        dataset = StreamingDataset(remote=remote, local=local, batch_size=1, validate_hash=check or None)
         print(json.dumps([row | {"input_ids": row["input_ids"].tolist()} for row in dataset]))
         """,
         tmp_path / "out",
@@ -230,7 +231,8 @@ def test_we_read_what_the_real_mds_writer_makes_and_write_it_back(tmp_path):
         with MDSWriter(out=sys.argv[1], columns=columns, compression="zstd", size_limit=300_000) as writer:
             for number in range(40):
                 writer.write({"tokens": np.arange(1 + 200 * number, dtype="uint16" if number % 2 else "int32"),
-                              "grid": np.full((2, 2), number, "float32"), "cube": np.ones((1, 300, 1 + number % 2), "uint8"),
+                              "grid": np.full((2, 2), number, "float32"),
+                              "cube": np.ones((1, 300, 1 + number % 2), "uint8"),
                               "image": Image.new("L", (2, 2), number), "huge": 10**30 + number, "real": number / 3,
                               "price": decimal.Decimal("1.10"), "half": np.float16(number)})
         """,

@@ -136,7 +136,10 @@ def test_thousands_of_binary_shards_go_to_a_branch_and_load_from_there(hub, comm
     hub.page_size = 1000
     command("push", tmp_path / "mds", REPO, "--revision", "next")
     assert (hub.files(REPO), len(hub.files(REPO, "next")), hub.calls("commit")) == ({}, 2103, 1)
-    code = "import tokenbale; print(next(iter(tokenbale.load('hf://datasets/user/name@next', None, 'train', True)))['input_ids'])"
+    code = """
+        import tokenbale
+        print(next(iter(tokenbale.load("hf://datasets/user/name@next", None, "train", True)))["input_ids"])
+    """
     assert hub.python(code, home=new_folder()) == [0]
 
 
@@ -154,7 +157,8 @@ def test_a_published_strangers_dataset_gets_its_card(hub, command, source, new_f
 def test_a_hub_source_is_pinned_and_read_only_as_far_as_needed(hub, command, tmp_path):
     documents = random_documents(4000)
     source = write_parquet(tmp_path / "source", documents, files=20)
-    card = "---\nconfigs:\n- {config_name: a, data_files: a/*}\n- config_name: b\n  data_files: [{split: train, path: a/*}, {split: extra, path: b/*}]\n---\n"
+    card = "---\nconfigs:\n- {config_name: a, data_files: a/*}\n- config_name: b\n"
+    card += "  data_files: [{split: train, path: a/*}, {split: extra, path: b/*}]\n---\n"
     files = {f"b/{path.name}": path.read_bytes() for path in source.iterdir()}
     commit = hub.seed(REPO, {**files, "a/x.parquet": b"never read", "README.md": card.encode()})
     options = ["--input-config", "b", "--input-split", "extra", "--max-tokens", "6k", "--eos", EOS, "--length", 100]

@@ -60,7 +60,8 @@ def test_an_installed_package_runs_the_main_job_from_another_folder(how, reposit
     subprocess.run(command, cwd=tmp_path, check=True)
     code = """
 import datasets, importlib.util, tokenbale
-assert "site-packages" in tokenbale.__file__ and not any(map(importlib.util.find_spec, ["torch", "cards", "converters"]))
+assert "site-packages" in tokenbale.__file__
+assert not any(map(importlib.util.find_spec, ["torch", "cards", "converters"]))
 print(len(datasets.load_dataset("out", split="train")), len(tokenbale.load("out", split="train")))
 """
     assert subprocess.check_output([python, "-c", code], cwd=tmp_path, text=True).split() == ["46", "46"]
