@@ -1,0 +1,87 @@
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tokenbale
+from support.corpora import flat, naive_pack, read_rows, write_jsonl, write_parquet
+from support.hub import Hub
+from support.tokenizers import reference_ids, sample_texts, special_id, write_tokenizer
+
+ROOT = Path(__file__).resolve().parents[1]
+SMALLER = {"10B": "20k", "500M": "20k", "=0.001": "=0.1", "12345": "3", "sleep 30": "sleep 0.1"}
+
+
+def test_the_reference_is_current():
+    assert (
+        runpy.run_path(str(ROOT / "scripts" / "reference.py"))["page"]() == (ROOT / "docs" / "reference.md").read_text()
+    )
+
+
+def test_links_lead_to_pages_and_headings_that_exist():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\(([^)#]+)(?:#([^)]+))?\)", page.read_text(encoding="utf-8")):
+            headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(encoding="utf-8"), re.M)
+            assert anchor in ("", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings)), (
+                page
+            )
+
+
+def lay_out(folder, hub):
+    """What the recipes start from. A local folder stands in for each model of the Hub."""
+    for seed, name in enumerate(("openai-community/gpt2", "FacebookAI/roberta-base", "google/gemma-2-2b")):
+        write_tokenizer(folder / name, seed=seed)
+    gpt2, texts = folder / "openai-community/gpt2", sample_texts(600)
+    documents, eos = reference_ids(gpt2, texts), special_id(gpt2)
+    for name in ("web", "code"):
+        write_parquet(folder / name, documents)
+    for name, to in {
+        "corpus": "mds",
+        "partial": "mds",
+        "copied": "mds",
+        "lost-index": "mds",
+        "fast-llm": "fast-llm",
+    }.items():
+        tokenbale.convert(folder / "web", folder / name, to=to, shard_size="20KB", compression="none")
+        (folder / name / "tokenbale.json").unlink()
+    next(folder.glob("partial/*.mds")).unlink()
+    os.truncate(next(folder.glob("copied/*.mds")), 9000)
+    (folder / "lost-index/index.json").unlink()
+    for number in range(4):
+        lines = write_jsonl(folder / f"texts/{number}.jsonl", ({"text": text} for text in texts[number::4]))
+        hub.seed("user/texts", {lines.name: lines.read_bytes()})
+        subprocess.run(["gzip", lines], check=True)
+    write_parquet(folder / "openwebtext", naive_pack(documents, 1024, eos))
+    np.array(flat(naive_pack(documents, 1, eos)), np.uint16).tofile(folder / "unknown.bin")
+    return eos
+
+
+@pytest.mark.slow
+def test_the_recipes_run(tmp_path):
+    page = (ROOT / "docs" / "recipes.md").read_text()
+    with Hub() as hub:
+        for large, small in (SMALLER | {"50256": str(lay_out(tmp_path, hub))}).items():
+            page = page.replace(large, small)
+        environment = hub.environment(tmp_path / "home") | {
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        }
+        blocks = re.findall(r"```(sh|bash)\n(.*?)```", page, re.S)
+        assert len(blocks) == 10
+        for kind, script in blocks:
+            tasks = (
+                [{"SLURM_ARRAY_TASK_ID": str(at), "SLURM_ARRAY_TASK_COUNT": "4"} for at in range(4)]
+                if kind == "bash"
+                else [{}]
+            )
+            shell = [shutil.which("bash"), "-c" if kind == "bash" else "-ec", script]
+            processes = [subprocess.Popen(shell, cwd=tmp_path, env=environment | task) for task in tasks]
+            assert {process.wait(300) for process in processes} == {0}, script
+        assert {path.partition("/")[0] for path in hub.files("user/sae-rows")} >= {"data", "best-fit", "sae_lens.json"}
+    assert read_rows(tmp_path / "text", column="text") == sample_texts(600)
+    assert len(read_rows(tmp_path / "tokens")) == 600
