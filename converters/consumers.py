@@ -34,7 +34,8 @@ CONSUMERS = {
             "train_loader:",
             "  name: text",
             "  dataset:",
-            "    local: {folder}",
+            "    remote: {folder}",
+            "    local: CACHE_FOLDER  # it unpacks shards there, and deletes the compressed ones",
             "    split: {split}",
             "    max_seq_len: {length}",
         ),
@@ -45,6 +46,7 @@ CONSUMERS = {
         ("input_ids",),
         ("int64",),
         compressed=False,
+        hides=("text",),
         defaults={"dtype": "int64", "compression": "none"},
         usage=(
             "train_loader:",

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -119,3 +120,19 @@ def test_a_tokenizer_rebuilt_from_a_census_encodes_like_the_original(family, tmp
     tokenbale.census(key[:8], tmp_path / "exported.json", census=tmp_path / "census", export=True)
     assert reference_ids(tmp_path / "exported.json", TEXTS) == reference_ids(original, TEXTS)
     assert tokenized(TEXTS, "model", tmp_path, census=tmp_path / "census", eos="none") == reference_ids(original, TEXTS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "eos"), [("openai-community/gpt2", 50256), ("FacebookAI/roberta-base", 2), ("google-t5/t5-small", 1)]
+)
+def test_a_real_model_gives_its_eos_and_its_revision(name, eos, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    path = hf_hub_download(name, "tokenizer.json")
+    assert tokenized(TEXTS, name, tmp_path) == [[*ids, eos] for ids in reference_ids(path, TEXTS)]
+    assert f"--tokenizer {name}@{Path(path).parent.name}" in (tmp_path / "ids" / "README.md").read_text().replace(
+        "'", ""
+    )
+    tokenbale.convert(tmp_path / "ids", tmp_path / "text", decode=True)
+    assert read_rows(tmp_path / "text", column="text")[0] == TEXTS[0]

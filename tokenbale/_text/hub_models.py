@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from tokenbale._core.errors import DataError
+from tokenbale._core.remote_retry import status_of
 from tokenbale._text.definition import FILE_NAME
 
 _REFERENCE = re.compile(r"((?:\w[\w.-]{0,95}/)?\w[\w.-]{0,95})(?:@(\S+))?", re.ASCII)
@@ -51,8 +52,9 @@ def _download(repo_id: str, name: str, revision: str | None) -> str | None:
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         problem = "there is no such file or folder, and no such model on the Hub"
         cure = "Check the name, and for a private model log in with `hf auth login`."
-    except errors.LocalEntryNotFoundError:
-        if name != FILE_NAME and constants.HF_HUB_OFFLINE:
+    except errors.LocalEntryNotFoundError as error:
+        # A mirror of the Hub answers a bare 404 for a file that a model lacks.
+        if name != FILE_NAME and (constants.HF_HUB_OFFLINE or status_of(error) == 404):
             return None
         problem = f"it is no local path, the Hub gave no {name} for it, and the Hub cache has none"
         cure = "Check the name and the connection, or give a local tokenizer.json."
