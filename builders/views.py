@@ -15,8 +15,8 @@ from tokenbale._core.progress import log
 from tokenbale._engine import rules
 from tokenbale._engine.intake import take_in
 from tokenbale._engine.plan import check_early, make_plan
-from tokenbale._engine.receipts import notes_of
-from tokenbale._engine.run import require_rows, run_id, stages_in
+from tokenbale._engine.record import notes_of
+from tokenbale._engine.run import run_id, stages_in
 from tokenbale._planning.jobs import Job
 from tokenbale._version import VERSION
 from tokenbale.converters.sources import open_source
@@ -119,7 +119,6 @@ class View:
         check_early(intake)
         with stages_in(storage.absolute(self.options.work_dir or cache), self.fingerprint, self.options) as stages:
             plan = make_plan(intake, stages, job_size=1)
-        require_rows(intake, plan, {name: layout.rows for name, layout in plan.layouts.items()})
         for note in (*notes_of(intake, plan), *(f"Skipped {skip.where}: {skip.problem}." for skip in plan.skipped)):
             log.warning("%s", note)
         return plan.schema, {

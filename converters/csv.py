@@ -58,8 +58,8 @@ class Sheet(ParsedPart):
             except csv.Error as error:
                 self.broken(where, f"its quotes do not pair up ({error})")
                 continue
-            if not row or (len(row) == 1 < width and not row[0].strip()):
-                continue
+            if not row or (width != 1 and not "".join(row).strip()):
+                continue  # a spreadsheet saves an empty row as separators alone
             if len(row) != (width := width or len(row)):
                 self.broken(where, f"it has {len(row)} fields at {separator!r}, and the title row has {width}")
             elif any(map(_UNDECODED.search, row)):

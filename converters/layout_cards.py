@@ -8,6 +8,7 @@ from typing import Any
 from tokenbale._core import limits, storage
 from tokenbale._core.errors import DataError
 from tokenbale._core.manifest import CARD, DEFAULT_CONFIG
+from tokenbale._core.options import NAME
 from tokenbale._core.storage import File
 
 _HEADER = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
@@ -88,7 +89,7 @@ def _paths_by_split(listed: Any) -> dict[str, Any]:
     paths = {}
     for item in listed:
         split = _text(_mapping(item, "an entry of data_files").get("split"), "split")
-        if split in paths or not re.fullmatch(r"\w[\w.-]{0,99}", split) or not _items(item.get("path")):
+        if split in paths or not NAME.fullmatch(split) or not _items(item.get("path")):
             raise ValueError(f"split {split!r} needs a plain name of its own, and a path")
         paths[split] = item["path"]
     return paths

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from tokenbale._core import hub_files, remote, storage
 from tokenbale._core.errors import DataError, UsageError
-from tokenbale._core.manifest import CARD, JOURNAL, MANIFEST, SIDECARS, WORK, Config, Manifest, read_manifest
+from tokenbale._core.manifest import CARD, JOURNAL, MANIFEST, NOT_DATA, SIDECARS, WORK, Config, Manifest, read_manifest
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
 from tokenbale.converters import formats
 from tokenbale.converters.base import CardUse, Listing
 from tokenbale.converters.stored import open_config
 
-_NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 _MAGIC = re.compile(r"[*?\[]")
 
 
@@ -57,7 +56,7 @@ def listing_of(location: str) -> Listing:
 def _is_data(path: str) -> bool:
     steps = path.split("/")
     ours = steps[-1] == MANIFEST or (SIDECARS in steps[:-1] and path.endswith((".sidecar", ".origins", ".tokenizer")))
-    return not (ours or "__MACOSX" in steps or steps[-1] == CARD or _NOT_DATA.fullmatch(steps[-1]))
+    return not (ours or "__MACOSX" in steps or NOT_DATA.fullmatch(steps[-1]))
 
 
 def _chosen_config(manifest: Manifest, asked: str | None) -> Config | None:

@@ -223,3 +223,43 @@ def test_ctrl_c_stops_with_one_line_and_the_run_resumes(bpe, tmp_path):
             "tokenbale: stopped. Run the same command again to go on.\n",
         )
     assert run_command(*words).returncode == 0
+
+
+def stop_in_the_commit(monkeypatch, *arguments, **options):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(storage, "move", lambda *paths: 1 / 0)
+        tokenbale.convert(*arguments, **options)
+
+
+def test_a_run_resumes_through_another_path_to_its_folder(source, tmp_path, monkeypatch):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "real")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(engine, "config_of", lambda *arguments: 1 / 0)
+        tokenbale.convert(source, tmp_path / "real" / "out")
+    tokenbale.convert(source, tmp_path / "link" / "out")
+    assert read_rows(tmp_path / "real" / "out") == read_rows(source)
+
+
+def test_a_commit_whose_work_is_gone_deletes_nothing(source, tmp_path, monkeypatch):
+    tokenbale.convert(source, out := tmp_path / "out")
+    before = published(out)
+    stop_in_the_commit(monkeypatch, source, out, shuffle=True, overwrite=True)
+    shutil.rmtree(next(out.glob(".tokenbale/run-*")))
+    with pytest.raises(DataError, match="cannot be finished"):
+        tokenbale.convert(source, out, shuffle=True, overwrite=True)
+    assert published(out) == before
+
+
+def test_clearing_up_touches_no_file_of_the_users(source, tmp_path):
+    (tmp_path / "out" / ".tokenbale").mkdir(parents=True)
+    (tmp_path / "out" / ".tokenbale" / "text").symlink_to(source)
+    before = published(source)
+    tokenbale.convert(source, tmp_path / "out")
+    assert published(source) == before
+    inside = shutil.copytree(source, tmp_path / "other" / ".tokenbale" / "source")
+    with pytest.raises(UsageError, match="overlaps"):
+        tokenbale.convert(inside, tmp_path / "other")
+    for work in (source / "work", tmp_path / "new" / "work", tmp_path / "new"):
+        with pytest.raises(UsageError, match="--work-dir lies inside"):
+            tokenbale.convert(source, tmp_path / "new", work_dir=work)

@@ -39,7 +39,7 @@ SAVED = {
         json.dumps({"x": x, "text": text}) for x, text in zip(VARYING, TEXTS, strict=True)
     ).encode(),
     "comma.csv": sheet(","),
-    "excel.CSV": BOM + b"sep=;\r\n" + sheet(";", "Text").replace(b"\n", b"\r\n") + b"\r\n",
+    "excel.CSV": BOM + b"sep=;\r\n" + sheet(";", "Text").replace(b"\n", b"\r\n") + b";\r\n\r\n",
     "semicolon.csv": b"\n" + sheet(";", " text").strip(),
     "tabs.tsv": sheet("\t"),
 }

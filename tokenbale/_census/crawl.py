@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,9 +18,10 @@ from tokenbale._census.store import Store
 from tokenbale._core import progress, records, storage
 from tokenbale._core.errors import DataError
 from tokenbale._core.executors import Threads
-from tokenbale._core.manifest import Config, read_manifest
+from tokenbale._core.manifest import Config
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Part, Source
+from tokenbale._core.remote_retry import Unreachable
 from tokenbale._engine.destination import Destination
 from tokenbale._engine.run import run
 from tokenbale._text.census_schema import MODELS, SCHEMAS, TOKENIZERS
@@ -38,6 +39,7 @@ class Crawl:
     order: dict[str, str] = field(default_factory=dict)  # the models met in this run, in order, and their hashes
     skipped: list[dict[str, str]] = field(default_factory=list)
     without_metadata: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)  # models that had another tokenizer
     _parsing: threading.Lock = field(default_factory=threading.Lock)
 
     def visit_all(self, found: Iterable[Model], workers: int) -> None:
@@ -64,9 +66,9 @@ class Crawl:
         """The hash of the model's tokenizer."""
         try:
             return self._survey(model)
+        except Unreachable:
+            raise
         except DataError as error:
-            if "keeps failing" in error.problem or "switched off" in error.problem:
-                raise  # the Hub is out of reach, which is no fault of this model
             return DataError(error.where, error.problem, "")
         except OSError as error:
             return DataError(model.id, f"it cannot be read ({error.strerror})", "")
@@ -118,39 +120,34 @@ class _Without(Part):
 
 
 def survey(names: Sequence[str], folder: str, options: Options, command: tuple[str, ...]) -> Crawl:
+    temporary = os.path.join(tempfile.gettempdir(), f"tokenbale-{records.fingerprint(folder)}")
+    work = os.path.join(temporary if storage.is_remote(folder) else folder, ".census")  # SQLite needs a local disk
+    with Destination(work, MODELS, options).locked():
+        old, options = _published(folder, options)
+        with closing(Store(os.path.join(work, "crawl.sqlite"))) as store:
+            crawl = Crawl(store, {}, {})
+            if TOKENIZERS in old:
+                crawl.ids = dict(zip(*old[TOKENIZERS].read(["hash", "tokenizer_id"]).to_pydict().values(), strict=True))
+            if MODELS in old:
+                columns = old[MODELS].read(["id", "sha", "hash"]).to_pydict().values()
+                crawl.published = {name: (sha, key) for name, sha, key in zip(*columns, strict=True)}
+            crawl.visit_all(models(names, options), options.workers or _DOWNLOADS)
+            _publish(crawl, old, folder, options, command)
+            store.forget_rows()
+    if not crawl.published:
+        storage.remove((file.path for file in storage.walk(work)), up_to=storage.parent(storage.parent(work)))
+    return crawl
+
+
+def _published(folder: str, options: Options) -> tuple[dict[str, Table], Options]:
+    """The tables to add to, and the options with their format."""
     with (destination := Destination(folder, MODELS, options)).locked():
         destination.finish_commit()
-        manifest = read_manifest(folder)
-        old = {
-            name: open_table(folder, name)
-            for name in SCHEMAS
-            if manifest and manifest.get(name) and not options.overwrite
-        }
-        if manifest and manifest.configs and "to" not in options.given:
+        manifest = destination.manifest
+        if manifest.configs and "to" not in options.given:
             options = replace(options, to=manifest.configs[0].format)
         replace(destination, options=replace(options, overwrite=True)).require_room()
-    # SQLite needs a local disk.
-    work = (
-        os.path.join(tempfile.gettempdir(), f"tokenbale-{records.fingerprint(folder)}")
-        if storage.is_remote(folder)
-        else folder
-    )
-    with closing(Store(os.path.join(work, ".census", "crawl.sqlite"))) as store:
-        crawl = Crawl(store, {}, {})
-        if TOKENIZERS in old:
-            crawl.ids = dict(zip(*old[TOKENIZERS].read(["hash", "tokenizer_id"]).to_pydict().values(), strict=True))
-        if MODELS in old:
-            columns = old[MODELS].read(["id", "sha", "hash"]).to_pydict().values()
-            crawl.published = {name: (sha, key) for name, sha, key in zip(*columns, strict=True)}
-        crawl.visit_all(models(names, options), options.workers or _DOWNLOADS)
-        _publish(crawl, old, folder, options, command)
-        store.forget_rows()
-    if not crawl.published:
-        with suppress(OSError):
-            storage.remove(
-                (file.path for file in storage.walk(os.path.join(work, ".census"))), up_to=storage.parent(work)
-            )
-    return crawl
+    return {name: open_table(folder, name) for name in SCHEMAS if manifest.get(name) and not options.overwrite}, options
 
 
 def _publish(crawl: Crawl, old: dict[str, Table], folder: str, options: Options, command: tuple[str, ...]) -> None:
@@ -160,6 +157,7 @@ def _publish(crawl: Crawl, old: dict[str, Table], folder: str, options: Options,
     new[TOKENIZERS] = [key for key in dict.fromkeys(hashes.values()) if key not in crawl.ids]
     first = max(crawl.ids.values(), default=-1) + 1
     crawl.ids |= {key: first + number for number, key in enumerate(new[TOKENIZERS])}
+    crawl.replaced = [name for name, key in hashes.items() if crawl.published.get(name, (None, key))[1] != key]
     crawl.published |= {name: (None, key) for name, key in hashes.items()}
     notes = (f"Models that were skipped in the last run: {len(crawl.skipped):,}.",) * bool(crawl.skipped)
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tokenbale._core import records, storage
 from tokenbale._core.errors import DataError
+from tokenbale._core.options import NAME
 from tokenbale._core.tally import Tally
 
 MANIFEST = "tokenbale.json"
@@ -19,7 +20,7 @@ WORK = ".tokenbale"
 JOURNAL = f"{WORK}/commit.json"  # exists while a commit is switching files
 FORMAT_VERSION = 1
 DEFAULT_CONFIG = "default"
-NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)  # of a config or a split
+NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class Config:
     row_length: int | None = None  # of packed rows
     packed_from: tuple[str, ...] = ()  # the sources that origins refer to by number
     lost_tokens: int = 0  # that packing dropped, and `unpack` cannot give back
+    untracked_padding: bool = False  # the rows hold padding that neither `seq_lengths` nor `tail_padding` places
     separators: Separators = Separators()
     tokenizer: TokenizerRecord | None = None
     sources: tuple[SourceRecord, ...] = ()

@@ -13,6 +13,8 @@ from tokenbale._core.quantities import parse_count, parse_size
 
 FORMATS = ("parquet", "mds", "megatron", "fast-llm", "datatrove", "llmc", "jsonl")
 CONSUMERS = ("llm-foundry", "modernbert", "megatron", "fast-llm", "nanotron", "saelens", "trl")
+NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)  # of a config or a split
+_RESERVED = re.compile(r"data|sidecars|.*\.(md|json|yaml)", re.I)  # a folder of this name could meet one of our files
 DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
 
 
@@ -58,8 +60,8 @@ def _separator(value: Any) -> int | str:
 
 
 def _config_name(value: Any) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", _text(value), re.ASCII) or value.lower() in ("data", "sidecars"):
-        raise ValueError("expected letters, digits, '.', '_' and '-', other than 'data' and 'sidecars'")
+    if not NAME.fullmatch(_text(value)) or _RESERVED.fullmatch(value):
+        raise ValueError("expected letters, digits, '.', '_' and '-', other than 'data', 'sidecars' or a file's name")
     return str(value)
 
 
@@ -72,9 +74,9 @@ def _fraction(text: str) -> float:
 
 def _holdout(value: Any) -> tuple[tuple[str, float], ...]:
     items = [f"{name}={share}" for name, share in value.items()] if isinstance(value, Mapping) else _items(value)
-    pairs = [re.fullmatch(r"(\w+)\s*=\s*(\S+)", item, re.ASCII) for item in items]
+    pairs = [re.fullmatch(r"(\w{1,100})\s*=\s*(\S+)", item, re.ASCII) for item in items]
     shares = {pair[1]: _fraction(pair[2]) for pair in pairs if pair}
-    if len(shares) != len(pairs) or {"train", "all"} & shares.keys():
+    if len(shares) != len(pairs) or {"train", "all", "sidecars"} & shares.keys():
         raise ValueError("expected NAME=FRACTION, such as validation=0.001, each name once and not 'train' or 'all'")
     if not all(share > 0 for share in shares.values()) or sum(shares.values()) >= 1:
         raise ValueError("expected fractions above 0 that add up to less than 1")

@@ -42,6 +42,10 @@ _ENDPOINTS = {"s3": " and AWS_ENDPOINT_URL", "hf": " and HF_ENDPOINT"}
 answered: set[str] = set()  # the schemes whose servers have answered this process, or the one that it works for
 
 
+class Unreachable(DataError):
+    """The fault is the server's or the network's, and not this file's."""
+
+
 def retrying(url: str, action: Callable[[], T]) -> T:
     """The result of `action`, which must be safe to repeat. It raises FileNotFoundError or one of our errors."""
     deadline, pause = None, 0.25
@@ -61,7 +65,7 @@ def retrying(url: str, action: Callable[[], T]) -> T:
                 progress.log.warning("%s: %s; trying again for %.0f seconds", url, _words(error), patience)
             elif time.monotonic() > deadline:
                 cure = f"Check the network{_ENDPOINTS.get(scheme(url), '')}, then run the same command to resume."
-                raise DataError(url, f"the server keeps failing: {_words(error)}", cure) from None
+                raise Unreachable(url, f"the server keeps failing: {_words(error)}", cure) from None
         else:
             answered.add(scheme(url))
             return result
@@ -127,7 +131,7 @@ def _explain(url: str, error: Exception) -> Exception:
     if "NoSuchBucket" in kinds:
         return DataError(url, "the bucket does not exist", "Check its name and AWS_ENDPOINT_URL, or create it.")
     if "OfflineModeIsEnabled" in kinds:
-        return DataError(url, "the Hub is switched off", "Unset HF_HUB_OFFLINE, or name a downloaded folder.")
+        return Unreachable(url, "the Hub is switched off", "Unset HF_HUB_OFFLINE, or name a downloaded folder.")
     if isinstance(error, FileNotFoundError) or status in (404, 410):
         return FileNotFoundError(errno.ENOENT, "No such file", url)
     if isinstance(error, PermissionError) or status in (401, 403) or kinds & _NO_CREDENTIALS:

@@ -80,13 +80,13 @@ def stat(path: str) -> File | None:
     return File(path, status.st_size, str(status.st_mtime_ns)) if modes.S_ISREG(status.st_mode) else None
 
 
-def walk(folder: str, *, hidden: bool = False) -> list[File]:
-    """Every file below `folder` in natural order; dot-files and dot-folders only with `hidden`."""
+def walk(folder: str, *, hidden: bool = False, links: bool = True) -> list[File]:
+    """Every file below `folder` in natural order. `hidden` takes in dot-names, and `links` linked folders."""
     if is_remote(folder):
         found = [File(*entry) for entry in remote.walk(folder)]
         return _sorted(file for file in found if hidden or "/." not in "/" + relative(file.path, folder))
     paths = []
-    for top, folders, names in os.walk(folder, followlinks=True, onerror=_raise_unless_absent):
+    for top, folders, names in os.walk(folder, followlinks=links, onerror=_raise_unless_absent):
         folders[:] = [item for item in folders if (hidden or item[0] != ".") and not contains(join(top, item), top)]
         paths += [join(top, item) for item in names if hidden or item[0] != "."]
     return _sorted(map(stat, paths))

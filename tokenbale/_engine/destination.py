@@ -5,7 +5,6 @@ carries it out, so a kill at any step is repaired by running again.
 """
 
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,12 +13,22 @@ from functools import cached_property
 
 from tokenbale._core import records, remote, storage
 from tokenbale._core.errors import DataError, UsageError
-from tokenbale._core.manifest import CARD, EMPTY, JOURNAL, MANIFEST, WORK, Config, Manifest, StoredFile, read_manifest
+from tokenbale._core.manifest import (
+    CARD,
+    EMPTY,
+    JOURNAL,
+    MANIFEST,
+    NOT_DATA,
+    WORK,
+    Config,
+    Manifest,
+    StoredFile,
+    read_manifest,
+)
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
 from tokenbale.converters import layout_cards
 
-_HARMLESS = re.compile(r"readme\.md|(licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.I)
 _DAMAGED = "Remove this file, and run the command again with --overwrite."
 
 
@@ -96,14 +105,22 @@ class Destination:
                 and self.options.config
                 and (source.config and source.config.name) != self.config
             )
-            inside = (
-                storage.relative(f.path, self.folder) for f in source.files if storage.contains(self.folder, f.path)
-            )
-            overlaps = storage.contains(path, self.folder) or any(not name.startswith(".") for name in inside)
+            overlaps = storage.contains(path, self.folder) or storage.contains(self.folder, source.files[0].path)
             if overlaps and not adds_a_config:
                 raise UsageError(
                     f"{remote.public(self.folder)} overlaps the source {source.label}. Give -o a folder apart from it."
                 )
+
+        self._require_apart_work(locations)
+
+    def _require_apart_work(self, locations: Sequence[str | Source]) -> None:
+        """Scratch files in plain sight would be taken for data, or for someone else's files."""
+        if self.options.work_dir is None:
+            return
+        work = storage.absolute(self.options.work_dir)
+        for folder in (self.folder, *(storage.absolute(item) for item in locations if isinstance(item, str))):
+            if storage.contains(folder, work) and "/." not in "/" + storage.relative(work, folder).removeprefix(folder):
+                raise UsageError(f"--work-dir lies inside {remote.public(folder)}. Give a folder apart from it.")
 
     def require_room(self) -> None:
         """Refuse a folder whose contents this run would replace unasked, or mix with."""
@@ -117,7 +134,7 @@ class Destination:
             problem = f"its config {clash.name!r} is {clash.format}, and datasets reads one format in a folder"
             raise UsageError(f"{where}: {problem}. Give --to {clash.format}, or another folder.")
         names = [storage.relative(file.path, self.folder) for file in storage.walk(self.folder)]
-        foreign = [] if self.manifest.configs else [name for name in names if not _HARMLESS.fullmatch(name)]
+        foreign = [] if self.manifest.configs else [name for name in names if not NOT_DATA.fullmatch(name)]
         card = layout_cards.read_card(self.folder) if foreign and self.options.config else None
         if card and card.configs and self.config not in card.configs and self.options.to == "parquet":
             foreign = [name for name in foreign if name.startswith(f"{self.config}/")]
@@ -129,7 +146,7 @@ class Destination:
     def claim(self, run: str) -> None:
         """Unfinished work of another run is given up only when the user says so."""
         path = self.path(WORK, "claim")
-        if storage.stat(path) and storage.read(path).to_pybytes() != run.encode():
+        if storage.stat(path) and not self.holds_claim(run):
             if not self.options.overwrite:
                 raise UsageError(
                     f"{remote.public(self.folder)} holds an unfinished run with other options or other input files. "
@@ -138,13 +155,17 @@ class Destination:
             self.clear(keep=("text/", f"run-{run}/"))
         storage.write(path, run.encode())
 
+    def holds_claim(self, run: str) -> bool:
+        path = self.path(WORK, "claim")
+        return storage.stat(path) is not None and storage.read(path).to_pybytes() == run.encode()
+
     def release(self) -> None:
         storage.remove([self.path(WORK, "claim")], up_to=self.folder)
 
     def work_files(self) -> list[storage.File]:
         return [
             file
-            for file in storage.walk(self.path(WORK), hidden=True)
+            for file in storage.walk(self.path(WORK), hidden=True, links=False)
             if not storage.name(file.path).startswith("done-")
         ]
 
@@ -182,9 +203,11 @@ class Destination:
                 raise ValueError("it names a path outside the folder")
         except ValueError as error:
             raise DataError(file.path, f"it is not a sound journal: {error}", _DAMAGED) from None
-        for staged, target in moves.items():
-            if storage.stat(self.path(staged)):
-                storage.move(self.path(staged), self.path(target))
+        present = {storage.relative(item.path, self.folder) for item in storage.walk(self.folder, hidden=True)}
+        if lost := [target for staged, target in moves.items() if not present & {staged, target}]:
+            raise DataError(file.path, f"the work for {lost[0]} is gone, so this commit cannot be finished", _DAMAGED)
+        for staged in filter(present.__contains__, moves):
+            storage.move(self.path(staged), self.path(moves[staged]))
         storage.sync_folders(map(self.path, moves.values()))
         storage.remove(map(self.path, [*journal.removals, *moves]), up_to=self.folder)
         self.clear(keep=(storage.name(JOURNAL),))

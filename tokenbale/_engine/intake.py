@@ -69,8 +69,12 @@ class Intake:
         asked = getattr(self.options, role)
         if asked != "auto":
             return asked if isinstance(asked, int) else None
-        known = (getattr(self.recorded, role), getattr(self.record, role, None))
-        return next((token for token in known if token is not None), None)
+        known = {getattr(item.separators, role) for item in self.inputs} - {None}
+        if len(known) > 1 and self.adds(role):
+            raise UsageError(
+                f"The sources have different {role.upper()} ids, {sorted(known)}. Choose one with --{role} ID."
+            )
+        return known.pop() if len(known) == 1 else getattr(self.record, role, None)
 
     def adds(self, role: str) -> bool:
         """Whether documents get this separator. A plain `convert` leaves ids as they are."""

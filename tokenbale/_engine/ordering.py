@@ -94,4 +94,8 @@ def _take(intake: Intake, training: list[Corpus], joined: Corpus, stages: Stages
                 f"{item.source.label} has {plural(corpus.tokens, 'token')} to train on, and its share is {target:,}. "
                 "Change --weights or --max-tokens, or read it again with --repeat."
             )
-    return mix(training, targets, may_exceed, stages)
+    corpus, used = mix(training, targets, may_exceed, stages)
+    if 0 in used:
+        label = intake.inputs[used.index(0)].source.label
+        raise UsageError(f"The first document of {label} is longer than its whole share. Raise --max-tokens.")
+    return corpus, used

@@ -29,6 +29,10 @@ def require_carried(intake: Intake, others: Sequence[pa.Field]) -> None:
         raise UsageError(f"The column name {reserved[0]!r} is kept for bookkeeping. Give --drop-columns {reserved[0]}.")
     if intake.column is None:
         return
+    if intake.column in [field.name for field in others]:
+        raise UsageError(
+            f"The ids go into {intake.column!r}, and another column has that name. Give --drop-columns {intake.column}."
+        )
     changes = intake.verb != "convert" or intake.tokenizes or intake.adds("eos") or intake.adds("bos")
     stored = writer_for(intake, pa.schema([(intake.column, pa.list_(pa.int32())), *others])).schema.names
     steering = [field.name for field in others if columns.steers_training(field)]

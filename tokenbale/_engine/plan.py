@@ -46,7 +46,7 @@ def check_early(intake: Intake) -> None:
         intake, {"--eos": intake.separator("eos"), "--bos": intake.separator("bos"), "--pad": intake.options.pad}
     )
     for item in intake.inputs:
-        unread = (*item.dropped, item.ids, item.text, intake.column)
+        unread = (*item.dropped, item.ids, item.text)
         output_columns.require_carried(intake, [field for field in item.source.schema if field.name not in unread])
         if not (item.source.parsed or item.tokenizes):
             prepare(intake, item, item.source.parts[0], item.source.schema)
@@ -57,9 +57,8 @@ def check_early(intake: Intake) -> None:
 
 def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Plan:
     scans = _scan_all(intake, stages)
-    kinds = [row_kinds.found(intake, item) if item.pieces else "documents" for item in scans]
+    kinds = row_kinds.of_all(intake, scans)
     stored = _stored_schema(intake, scans)
-    output_columns.require_carried(intake, [field for field in stored if field.name != intake.column])
     packing = _packing(intake, set(kinds) == {"documents"}) if intake.verb == "pack" else None
     working = _working_schema(intake, stored, packing)
     sources = [
@@ -81,16 +80,32 @@ def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Pl
         SourceRecord(item.source.label, item.source.format, total.rows, total.tokens, count)
         for item, total, count in zip(intake.inputs, totals, used, strict=True)
     ]
-    return Plan(
+    plan = Plan(
         layouts,
         Counts.total(corpus.counts for corpus in splits.values()),
         schema,
         writer,
-        {"pack": "packed", "unpack": "documents"}.get(intake.verb) or agreed(kinds),
+        {"pack": "packed", "unpack": "documents"}.get(intake.verb) or agreed(kinds) or (intake.column and "packed"),
         _separators(intake, packing, "documents" in kinds),
         tuple(records),
         tuple(skip for item in scans for skip in item.skipped),
     )
+    require_rows(intake, plan, {name: layout.rows for name, layout in layouts.items()})
+    return plan
+
+
+def require_rows(intake: Intake, plan: Plan, rows: dict[str, int | None]) -> None:
+    options = intake.options
+    for name in (name for name, count in rows.items() if count == 0):
+        where = f"{intake.label}, split {name!r}" if len(rows) > 1 else intake.label
+        if intake.verb != "pack":
+            raise DataError(where, "no row is left to write", "Raise --max-tokens past the first document's length.")
+        tail = plan.layouts[name].dropped.get("tail")
+        problem = "no document is" if tail is None else f"it has {plural(tail, 'token')}, which is not"
+        cure = "Give --tail pad or --tail keep, a smaller --length" + (
+            ", or a larger --holdout." if options.holdout else ", or more data."
+        )
+        raise DataError(where, f"{problem} enough for one row of {options.length:,}", cure)
 
 
 def _scan_all(intake: Intake, stages: Stages) -> list[Scan]:

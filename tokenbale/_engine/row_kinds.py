@@ -1,16 +1,18 @@
 """Whether a source's rows are documents, and what follows from that: the separators to add and what is refused."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 
 import pyarrow as pa
 
 from tokenbale._core import skips
+from tokenbale._core.columns import SEQ_LENGTHS
 from tokenbale._core.errors import UsageError
 from tokenbale._core.options import flag_of
 from tokenbale._core.parts import ALL_COLUMNS, look_packed
 from tokenbale._engine.intake import Input, Intake
-from tokenbale._engine.scan import Scan, has_segments
+from tokenbale._engine.scan import Scan, has_segments, is_traced
 from tokenbale._planning.prepared import token_rows
 
 
@@ -40,20 +42,38 @@ def check_early(intake: Intake, item: Input) -> None:
         _ask_for_eos(intake, item, unless_packed=kind is None)
 
 
-def found(intake: Intake, scan: Scan) -> str | None:
+def of_all(intake: Intake, scans: Sequence[Scan]) -> list[str | None]:
+    """What each source's rows are. One that `--max-tokens` left unread counts like the first."""
+    read = [_found(intake, scan) if scan.pieces else None for scan in scans]
+    kinds = [kind or next(filter(None, read), None) for kind in read]
+    unlike = {
+        (kind == "documents", has_segments(scan.input)) for scan, kind in zip(scans, kinds, strict=True) if scan.pieces
+    }
+    if intake.verb == "convert" and len(unlike) > 1:
+        raise UsageError(
+            "Some sources hold packed rows and others documents, or only some have seq_lengths, and one dataset "
+            "cannot say which row is which. Convert them apart, join them with `pack`, or give --input-rows."
+        )
+    return kinds
+
+
+def _found(intake: Intake, scan: Scan) -> str | None:
     item, pieces = scan.input, [piece.found for piece in scan.pieces]
     if (kind := stated(intake, item)) or item.ids is None:
         return kind
     rows, longest = sum(piece.counts.rows for piece in pieces), max(piece.longest for piece in pieces)
+    # A packer may leave a short row at the end of each file.
+    rows -= sum(piece.shortest < longest for piece in pieces)
+    shortest = min((piece.shortest_but_last for piece in pieces if piece.counts.rows > 1), default=pieces[0].shortest)
     is_fixed = pa.types.is_fixed_size_list(item.source.schema.field(item.ids).type)
     all_end = intake.adds("eos") and intake.separator("eos") is not None and not any(p.counts.eos for p in pieces)
     kind = "documents"
     if intake.verb == "unpack":
         kind = "packed"
-    elif not all_end and (is_fixed or look_packed(rows, min(piece.shortest for piece in pieces), longest)):
+    elif not all_end and (is_fixed or look_packed(rows, shortest, longest)):
         kind = "packed"
         intake.notes.append(
-            f"Every row of {item.source.label} has {longest:,} tokens, so the rows are taken as packed and get no "
+            f"The rows of {item.source.label} have {longest:,} tokens each, so they are taken as packed and get no "
             "separators. If they are documents, give --input-rows documents."
         )
     elif intake.adds("eos") and intake.separator("eos") is None:
@@ -64,6 +84,8 @@ def found(intake: Intake, scan: Scan) -> str | None:
 
 def require_suitable(intake: Intake, item: Input, kind: str) -> None:
     options, label = intake.options, item.source.label
+    if kind == "packed":
+        _require_true_record(intake, item)
     if intake.verb == "unpack":
         if kind == "documents":
             raise UsageError(f"The rows of {label} are documents already. Use `convert`, or give --input-rows packed.")
@@ -86,6 +108,28 @@ def require_suitable(intake: Intake, item: Input, kind: str) -> None:
         raise UsageError(f"{what} needs whole documents, and {label} {rows}. Run `tokenbale unpack` first{other}.")
 
 
+def _require_true_record(intake: Intake, item: Input) -> None:
+    """Packed rows are never cut in a way that their manifest shows to be wrong, unless `--input-rows` insists."""
+    options, config, known, label = intake.options, item.source.config, item.separators, item.source.label
+    if isinstance(options.eos, int) and known.eos not in (None, options.eos):
+        raise UsageError(f"--eos {options.eos}: {label} was packed with EOS {known.eos}. Unpack it to pack it anew.")
+    if (
+        config is None
+        or options.input_rows
+        or intake.verb == "convert"
+        or (intake.verb == "unpack" and is_traced(item))
+    ):
+        return
+    hides_padding = config.untracked_padding or (known.pad is not None and SEQ_LENGTHS in item.dropped)
+    has_row_bos = known.bos is not None and known.bos_at != "document"
+    if hides_padding or has_row_bos:
+        what = "padding whose place is not recorded" if hides_padding else "a BOS at the start of each row"
+        first = "Run `tokenbale unpack` first" if is_traced(item) else "Start from its documents"
+        raise UsageError(
+            f"{label} holds {what}, which would end up inside documents. {first}, or insist with --input-rows packed."
+        )
+
+
 def _ask_for_eos(intake: Intake, item: Input, *, unless_packed: bool) -> None:
     hint = ""
     if not item.tokenizes:
@@ -94,7 +138,7 @@ def _ask_for_eos(intake: Intake, item: Input, *, unless_packed: bool) -> None:
         with skips.collecting(), closing(table for table in part.batches(names)) as tables:
             table = next(tables, None)
         rows = token_rows(table, item.ids, part) if table else None
-        if rows and unless_packed and rows.lengths.min() == rows.lengths.max():
+        if rows and unless_packed and (rows.lengths[:-1] == rows.lengths.max()).all():
             return  # the scan will tell
         if rows and len(ends := rows.offsets[1:][rows.lengths > 0][:10_000]):
             token, count = Counter(rows.values[ends - 1].tolist()).most_common(1)[0]

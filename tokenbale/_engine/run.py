@@ -17,12 +17,14 @@ from tokenbale._core.executors import Threads, executor_for, run_all
 from tokenbale._core.manifest import CARD, DEFAULT_CONFIG, WORK, Config, Ledger
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
-from tokenbale._core.quantities import plural
 from tokenbale._core.stages import Stages
-from tokenbale._engine import receipts, rules
+from tokenbale._engine import rules
 from tokenbale._engine.destination import Destination
 from tokenbale._engine.intake import Intake, take_in
-from tokenbale._engine.plan import Plan, check_early, make_plan
+from tokenbale._engine.plan import Plan, check_early, make_plan, require_rows
+from tokenbale._engine.publication import Publication
+from tokenbale._engine.recipe import recipe_of
+from tokenbale._engine.record import config_of, ledger_of
 from tokenbale._engine.write import WriteTask, Written, write_job
 from tokenbale._planning.jobs import Job
 from tokenbale._version import VERSION
@@ -55,7 +57,7 @@ def run_id(intake: Intake) -> str:
         intake.tokenizes and intake.tokenizer and intake.tokenizer.library_version,
     )
     files = [(item.source.files, list(item.source.splits), item.source.label) for item in intake.inputs]
-    return records.fingerprint(intake.verb, receipts.recipe_of(intake), files, tokenizers, versions)
+    return records.fingerprint(intake.verb, recipe_of(intake), files, tokenizers, versions)
 
 
 @contextmanager
@@ -84,20 +86,24 @@ def run(
         intake = take_in(verb, locations, options)
         destination.require_apart([item.source for item in intake.inputs], locations)
         run = run_id(intake)
-        if (resumed or options.task or not options.overwrite) and (config := destination.finished(run)):
-            return Outcome(config, options, was_complete=not resumed)
-        destination.require_room()
-        check_card(destination.path(CARD))
-        check_early(intake)
-        destination.claim(run)
+        claimed = False
         try:
+            if (resumed or options.task or not options.overwrite) and (config := destination.finished(run)):
+                if not destination.is_committing and destination.holds_claim(run):
+                    destination.clear()  # what a task began while task 0 was publishing
+                return Outcome(config, options, was_complete=not resumed)
+            destination.require_room()
+            check_card(destination.path(CARD))
+            check_early(intake)
+            destination.claim(run)
+            claimed = True
             return _carry_out(intake, destination, run, finish)
         except Unfinished:
             raise
         except (TokenbaleError, FileNotFoundError):
             if options.task and (destination.is_committing or destination.finished(run)):
                 raise Unfinished("Task 0 published the dataset meanwhile. Run this task once more.") from None
-            if not (options.task or destination.is_committing):
+            if claimed and not (options.task or destination.is_committing):
                 _give_up(destination)
             raise
 
@@ -120,17 +126,16 @@ def _carry_out(
         if options.work_dir:
             stages.executor.require_shared(destination.path(WORK))
         plan = make_plan(intake, stages)
-        require_rows(intake, plan, {name: layout.rows for name, layout in plan.layouts.items()})
         results = _write(intake, plan, stages, staging)
     require_rows(intake, plan, {name: sum(len(item.shards) for item in items) for name, items in results.items()})
     if options.task and options.task[0]:
         raise Unfinished("Every stage is done, and task 0 publishes the dataset. Run every task again.")
     _require_unchanged(intake)
-    publication = receipts.Publication(destination, staging)
-    config = receipts.config_of(intake, plan, results, publication)
+    publication = Publication(destination, staging)
+    config = config_of(intake, plan, results, publication)
     config = finish(config) if finish else config
     destination.commit(publication.journal(config, run))
-    storage.remove((file.path for file in storage.walk(stages.folder, hidden=True)), up_to=work)
+    storage.remove((file.path for file in storage.walk(stages.folder, hidden=True, links=False)), up_to=work)
     return Outcome(config, options, plan.skipped)
 
 
@@ -142,20 +147,6 @@ def _write(intake: Intake, plan: Plan, stages: Stages, staging: str) -> dict[str
     unit = "tokens" if intake.column else "rows"
     results = iter(stages.map("Writing", write_job, tasks, Written, sizes=[job.size for job in jobs], unit=unit))
     return {name: [next(results) for _ in layout.jobs] for name, layout in plan.layouts.items()}
-
-
-def require_rows(intake: Intake, plan: Plan, rows: dict[str, int | None]) -> None:
-    options = intake.options
-    for name in (name for name, count in rows.items() if count == 0):
-        where = f"{intake.label}, split {name!r}" if len(rows) > 1 else intake.label
-        if intake.verb != "pack":
-            raise DataError(where, "no row is left to write", "Raise --max-tokens past the first document's length.")
-        tail = plan.layouts[name].dropped.get("tail")
-        problem = "no document is" if tail is None else f"it has {plural(tail, 'token')}, which is not"
-        cure = "Give --tail pad or --tail keep, a smaller --length" + (
-            ", or a larger --holdout." if options.holdout else ", or more data."
-        )
-        raise DataError(where, f"{problem} enough for one row of {options.length:,}", cure)
 
 
 def _require_unchanged(intake: Intake) -> None:
@@ -189,13 +180,13 @@ def forecast(verb: str, locations: Sequence[str], folder: str, options: Options)
                 for name, layout in plan.layouts.items()
                 if layout.rows is None
             }
-        storage.remove((file.path for file in storage.walk(stages.folder, hidden=True)), up_to=work)
+        storage.remove((file.path for file in storage.walk(stages.folder, hidden=True, links=False)), up_to=work)
     rows = {
         name: layout.rows or sum(item[0] for item in counted.get(name, ())) for name, layout in plan.layouts.items()
     }
     require_rows(intake, plan, dict(rows))
     every = [item for items in counted.values() for item in items]
-    ledger = receipts.ledger_of(plan, [item[1] for item in every], [item[2] for item in every])
+    ledger = ledger_of(plan, [item[1] for item in every], [item[2] for item in every])
     return Forecast(replace(intake, options=options), plan, rows, ledger)
 
 

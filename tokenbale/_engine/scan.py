@@ -14,7 +14,7 @@ from tokenbale._core.parts import Part
 from tokenbale._core.ragged import lengths_of
 from tokenbale._core.stages import Stages
 from tokenbale._core.tables import has_nulls, row_bytes
-from tokenbale._engine import dtypes
+from tokenbale._engine import dtypes, output_columns
 from tokenbale._engine.ingest import ids_name, ingest
 from tokenbale._engine.intake import Input, Intake
 from tokenbale._planning import separators
@@ -27,6 +27,7 @@ _LARGEST_WAVE = 64  # parts
 class Scanned:
     counts: Counts  # with the separators that documents would get
     shortest: int
+    shortest_but_last: int
     longest: int
     largest_id: int = 0  # 0 where only the lengths were read
     with_nulls: tuple[str, ...] = ()
@@ -73,7 +74,8 @@ def prepare(intake: Intake, item: Input, part: Part, stored: pa.Schema, padding:
     for other in others:
         columns.require_readable(other, part.where)
     tokens = [pa.field(intake.column, pa.large_list(stored.field(ids).type.value_type))] if ids else []
-    others = [other for other in others if other.name != intake.column]
+    if item.source.parsed:  # its later parts may have other columns than the first rows
+        output_columns.require_carried(intake, others)
     checks_ids = ids and not columns.steers_training(stored.field(ids))
     return Prepared(
         part,
@@ -148,7 +150,7 @@ def _scan_part(eos: int | None, bos: int | None, needs_ids: bool, part: Prepared
         others = part.kept(stored, part.others)
         with_nulls = tuple(name for name in part.others if has_nulls(others[name]))
         counts = Counts(stored.num_rows, other_bytes=int(row_bytes(others).sum()))
-        found = Scanned(counts, 0, 0, with_nulls=with_nulls)
+        found = Scanned(counts, 0, 0, 0, with_nulls=with_nulls)
         if part.ids:
             marks = separators.lacking(rows := part.tokens(stored), eos, bos)
             ends, starts = int((marks & ADDED_EOS > 0).sum()), int((marks & ADDED_BOS > 0).sum())
@@ -160,5 +162,6 @@ def _scan_part(eos: int | None, bos: int | None, needs_ids: bool, part: Prepared
     return found
 
 
-def _extremes(lengths: np.ndarray) -> tuple[int, int]:
-    return (int(lengths.min()), int(lengths.max())) if len(lengths) else (0, 0)
+def _extremes(lengths: np.ndarray) -> tuple[int, int, int]:
+    longest = int(lengths.max(initial=0))
+    return int(lengths.min(initial=longest)), int(lengths[:-1].min(initial=longest)), longest

@@ -90,6 +90,11 @@ class Prepared(Part):
 
     def _unpadded(self, stored: pa.Table, rows: Ragged) -> Ints | None:
         if self.strips_padding:
+            if stored[SEQ_LENGTHS].null_count:
+                where = self.locate(stored[SEQ_LENGTHS].is_null().index(True).as_py())
+                raise DataError(
+                    where, f"its {SEQ_LENGTHS} are null", "Give the rows of each kind as a source of their own."
+                )
             pieces = token_rows(stored, SEQ_LENGTHS, self.inner)
             lengths = np.diff(offsets_of(pieces.values)[pieces.offsets])
             if (wrong := (lengths > rows.lengths) | (lengths < 0)).any() or pieces.values.min(initial=0) < 0:

@@ -80,6 +80,8 @@ def scratch_bytes(corpus: Corpus) -> int:
 
 def shuffle(corpus: Corpus, seed: int, purpose: str, stages: Stages) -> Corpus:
     name, size, rows = f"Shuffling/{purpose}", scratch_bytes(corpus), corpus.counts.rows
+    if not rows:
+        return corpus
     if size > _MOST_BYTES:
         raise UsageError(
             f"--shuffle takes up to {show_size(_MOST_BYTES)} at once, and this is {show_size(size)}. "

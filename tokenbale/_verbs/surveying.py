@@ -59,6 +59,7 @@ def census(models: Location | Iterable[Location], destination: Location, **optio
         "models": len(crawl.published),
         "tokenizers": len(crawl.ids),
         "skipped": crawl.skipped,
+        "replaced": crawl.replaced,
         "without_metadata": sorted(crawl.without_metadata),
     }
     counts = f"{plural(len(crawl.published), 'model')} and {plural(len(crawl.ids), 'tokenizer')}"
@@ -66,6 +67,8 @@ def census(models: Location | Iterable[Location], destination: Location, **optio
     lines += skips[:_LISTED] + [f"{len(skips) - _LISTED:,} more were skipped; --json lists them."] * (
         len(skips) > _LISTED
     )
+    if crawl.replaced:
+        lines.append(f"Now with another tokenizer than before: {', '.join(crawl.replaced[:_LISTED])}.")
     if crawl.without_metadata:
         lines.append(
             f"The Hub gave no metadata for {plural(len(crawl.without_metadata), 'model')}, so those columns are null."

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tokenbale._core import remote, skips
 from tokenbale._core.manifest import DEFAULT_CONFIG, Config, Ledger, Manifest
 from tokenbale._core.quantities import plural, show_size
-from tokenbale._engine.receipts import notes_of
+from tokenbale._engine.record import notes_of
 from tokenbale._engine.run import Forecast, Outcome
 from tokenbale._verbs.base import Report
 from tokenbale.cards.figures import ledger_lines
