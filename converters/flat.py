@@ -248,6 +248,7 @@ def source_of(
         "raw_bytes": sum(item.ids.end - item.ids.start for item in {item.ids: item for item in flats}.values()),
         "files": (),
     } | facts
+    known["raw_bytes"] = None if problems else known["raw_bytes"]
     known["files"] = tuple(dict.fromkeys([*known["files"], *(file for item in flats for file in item.files)]))
     return Source(
         format=format,

@@ -140,7 +140,10 @@ def layout_of(listing: Listing, options: Options, format: str) -> Layout:
     layout.splits = {split: [files[path] for path in paths] for split, paths in splits.items()}
     if listing.is_folder and format != "text":
         _check_series([path for paths in splits.values() for path in paths], files, layout)
-    if not (card and card.configs) and (others := [path for paths in found.values() for path in paths]):
+    others = [path for paths in found.values() for path in paths]
+    if format == "text":  # any file beside documents may have been meant as one
+        others = [path for file in listing.files if (path := storage.relative(file.path, listing.root)) not in files]
+    if others and not (card and card.configs):
         layout.notes.append(f"Only the {format} files are read, which leaves out {_some(others)}.")
     if not layout.files and not layout.problems:
         layout.problems.append(DataError(listing.root, f"config {name!r} has no {format} file", _BY_GLOB))

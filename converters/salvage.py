@@ -71,9 +71,15 @@ def _remains(file: File, entry: Entry) -> Shard:
     return Shard.parse(read_start(file, codec_of(file), entry.raw_data.bytes, salvage=True), file.path)
 
 
-def save_shard(file: File, listed: Entry | None, options: Options, saved: Saved) -> None:
+def save_shard(file: File, listed: Entry | None, options: Options, saved: Saved, rows: int | None = None) -> None:
     """The shard's own header is believed over its index entry, but its hashes and checksum must hold."""
-    entry = mds.own_entry(file)
+    try:
+        entry = mds.own_entry(file)
+    except DataError:
+        saved.lost.append(
+            Loss(file.path, "it is damaged or cut short within its first block", 0, listed.samples if listed else rows)
+        )
+        return
     stored = listed and (listed.zip_data if codec_of(file) else listed.raw_data)
     if listed and stored and stored.bytes == file.size and (stored.hashes or listed.raw_data.hashes):
         entry = replace(entry, raw_data=replace(entry.raw_data, hashes=listed.raw_data.hashes))

@@ -50,7 +50,12 @@ def listing_of(location: str) -> Listing:
             return Listing(root, tuple(files), False)
     if storage.walk(storage.join(path, WORK), hidden=True):
         raise DataError(location, "it holds only the work of an unfinished run", "Run that command again to finish it.")
-    raise DataError(remote.public(location), "there is no such file, and no folder with files", "Check the path.")
+    hub = (
+        f" For a dataset on the Hub, write hf://datasets/{location}."
+        if re.fullmatch(r"[\w-]+/[\w.-]+", location)
+        else ""
+    )
+    raise DataError(remote.public(location), "there is no such file, and no folder with files", f"Check the path.{hub}")
 
 
 def _is_data(path: str) -> bool:

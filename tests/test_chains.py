@@ -1,5 +1,7 @@
 """One run's output as another's input: what the manifest records must stay true, or the run is refused."""
 
+from functools import partial
+
 import pytest
 
 import tokenbale
@@ -12,7 +14,7 @@ EOS = 50256
 @pytest.fixture
 def packed(tmp_path, new_folder):
     source = write_parquet(tmp_path / "source", random_documents(40))
-    return lambda **options: tokenbale.pack(source, new_folder(), **{"eos": EOS, "length": 16} | options).destination
+    return lambda **options: tokenbale.pack(source, new_folder(), **{"eos": EOS, "length": 15} | options).destination
 
 
 @pytest.mark.parametrize(
@@ -26,7 +28,7 @@ def packed(tmp_path, new_folder):
 def test_padding_and_row_bos_never_turn_into_document_tokens_unasked(packing, converting, packed, new_folder):
     changed = tokenbale.convert(packed(**packing), new_folder(), **converting).destination
     copied = tokenbale.convert(changed, new_folder(), to="mds").destination
-    for verb in (tokenbale.pack, tokenbale.unpack):
+    for verb in (partial(tokenbale.pack, length=8), tokenbale.unpack):
         with pytest.raises(UsageError, match="would end up inside documents"):
             verb(copied, new_folder())
     assert tokenbale.pack(copied, new_folder(), length=8, input_rows="packed").tokens == len(flat(read_rows(copied)))
@@ -80,5 +82,7 @@ def test_a_source_that_would_give_nothing_to_a_mix_is_an_error(tmp_path):
     short, long = write_parquet(tmp_path / "short", random_documents(50)), write_parquet(tmp_path / "long", [[1] * 99])
     with pytest.raises(UsageError, match="long is longer than its whole share"):
         tokenbale.convert([short, long], tmp_path / "out", weights="1,1", max_tokens=100)
-    with pytest.raises(UsageError, match="has 0 tokens to train on"):
-        tokenbale.convert([short, long], tmp_path / "out", weights="1,1", holdout="test=0.98", shuffle=True)
+    with pytest.raises(UsageError, match="long has 0 tokens to train on"):
+        tokenbale.convert(
+            [short, long], tmp_path / "out", weights="1,1", max_tokens=2, holdout="test=0.98", shuffle=True
+        )

@@ -161,3 +161,10 @@ def test_repair_never_keeps_rows_of_ours_that_fail_their_hash(kind, theirs, tmp_
     damage.flip(shard(folder, 0), shard(folder, 0).stat().st_size // 2)
     (loss,) = tokenbale.repair(folder, tmp_path / "saved").lost
     assert read_rows(tmp_path / "saved") == documents()[loss["rows"] :]
+
+
+def test_repair_lists_the_sidecar_columns_that_a_rebuilt_idx_loses(theirs, tmp_path):
+    tokenbale.convert(theirs / "raw", folder := tmp_path / "ours", to="megatron")
+    (folder / "shard_00000.idx").unlink()
+    report = tokenbale.repair(folder, tmp_path / "saved", eos=EOS, input_dtype="uint16")
+    assert (report.rows, "lack id" in report.lost[0]["reason"]) == (damage.ROWS, True)

@@ -131,7 +131,7 @@ def test_shards_keep_to_their_size(source, tmp_path):
     ("options", "error", "words"),
     [
         ({"column": "nope"}, UsageError, "no single column is named 'nope'.*input_ids"),
-        ({"dtype": "int8", "eos": 1}, DataError, r"part-0.parquet, row 0: id \d+ does not fit int8.*--dtype"),
+        ({"dtype": "int8", "eos": 1}, DataError, r"part-\d.parquet, row 0: id \d+ does not fit int8.*--dtype"),
         ({"dtype": "uint16", "eos": 70000}, UsageError, "70000 does not fit uint16"),
         ({"length": 10**6}, DataError, "not enough for one row.*--tail pad"),
         ({"length": 0}, UsageError, "--length 0"),

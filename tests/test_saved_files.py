@@ -80,6 +80,7 @@ BROKEN = {
     "not UTF-8": b'{"text": "caf\xe9"}',
     "not an object": b"null",
     "surrogate": b'{"text": "\\udc00"}',
+    "is not text": b'{"text": 5}',
     "twice": b'{"text": "a", "text": "b"}',
     "nested past": b'{"text": "a", "x": ' + b"[" * 100_000 + b"]" * 100_000 + b"}",
 }
@@ -142,3 +143,9 @@ def test_sizes_read_as_people_type_them():
     assert [*map(parse_size, ("64MB", "64 mib", "1.5GB"))] == [64 * 10**6, 64 << 20, 15 * 10**8]
     with pytest.raises(ValueError, match="whole number"):
         parse_count("1.000")
+
+
+def test_files_that_a_text_folder_leaves_out_are_named(tmp_path):
+    for name in ("a.txt", "b.html"):
+        (tmp_path / name).write_text("words")
+    assert "leaves out b.html" in tokenbale.inspect(tmp_path).notes[0]

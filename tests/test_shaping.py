@@ -203,3 +203,15 @@ def test_a_lossy_tokenizer_is_announced_and_the_wrong_one_refused(texts, bpe, tm
         tokenbale.convert(tmp_path / "a", tmp_path / "c", tokenizer=bpe, decode=True)
     with pytest.raises(DataError, match="different vocabularies"):
         tokenbale.convert([tmp_path / "a", tmp_path / "b"], tmp_path / "c")
+
+
+def test_saelens_rows_do_not_double_a_separator_that_documents_already_end_in(tmp_path):
+    source = write_parquet(tmp_path / "source", [[5, 6, 1], [7, 1], [8, 9, 10, 1]])
+    tokenbale.pack(source, tmp_path / "out", length=4, consumer="saelens", bos=1, tail="keep")
+    assert read_rows(tmp_path / "out") == [[1, 5, 6, 1], [1, 7, 1, 8], [1, 9, 10, 1]]
+
+
+def test_columns_that_a_pack_keeps_out_of_sight_are_named(source, tmp_path):
+    assert "--drop-columns names them: id." in str(tokenbale.pack(source, tmp_path / "a", eos=EOS, length=8))
+    assert tokenbale.pack(source, tmp_path / "b", eos=EOS, length=8, drop_columns="id").notes == []
+    assert "id" not in tokenbale.inspect(tmp_path / "b", row=0).row["documents"][0]

@@ -68,7 +68,7 @@ def text_column(schema: pa.Schema, asked: str | None, where: str) -> str | None:
         name = named(schema, asked, where)
         return name if is_text(schema.field(name).type) else None
     fields = _by_name(schema, TEXT_NAMES) or (list(schema) if len(schema) == 1 else [])
-    return next((field.name for field in fields if is_text(field.type)), None)
+    return next((field.name for field in fields if is_text(field.type) or field.type == pa.null()), None)
 
 
 def no_tokens(schema: pa.Schema, where: str) -> UsageError:

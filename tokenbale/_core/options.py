@@ -269,7 +269,8 @@ class Options:
 
 
 def _as_typed(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return text if len(text) < 200 and text.isprintable() else f"<{type(value).__name__}>"
 
 
 SPECS: dict[str, Spec] = {field.name: field.metadata["spec"] for field in dataclasses.fields(Options) if field.metadata}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from tokenbale._core import columns, limits, progress, records, skips, storage
@@ -14,7 +15,7 @@ from tokenbale._core.parts import ALL_COLUMNS, TOKENS, Part
 from tokenbale._core.ragged import Ragged, lengths_of
 from tokenbale._core.stages import Scratch, Stages
 from tokenbale._core.tables import concat, with_column
-from tokenbale._engine.intake import Input
+from tokenbale._engine.intake import Input, Intake
 from tokenbale._planning.prepared import token_rows
 from tokenbale._version import VERSION
 from tokenbale.converters.spill import SpillPart, write_spill
@@ -35,6 +36,7 @@ class _Reading:
     text: str | None
     decoder: "Decoder | None"
     tokenizer: "Tokenizer | None"
+    skips_broken: bool
     versions: tuple[str, ...]
 
 
@@ -58,13 +60,12 @@ def ids_name(item: Input) -> str | None:
     return TOKENS if item.text else item.ids
 
 
-def ingest(
-    item: Input, parts: Sequence[Part], tokenizer: "Tokenizer | None", stages: Stages, name: str
-) -> list[Ingested]:
-    source, tokenizer = item.source, tokenizer if item.tokenizes else None
+def ingest(intake: Intake, item: Input, parts: Sequence[Part], stages: Stages, name: str) -> list[Ingested]:
+    source, tokenizer = item.source, intake.tokenizer if item.tokenizes else None
+    skips_broken = intake.options.on_error == "skip"
     wanted = ALL_COLUMNS if source.parsed else tuple(n for n in source.schema.names if n not in item.dropped)
     versions = (VERSION, pa.__version__, tokenizer.library_version if tokenizer else "")
-    reading = _Reading(wanted, item.dropped, item.ids, item.text, item.decoder, tokenizer, versions)
+    reading = _Reading(wanted, item.dropped, item.ids, item.text, item.decoder, tokenizer, skips_broken, versions)
     # A part that is given twice gets scratch files of its own each time.
     paths = [storage.join(stages.text_folder, records.fingerprint(part, reading, name)) for part in parts]
     sizes = [part.size if source.parsed else part.rows or 0 for part in parts]
@@ -95,13 +96,13 @@ def _ingest_part(reading: _Reading, task: tuple[Part, str]) -> Ingested:
     with skips.collecting() as skipped:
         for table in part.batches(reading.columns):
             table = table.drop_columns([name for name in reading.dropped if name in table.column_names])
-            tokens = 0
+            tokens, count = 0, table.num_rows
             if reading.text or reading.ids:
                 table, ids, empty_texts = _with_ids(reading, table, part, done)
                 tokens, empty = len(ids.values), empty + empty_texts
-            progress.advance(0 if reading.columns == ALL_COLUMNS else table.num_rows, tokens)
+            progress.advance(0 if reading.columns == ALL_COLUMNS else count, tokens)
             held.append(table)
-            done += table.num_rows
+            done += count
             if sum(item.nbytes for item in held) >= limits.PART_BYTES:
                 flush()
     if held:
@@ -116,9 +117,10 @@ def _with_ids(reading: _Reading, table: pa.Table, part: Part, first_row: int) ->
     except UsageError:
         cure = "Correct the records, or name the files that belong together with a glob."
         raise DataError(part.locate(first_row), f"the records from here on have no {wanted!r}", cure) from None
-    texts = _texts(table, name, part, first_row) if reading.text else None
+    table = _of_one_kind(reading, table, name, part, first_row)
+    texts = table[name] if reading.text else None
     if texts is None:
-        ids = _ids(table, name, part, first_row)
+        ids = token_rows(table, name, part, first_row)
         texts = reading.decoder.texts(ids, part.where) if reading.decoder else None
     if texts is not None:
         assert reading.tokenizer
@@ -132,27 +134,22 @@ def _with_ids(reading: _Reading, table: pa.Table, part: Part, first_row: int) ->
     return table, ids, 0 if texts is None else int((lengths_of(texts) == 0).sum())
 
 
-def _first_stranger(table: pa.Table, name: str, pattern: str) -> int:
-    """The first row of a column of varying type whose JSON is not of the expected kind."""
+def _of_one_kind(reading: _Reading, table: pa.Table, name: str, part: Part, first_row: int) -> pa.Table:
+    """The rows whose column is text, or a list of ids, as it should be. Any other is a broken record."""
+    field, kind = table.schema.field(name), pa.string() if reading.text else pa.list_(pa.int64())
+    is_loose = columns.mark(field, columns.JSON_TEXT)
+    if not is_loose and (not reading.text or columns.is_text(field.type)):
+        return table
     import pyarrow.compute as pc
 
-    if not columns.mark(table.schema.field(name), columns.JSON_TEXT):
-        return max(int(pc.index(table[name].is_valid(), True).as_py()), 0)
-    return max(int(pc.index(pc.match_substring_regex(table[name], pattern), False).as_py()), 0)
-
-
-def _texts(table: pa.Table, name: str, part: Part, first_row: int) -> pa.ChunkedArray:
-    field = table.schema.field(name)
-    if field.type == pa.null():
-        return table[name].cast(pa.string())
-    if not columns.is_text(field.type) or columns.mark(field, columns.JSON_TEXT):
-        where = part.locate(first_row + _first_stranger(table, name, '^"'))
-        raise DataError(where, f"its {name!r} is not text", "Correct the record, or name another column with --column.")
-    return table[name]
-
-
-def _ids(table: pa.Table, name: str, part: Part, first_row: int) -> Ragged:
-    if columns.mark(table.schema.field(name), columns.JSON_TEXT):
-        where = part.locate(first_row + _first_stranger(table, name, r"^\[(-?\d{1,18}(, )?)*\]$"))
-        raise DataError(where, f"its {name!r} is not a list of ids", "Correct the record.")
-    return token_rows(table, name, part, first_row)
+    pattern = '^(null$|")' if reading.text else r"^(null|\[(\s*-?\d{1,18}\s*,?)*\])$"
+    sound = pc.match_substring_regex(table[name], pattern).fill_null(True) if is_loose else table[name].is_null()
+    problem = f"its {name!r} is not {'text' if reading.text else 'a list of ids'}"
+    for row in np.flatnonzero(~sound.to_numpy()).tolist():
+        if not reading.skips_broken:
+            cure = "Correct the record, name another column with --column, or pass over it with --on-error skip."
+            raise DataError(part.locate(first_row + row), problem, cure)
+        skips.record(part.locate(first_row + row), problem)
+    table = table.filter(sound)
+    values = conform(table, pa.schema({name: kind}), part.where)[name] if is_loose else pa.nulls(len(table), kind)
+    return with_column(table, name, values)

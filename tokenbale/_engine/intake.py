@@ -110,6 +110,10 @@ def take_in(verb: str, locations: Sequence[str | Source], options: Options) -> I
     needs_tokens = verb != "convert" or formats.writer(options.to).needs_tokens or options.tokenizer or options.consumer
     for item in inputs:
         if item not in with_tokens and (with_tokens or needs_tokens or _asks_for_tokens(options)):
+            if options.tokenizer and columns.text_column(item.source.schema, options.column, item.source.label):
+                raise UsageError(
+                    f"{item.source.label} holds text, and unpacking, --decode and --from-tokenizer need ids."
+                )
             raise columns.no_tokens(item.source.schema, item.source.label)
     column = None
     if with_tokens:

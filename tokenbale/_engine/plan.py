@@ -13,10 +13,10 @@ from tokenbale._core.errors import DataError, UsageError
 from tokenbale._core.manifest import Separators, SourceRecord
 from tokenbale._core.quantities import plural
 from tokenbale._core.stages import Stages
-from tokenbale._engine import dtypes, ordering, output_columns, row_kinds
+from tokenbale._engine import dtypes, notes, ordering, output_columns, row_kinds
 from tokenbale._engine.ingest import ids_name
 from tokenbale._engine.intake import Intake, agreed, decoder_of
-from tokenbale._engine.scan import Scan, has_segments, is_traced, prepare, scan
+from tokenbale._engine.scan import Scan, bos_separates, has_segments, is_traced, prepare, scan
 from tokenbale._planning import concat, fitting, jobs, origins, unpacking
 from tokenbale._planning.jobs import Layout, Packing
 from tokenbale.converters.base import Writer
@@ -74,7 +74,8 @@ def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Pl
         name: _layout(intake, name, corpus, packing, job_size or _job_size(intake, corpus, writer), stages)
         for name, corpus in splits.items()
     }
-    _note(intake, scans, stored, writer, schema, packing)
+    intake.notes.extend([*notes.on_reading(intake, scans), *notes.on_separators(intake)])
+    intake.notes.extend(notes.on_columns(intake, stored, schema, writer, bool(packing and packing.traces)))
     totals = [Counts.total(corpus.counts for corpus in own.values()) for own in sources]
     records = [
         SourceRecord(item.source.label, item.source.format, total.rows, total.tokens, count)
@@ -156,6 +157,8 @@ def _working_schema(intake: Intake, stored: pa.Schema, packing: Packing | None) 
 def _corpora(intake: Intake, number: int, found: Scan, kind: str | None, schema: pa.Schema) -> dict[str, Corpus]:
     adds_eos = intake.adds("eos") and kind == "documents"
     adds_bos = intake.adds("bos") and kind == "documents" and _bos_at(intake) != "row"
+    if bos_separates(intake) and not any(piece.found.counts.eos for piece in found.pieces):
+        adds_bos = False  # every document already ends in that id
     eos, bos = intake.separator("eos") if adds_eos else None, intake.separator("bos") if adds_bos else None
     corpora = {}
     for name, pieces in found.splits.items():
@@ -282,33 +285,3 @@ def _separators(intake: Intake, packing: Packing | None, has_documents: bool) ->
     elif packing and known.bos_at != "document":
         known = replace(known, bos=known.bos if known.bos_at == "both" else None, bos_at="document")
     return replace(known, pad=packing.pad) if packing else known
-
-
-def _note(
-    intake: Intake, scans: Sequence[Scan], stored: pa.Schema, writer: Writer, schema: pa.Schema, packing: Packing | None
-) -> None:
-    notes, item = intake.notes, intake.inputs[0]
-    counts = {
-        "with null or empty text became empty documents": sum(found.empty_texts for found in scans),
-        "with null for their ids became empty": sum(piece.found.null_rows for found in scans for piece in found.pieces),
-        "were broken, and were skipped": sum(len(found.skipped) for found in scans),
-    }
-    notes += [
-        f"Records that {what}: {count:,}." if what.startswith("were") else f"Records {what}: {count:,}."
-        for what, count in counts.items()
-        if count
-    ]
-    notes += [f"Only the start of {f.input.source.label} was read, and is counted." for f in scans if not f.is_whole]
-    if parked := [name for name in schema.names if name not in writer.schema.names]:
-        notes.append(
-            f"{writer.name} files have no place for {', '.join(parked)}: kept in sidecars that tokenbale reads."
-        )
-    lost = [name for name in stored.names if name not in (intake.column, SEQ_LENGTHS)]
-    if lost and (intake.verb == "unpack" or (packing and not packing.traces)):
-        notes.append(f"The rows are cut anew, so the columns {', '.join(lost)} are left out.")
-    if intake.options.decode and intake.tokenizer and not intake.tokenizer.lossless:
-        notes.append(f"{intake.tokenizer.record.name} is lossy: the decoded text can differ from the original.")
-    if intake.verb == "unpack" and item.source.config and is_traced(item) and (cut := item.source.config.lost_tokens):
-        notes.append(
-            f"Packing dropped {plural(cut, 'token')}, so the documents that held them are cut short or missing."
-        )

@@ -138,14 +138,14 @@ def _stored_steps(source: Source, options: Options) -> Steps:
             is_cut = file is not None and file.size < shard.files[0].size
             found: list[Step] = [partial(_save_part, source, part) for part in parts]
             if not parts and file and is_cut and source.format == "mds":
-                found = [partial(salvage.save_shard, file, None, options)]
+                found = [partial(salvage.save_shard, file, None, options, rows=shard.tally.rows)]
             elif not parts and file and path.endswith(".bin") and source.format != "llmc" and (is_cut or not index):
                 found = [partial(_save_bin, file, index, options)]
             elif not parts:
                 found = [
                     partial(_lose, Loss(path, "it or a file beside it is missing or has changed", 0, shard.tally.rows))
                 ]
-            if not parts and file and is_cut and (beside := source.config.sidecar_columns):
+            if not parts and file and (is_cut or not index) and (beside := source.config.sidecar_columns):
                 found.append(
                     partial(_lose, Loss(path, f"its saved rows lack {', '.join(beside)}, which its sidecar held"))
                 )

@@ -143,7 +143,8 @@ def _ask_for_eos(intake: Intake, item: Input, *, unless_packed: bool) -> None:
         if rows and len(ends := rows.offsets[1:][rows.lengths > 0][:10_000]):
             token, count = Counter(rows.values[ends - 1].tolist()).most_common(1)[0]
             if count > 1 and count >= 0.9 * len(ends):
-                hint = f" Of the first {len(ends):,} documents, {count:,} end in {token}: try --eos {token}."
+                hint = f" Of the first {len(ends):,} documents, {count:,} end in {token}: try --eos {token}"
+                hint += " if that is no full stop."
     why = f"{intake.record.name} does not name its EOS" if intake.record else "nothing says which id ends a document"
     raise UsageError(
         f"{item.source.label}: {why}. Give --eos ID, a --tokenizer that names it, or --eos none for no separator.{hint}"

@@ -66,6 +66,11 @@ def is_traced(item: Input) -> bool:
     return config is not None and all(split.origins for split in config.splits.values())
 
 
+def bos_separates(intake: Intake) -> bool:
+    """Whether BOS is all that stands between documents, as SAELens has it."""
+    return intake.options.bos_at == "both" and intake.options.strategy == "concat" and not intake.adds("eos")
+
+
 def prepare(intake: Intake, item: Input, part: Part, stored: pa.Schema, padding: int = 0) -> Prepared:
     """The part under a schema of its own. Packed rows lose their padding, unless they are copied or traced."""
     ids, unwanted = ids_name(item), {name.casefold() for name in intake.options.drop_columns}
@@ -95,7 +100,7 @@ def scan(intake: Intake, number: int, needed: int | None, stages: Stages) -> Sca
     source, result = item.source, Scan(item)
     is_documents = (intake.options.input_rows or source.rows_are) in (None, "documents") or bool(item.text)
     eos, bos = (intake.separator(role) if intake.adds(role) and is_documents else None for role in ("eos", "bos"))
-    task = partial(_scan_part, eos, bos, dtypes.depends_on_ids(intake, item))
+    task = partial(_scan_part, bos if bos_separates(intake) else eos, bos, dtypes.depends_on_ids(intake, item))
     for split, parts in source.splits.items():
         pieces, wanted = result.splits.setdefault(split, []), needed if split == "train" else None
         for wave in _waves(len(parts), wanted is not None):
@@ -135,7 +140,7 @@ def _readable(
     item = result.input
     if not (item.source.parsed or item.tokenizes):
         return [(part, item.source.schema) for part in parts]
-    ingested = ingest(item, parts, intake.tokenizer, stages, name)
+    ingested = ingest(intake, item, parts, stages, name)
     result.skipped += [skip for done in ingested for skip in done.skipped]
     result.empty_texts += sum(done.empty_texts for done in ingested)
     return [piece for part, done in zip(parts, ingested, strict=True) for piece in done.parts(part)]

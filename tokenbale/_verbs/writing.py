@@ -12,6 +12,8 @@ from tokenbale._verbs.base import Report, verb
 from tokenbale._verbs.writing_text import forecast_report, outcome_report
 from tokenbale.converters.sources import open_source
 
+_ENDINGS = {".jsonl": "jsonl", ".mds": "mds", ".bin": "megatron", ".ds": "datatrove"}
+
 
 @verb
 def pack(sources: Location | Iterable[Location], destination: Location, **options: Any) -> Report:
@@ -59,6 +61,9 @@ def unpack(source: Location, destination: Location, **options: Any) -> Report:
 
 
 def _write(name: str, paths: list[str], destination: Location, options: Options) -> Report:
+    ending = os.path.splitext(destination)[1].lower()
+    if (meant := _ENDINGS.get(ending)) and not options.given & {"to", "consumer"}:
+        raise UsageError(f"-o names a folder, and --to its format. For {ending} files in it, give --to {meant}.")
     if options.dry_run:
         return forecast_report(forecast(name, paths, os.fspath(destination), options))
     return outcome_report(run(name, paths, os.fspath(destination), options), os.fspath(destination))

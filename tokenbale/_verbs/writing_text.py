@@ -100,6 +100,9 @@ def _details(
 
 def _usage(config: Config, folder: str, consumer: str | None) -> list[str]:
     lines = (consumer and consumers.usage(consumer, config, folder)) or writer_of(config).usage(config, folder)
-    arguments = json.dumps(folder) + ("" if config.name == DEFAULT_CONFIG else f", {json.dumps(config.name)}")
+    # load_dataset takes a bare name such as "text" for one of its own loaders.
+    arguments = json.dumps(folder if "/" in folder else f"./{folder}") + (
+        "" if config.name == DEFAULT_CONFIG else f", {json.dumps(config.name)}"
+    )
     loads = loadable(Manifest(1, (config,))) and "://" not in folder
     return lines or [f"datasets.load_dataset({arguments})" if loads else f"tokenbale.load({arguments})"]
