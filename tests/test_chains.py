@@ -31,7 +31,7 @@ def test_padding_and_row_bos_never_turn_into_document_tokens_unasked(packing, co
     for verb in (partial(tokenbale.pack, length=8), tokenbale.unpack):
         with pytest.raises(UsageError, match="would end up inside documents"):
             verb(copied, new_folder())
-    assert tokenbale.pack(copied, new_folder(), length=8, input_rows="packed").tokens == len(flat(read_rows(copied)))
+    assert tokenbale.pack(copied, new_folder(), length=5, input_rows="packed").tokens == len(flat(read_rows(copied)))
 
 
 def test_rows_of_different_kinds_are_not_merged_by_convert(packed, tmp_path, new_folder):

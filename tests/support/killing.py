@@ -48,6 +48,7 @@ def _child(words, step):
         return wrapper
 
     os.replace, os.remove = dying(os.replace), dying(os.remove)
+    os.fsync = lambda handle: None  # a kill, unlike a power cut, loses nothing that was written
     os._exit(main(words))
 
 

@@ -40,6 +40,6 @@ def on_separators(intake: Intake) -> Iterator[str]:
     if intake.adds("eos"):
         for item in intake.inputs:
             if item.separators.eos not in (None, intake.separator("eos")):
-                yield f"The documents of {item.source.label} keep their own EOS, {item.separators.eos}, before the new one."
+                yield f"{item.source.label} keeps its own EOS, {item.separators.eos}, before the new one."
     elif intake.options.consumer in ("megatron", "fast-llm", "nanotron") and intake.recorded.eos is None:
         yield f"{intake.options.consumer} adds no separators, and none was added here. If they are missing, give --eos."

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from tokenbale._core.errors import UsageError
 from tokenbale._core.locations import Location, locations
 from tokenbale._core.options import Options
 from tokenbale._engine.run import forecast, run
