@@ -165,4 +165,4 @@ def test_a_hub_source_is_pinned_and_read_only_as_far_as_needed(hub, command, tmp
     report = command("pack", f"hf://datasets/{REPO}", "-o", tmp_path / "out", *options)
     assert read_rows(tmp_path / "out") == naive_pack(documents, 100, EOS)[:60]
     assert report["sources"][0]["name"].endswith(f"@{commit}")
-    assert hub.bytes_served < sum(map(len, files.values())) / 2
+    assert {path for _, _, path in hub.fetched} == {"README.md", "b/part-0.parquet", "b/part-1.parquet"}

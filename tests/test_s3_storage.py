@@ -2,9 +2,11 @@
 
 import os
 import random
+from pathlib import Path
 
 import pytest
 
+import tokenbale
 from support.s3 import READER_KEY, READER_SECRET, S3
 from tokenbale._core import storage
 from tokenbale._core.errors import DataError, UsageError
@@ -13,6 +15,7 @@ from tokenbale._core.limits import MIB
 pytestmark = pytest.mark.slow
 
 NAMES = ["a.bin", "part-2.txt", "part-10.txt", "sub/deep/b.txt", ".work/c.txt", "sub/.d.txt", "é +%20#?&=[1].txt"]
+SAMPLE = Path(__file__).resolve().parents[1] / "examples" / "mds"
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +132,7 @@ def test_over_a_thousand_keys_are_all_listed_and_all_removed(s3):
 
 
 def test_a_misnamed_bucket_is_named_and_never_created(s3):
-    for action in (storage.walk, storage.read, lambda path: storage.write(path, b"x")):
+    for action in (storage.walk, storage.read, lambda path: tokenbale.pack(SAMPLE, path, eos=0)):
         with pytest.raises(DataError, match="the bucket does not exist"):
             action("s3://misnamed/folder/file")
     assert [bucket["Name"] for bucket in s3.client.list_buckets()["Buckets"]] == ["corpora"]

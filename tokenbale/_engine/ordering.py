@@ -8,8 +8,7 @@ from tokenbale._core.options import Options
 from tokenbale._core.quantities import plural
 from tokenbale._core.stages import Stages
 from tokenbale._engine.intake import Intake
-
-TRAIN = "train"
+from tokenbale._engine.scan import main_split
 
 
 def needed_tokens(options: Options, sources: int) -> list[int] | None:
@@ -30,7 +29,7 @@ def order(intake: Intake, sources: list[dict[str, Corpus]], stages: Stages) -> t
     names = list(dict.fromkeys(name for splits in sources for name in splits))
     used = [sum(corpus.tokens for corpus in splits.values()) for splits in sources]
     splits = {name: _joined([item[name] for item in sources if name in item]) for name in names}
-    main = names[0] if len(names) == 1 else TRAIN
+    main = main_split(names)
     if options.holdout or options.weights or options.max_tokens:
         if lacking := [item.source.label for item, own in zip(intake.inputs, sources, strict=True) if main not in own]:
             raise UsageError(f"{lacking[0]} has no split {main!r} to draw from. Choose one with --input-split.")

@@ -16,7 +16,7 @@ from tokenbale._core.stages import Stages
 from tokenbale._engine import dtypes, notes, ordering, output_columns, row_kinds
 from tokenbale._engine.ingest import ids_name
 from tokenbale._engine.intake import Intake, agreed, decoder_of
-from tokenbale._engine.scan import Scan, bos_separates, has_segments, is_traced, prepare, scan
+from tokenbale._engine.scan import Scan, bos_separates, has_segments, is_traced, main_split, prepare, scan
 from tokenbale._planning import concat, fitting, jobs, origins, unpacking
 from tokenbale._planning.jobs import Layout, Packing
 from tokenbale.converters.base import Writer
@@ -116,7 +116,9 @@ def _scan_all(intake: Intake, stages: Stages) -> list[Scan]:
     for number in range(len(intake.inputs)):
         scans.append(scan(intake, number, shares[number] if shares and left is not None else left, stages))
         if left is not None and not shares:
-            counts = Counts.total(piece.found.counts for piece in scans[-1].splits.get(ordering.TRAIN, ()))
+            counts = Counts.total(
+                piece.found.counts for piece in scans[-1].splits.get(main_split(scans[-1].splits), ())
+            )
             left = max(left - counts.tokens + counts.eos + counts.bos, 0)
         if not scans[-1].pieces and scans[-1].is_whole:
             raise DataError(scans[-1].input.source.root, "it holds no sound rows", "Check the path and the records.")
@@ -239,8 +241,8 @@ def _layout(
 ) -> Layout:
     options, config = intake.options, intake.inputs[0].source.config
     if packing and options.strategy == "concat":
-        is_cut = name == ordering.TRAIN or not any(len(item.source.splits) > 1 for item in intake.inputs)
-        most = options.max_tokens if is_cut and name not in dict(options.holdout) else None
+        main = main_split({split for item in intake.inputs for split in item.source.splits})
+        most = options.max_tokens if name == main else None
         return concat.plan(corpus, packing, job_size, most, stages, name)
     if packing:
         return (fitting.plan_best_fit if options.strategy == "best-fit" else fitting.plan_single)(

@@ -1,6 +1,6 @@
 """The first pass: every part is read, checked and counted, and the sources become corpora of one schema."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -56,6 +56,11 @@ class Scan:
         return [piece for pieces in self.splits.values() for piece in pieces]
 
 
+def main_split(names: Collection[str]) -> str:
+    """The split that `--holdout`, `--weights` and `--max-tokens` draw from."""
+    return next(iter(names)) if len(names) == 1 else "train"
+
+
 def has_segments(item: Input) -> bool:
     """Whether its rows state the lengths of the documents in them."""
     return SEQ_LENGTHS in item.source.schema.names and SEQ_LENGTHS not in item.dropped and not item.text
@@ -102,7 +107,7 @@ def scan(intake: Intake, number: int, needed: int | None, stages: Stages) -> Sca
     eos, bos = (intake.separator(role) if intake.adds(role) and is_documents else None for role in ("eos", "bos"))
     task = partial(_scan_part, bos if bos_separates(intake) else eos, bos, dtypes.depends_on_ids(intake, item))
     for split, parts in source.splits.items():
-        pieces, wanted = result.splits.setdefault(split, []), needed if split == "train" else None
+        pieces, wanted = result.splits.setdefault(split, []), needed if split == main_split(source.splits) else None
         for wave in _waves(len(parts), wanted is not None):
             if (
                 wanted is not None
