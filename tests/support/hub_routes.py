@@ -177,6 +177,7 @@ def resolve(hub, req, repo, rev, path):
     if path not in files:
         raise Refuse(404, "EntryNotFound", X_Repo_Commit=sha)
     data, is_lfs = files[path]
+    hub.fetched += [(repo, rev, path)] * (req.command == "GET")
     etag = hashlib.sha256(data).hexdigest() if is_lfs else git_oid(data)
     headers = {"X-Repo-Commit": sha, "ETag": f'"{etag}"', "Accept-Ranges": "bytes"}
     if m := re.fullmatch(r"bytes=(\d+)-(\d*)", req.headers.get("Range", "")):
