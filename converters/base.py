@@ -20,6 +20,7 @@ from tokenbale._core.ragged import Ints
 from tokenbale._core.storage import File
 from tokenbale._core.tables import row_bytes
 
+ZSTD = r"zstd(?::([1-9]|1[0-9]|2[0-2]))?"  # as `--compression` spells it, with its level
 CardUse = Literal["all", "files", "none"]  # how much of a folder's card to believe
 
 

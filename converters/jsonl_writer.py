@@ -20,7 +20,7 @@ from tokenbale._core.parts import Part
 from tokenbale._core.storage import File
 from tokenbale._core.tables import regroup
 from tokenbale.converters import json_values
-from tokenbale.converters.base import Create, Place, Writer
+from tokenbale.converters.base import ZSTD, Create, Place, Writer
 from tokenbale.converters.jsonl import blocks
 from tokenbale.converters.parsed import BATCH_BYTES
 from tokenbale.converters.typed_tables import TypedPart
@@ -55,7 +55,7 @@ class JsonlWriter(Writer):
 
     @classmethod
     def check_options(cls, options: Options) -> None:
-        if options.hashes or not re.fullmatch(r"none|gz|zstd(:([1-9]|1[0-9]|2[0-2]))?", options.compression or "none"):
+        if options.hashes or not re.fullmatch(f"none|gz|{ZSTD}", options.compression or "none"):
             raise UsageError("JSON Lines takes --compression none, gz, zstd or zstd:1 to zstd:22, and no --hashes.")
 
     def stores(self) -> list[str]:

@@ -21,7 +21,7 @@ from tokenbale._core.parts import Part
 from tokenbale._core.ragged import Ints, Ragged, is_list, lengths_of, offsets_of
 from tokenbale._core.storage import File
 from tokenbale.converters import json_values
-from tokenbale.converters.base import Create, Place, Writer
+from tokenbale.converters.base import ZSTD, Create, Place, Writer
 from tokenbale.converters.mds import ShardPart
 from tokenbale.converters.mds_columns import ENCODING, SHAPE_OF, Encoding, binary_array, dtype_name
 from tokenbale.converters.mds_index import HASHES, INDEX, Data, Entry
@@ -39,7 +39,7 @@ class MdsWriter(Writer):
 
     @classmethod
     def check_options(cls, options: Options) -> None:
-        if not re.fullmatch(r"none|zstd(:([1-9]|1[0-9]|2[0-2]))?", options.compression or "zstd"):
+        if not re.fullmatch(f"none|{ZSTD}", options.compression or "zstd"):
             raise UsageError(f"--compression {options.compression}: MDS takes none, zstd or zstd:1 to zstd:22.")
         if unknown := {name.lower() for name in options.hashes} - HASHES.keys():
             raise UsageError(f"--hashes {min(unknown)}: MDS knows {', '.join(HASHES)}.")

@@ -17,7 +17,7 @@ from tokenbale._core.ragged import is_integer_list
 from tokenbale._core.storage import File
 from tokenbale._core.tables import Grouper, regroup
 from tokenbale.converters import formats
-from tokenbale.converters.base import Create, Listing, Place, Writer
+from tokenbale.converters.base import ZSTD, Create, Listing, Place, Writer
 from tokenbale.converters.parquet_pages import PageWriter
 from tokenbale.converters.unify import conform
 
@@ -110,7 +110,7 @@ def _is_int32_list(field: pa.Field) -> bool:
 
 
 def _level(compression: str | None) -> int | None:
-    match = re.fullmatch(r"none|zstd(?::([1-9]|1[0-9]|2[0-2]))?", compression or "zstd")
+    match = re.fullmatch(f"none|{ZSTD}", compression or "zstd")
     if not match:
         raise UsageError(
             f"--compression {shlex.quote(str(compression))}: Parquet takes none, zstd or zstd:1 to zstd:22."
