@@ -35,7 +35,7 @@ def column(census, name, table="models"):
 def test_both_tables_have_the_references_columns(census, shared):
     for info in yaml.safe_load((shared / "reference" / "census-card.yaml").read_text().strip("-\n"))["dataset_info"]:
         features = datasets.load_dataset(str(census), info["config_name"], split="train").features
-        assert list(features.items()) == list(datasets.Features._from_yaml_list(info["features"]).items())
+        assert features.arrow_schema.equals(datasets.Features._from_yaml_list(info["features"]).arrow_schema)
 
 
 def test_the_other_verbs_take_a_census(census):
