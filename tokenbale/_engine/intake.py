@@ -121,6 +121,8 @@ def take_in(verb: str, locations: Sequence[str | Source], options: Options) -> I
         wanted = CONSUMERS[options.consumer].columns if options.consumer else ()
         column = wanted[0] if wanted and column not in wanted else column
     record = tokenizer.record if tokenizer else _shared_record(sources, notes)
+    if record and not any(item.tokenizes for item in inputs):  # only a source's manifest can say how its text was read
+        record = replace(record, special_text=getattr(_record_of(sources[0]), "special_text", ""))
     if tokenizer is None and record and (record.file or options.decode):
         from tokenbale._text.finding import recorded_tokenizer
 
