@@ -88,7 +88,7 @@ def shuffle(corpus: Corpus, seed: int, purpose: str, stages: Stages) -> Corpus:
             "Give the corpus as several sources with --weights: each is shuffled alone, and they are interleaved."
         )
     stages.require_space(name, size)
-    bucket_rows, permutation = max(1, rows * (limits.PART_BYTES // 2) // size), Permutation(rows, seed, purpose)
+    bucket_rows, permutation = max(1, rows * limits.PART_BYTES // size), Permutation(rows, seed, purpose)
     groups = corpus.groups(limits.PART_BYTES * 3 // 2, [scratch_bytes(corpus.of([span])) for span in corpus.spans])
     tasks = [
         _Sorting(
