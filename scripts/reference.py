@@ -14,6 +14,7 @@ OPENING = """\
 
 Each verb is a command and a function of `tokenbale`. A flag is a keyword with underscores, except that `--for` is
 `consumer=`. Counts may be typed as `10B`, `500M` or `1_000`, and sizes as `64MB` or `1GiB`.
+`None` leaves an option at its default, so "no EOS" is `eos="none"`.
 
 A command prints its result on stdout, with `--json` as one object, and progress on stderr if that is a terminal. A
 function returns a `Report`: a mapping of that object's keys, which are also attributes, and whose `str` is the summary.
