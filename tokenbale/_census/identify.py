@@ -102,7 +102,7 @@ def rank(sample: Sample, census: str, workers: int | None) -> tuple[list[Candida
         "vocabularies": len(candidates),
         "scored": len(scored),
     }
-    return sorted(scored, key=lambda item: (-item.score, -len(item.models), item.hash)), steps
+    return sorted(scored, key=lambda item: (not item.convincing, -item.score, -len(item.models), item.hash)), steps
 
 
 def _sift(
