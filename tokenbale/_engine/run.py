@@ -79,10 +79,10 @@ def run(
     destination = Destination(storage.absolute(folder), options.config or DEFAULT_CONFIG, options)
     remote.require_writable(destination.folder)
     with destination.locked():
-        if destination.is_committing and options.task and options.task[0]:
-            raise Unfinished("Task 0 is publishing the dataset. Run every task again until they exit with 0.")
-        resumed = destination.is_committing
-        destination.finish_commit()
+        if resumed := destination.is_committing:
+            if options.task and options.task[0]:
+                raise Unfinished("Task 0 is publishing the dataset. Run every task again until they exit with 0.")
+            destination.finish_commit()
         intake = take_in(verb, locations, options)
         destination.require_apart([item.source for item in intake.inputs], locations)
         run = run_id(intake)
