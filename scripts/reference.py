@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 import tokenbale
-from tokenbale._core.options import SPECS, Options, flag_of
+from tokenbale._core.options import SPECS, flag_of, help_of
 from tokenbale.cli import _VERBS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
@@ -41,10 +41,8 @@ def option_lines():
     for group, specs in groupby(SPECS.items(), lambda item: item[1].group):
         yield from (f"### {group}", "", "| Option | Meaning | Verbs |", "|---|---|---|")
         for name, spec in specs:
-            default = getattr(Options, name)
             flag = f"{flag_of(name)} {spec.metavar or ''}".strip().replace("|", "\\|")
-            shown = f" (default: {default})" if spec.metavar and default not in (None, ()) else ""
-            yield f"| `{flag}` | {spec.help}{shown} | {', '.join(spec.verbs)} |"
+            yield f"| `{flag}` | {help_of(name)} | {', '.join(spec.verbs)} |"
         yield ""
 
 

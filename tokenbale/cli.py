@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import tokenbale
 from tokenbale._core.errors import TokenbaleError, Unfinished, UsageError
-from tokenbale._core.options import Options, flag_of, specs_for
+from tokenbale._core.options import flag_of, help_of, specs_for
 
 
 @dataclass(frozen=True)
@@ -123,11 +123,9 @@ def verb_parser(name: str) -> argparse.ArgumentParser:
     groups = {"Running": None} | dict.fromkeys(spec.group for spec in specs_for(name).values())
     sections = {title: parser.add_argument_group(title) for title in [*list(groups)[1:], "Running"]}
     for key, spec in specs_for(name).items():
-        default = getattr(Options, key)
-        shown = f" (default: {default})" if spec.metavar and default not in (None, ()) else ""
         how: dict[str, Any] = {"action": "append" if spec.repeats else "store", "metavar": spec.metavar}
         how = how if spec.metavar else {"action": "store_true", "default": None}
-        sections[spec.group].add_argument(flag_of(key), dest=key, help=(spec.help + shown).replace("%", "%%"), **how)
+        sections[spec.group].add_argument(flag_of(key), dest=key, help=help_of(key).replace("%", "%%"), **how)
     sections["Running"].add_argument("--json", action="store_true", help="print the result as one JSON object")
     return parser
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def take_sample(source: Source, column: str) -> Sample:
     chosen = np.unique(np.linspace(0, len(parts) - 1, _SAMPLE_PARTS).astype(int)) if parts else ()
     for part in (parts[at] for at in chosen):
         names = readable_columns(source) if source.parsed else (column,)
-        for _, (found,) in [item for item, _ in zip(tables_of(part, names, column), range(1), strict=False)]:
+        for _, (found,) in islice(tables_of(part, names, column), 1):
             if (Tally.of(found).smallest_id or 0) < 0:
                 raise DataError(part.where, "it holds negative ids", "Check --input-dtype and --column.")
             largest = max(largest, int(found.values.max(initial=0)))

@@ -55,6 +55,11 @@ class Counts:
         return Counts(*(mine - theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
     @property
+    def own_tokens(self) -> int:
+        """Without the separators that were added."""
+        return self.tokens - self.eos - self.bos
+
+    @property
     def weight(self) -> int:
         """The work and memory that these rows take, as that of so many tokens."""
         return self.tokens + self.other_bytes // 2 + 8 * self.rows

@@ -284,5 +284,10 @@ def specs_for(verb: str) -> dict[str, Spec]:
     return {name: spec for name, spec in SPECS.items() if verb in spec.verbs}
 
 
+def help_of(name: str) -> str:
+    spec, default = SPECS[name], getattr(Options, name)
+    return spec.help + (f" (default: {default})" if spec.metavar and default not in (None, ()) else "")
+
+
 def flag_of(name: str) -> str:
     return SPECS[name].flag or "--" + name.replace("_", "-")

@@ -8,7 +8,7 @@ from typing import Literal
 import pyarrow as pa
 
 from tokenbale._core.errors import DataError
-from tokenbale._core.manifest import Config
+from tokenbale._core.manifest import Config, TokenizerRecord
 from tokenbale._core.ragged import Ints, lengths_of
 from tokenbale._core.storage import File
 
@@ -93,6 +93,11 @@ class Source:
             first, more = self.problems[0], len(self.problems) - 1
             rest = f" `tokenbale verify` lists {more} more." if more else ""
             raise DataError(first.where, first.problem, first.cure + rest)
+
+    @property
+    def tokenizer(self) -> TokenizerRecord | None:
+        """The one that our manifest records."""
+        return self.config.tokenizer if self.config else None
 
     @property
     def parts(self) -> list[Part]:

@@ -71,6 +71,11 @@ class Stages:
             )
         return [results[position] for position in range(len(tasks))]
 
+    def clear(self) -> None:
+        """Delete this run's receipts and scratch files."""
+        files = storage.walk(self.folder, hidden=True, links=False)
+        storage.remove((file.path for file in files), up_to=storage.parent(self.folder))
+
     def require_space(self, name: str, size: int) -> None:
         """Refuse to start a stage whose scratch files cannot fit."""
         if storage.is_remote(self.folder):

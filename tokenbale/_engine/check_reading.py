@@ -27,7 +27,7 @@ class Subject:
 
     @staticmethod
     def of(source: Source, options: Options, given: TokenizerRecord | None = None) -> "Subject":
-        return Subject(source, options, given or (source.config.tokenizer if source.config else None))
+        return Subject(source, options, given or source.tokenizer)
 
     @cached_property
     def column(self) -> str | None:

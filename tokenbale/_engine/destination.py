@@ -29,6 +29,7 @@ from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
 from tokenbale.converters import layout_cards
 
+_CLAIM = f"{WORK}/claim"  # names the run whose unfinished work lies here
 _DAMAGED = "Remove this file, and run the command again with --overwrite."
 
 
@@ -145,7 +146,7 @@ class Destination:
 
     def claim(self, run: str) -> None:
         """Unfinished work of another run is given up only when the user says so."""
-        path = self.path(WORK, "claim")
+        path = self.path(_CLAIM)
         if storage.stat(path) and not self.holds_claim(run):
             if not self.options.overwrite:
                 raise UsageError(
@@ -156,11 +157,11 @@ class Destination:
         storage.write(path, run.encode())
 
     def holds_claim(self, run: str) -> bool:
-        path = self.path(WORK, "claim")
+        path = self.path(_CLAIM)
         return storage.stat(path) is not None and storage.read(path).to_pybytes() == run.encode()
 
     def release(self) -> None:
-        storage.remove([self.path(WORK, "claim")], up_to=self.folder)
+        storage.remove([self.path(_CLAIM)], up_to=self.folder)
 
     def work_files(self) -> list[storage.File]:
         return [

@@ -122,7 +122,7 @@ def take_in(verb: str, locations: Sequence[str | Source], options: Options) -> I
         column = wanted[0] if wanted and column not in wanted else column
     record = tokenizer.record if tokenizer else _shared_record(sources, notes)
     if record and not any(item.tokenizes for item in inputs):  # only a source's manifest can say how its text was read
-        record = replace(record, special_text=getattr(_record_of(sources[0]), "special_text", ""))
+        record = replace(record, special_text=getattr(sources[0].tokenizer, "special_text", ""))
     if tokenizer is None and record and (record.file or options.decode):
         from tokenbale._text.finding import recorded_tokenizer
 
@@ -144,12 +144,8 @@ def _require_known(dropped: Sequence[str], sources: Sequence[Source]) -> None:
             raise UsageError(f"--drop-columns {name}: there is no such column. The columns are: {', '.join(names)}.")
 
 
-def _record_of(source: Source) -> TokenizerRecord | None:
-    return source.config.tokenizer if source.config else None
-
-
 def _shared_record(sources: Sequence[Source], notes: list[str]) -> TokenizerRecord | None:
-    known = [(source, record) for source in sources if (record := _record_of(source))]
+    known = [(source, record) for source in sources if (record := source.tokenizer)]
     for source, record in known[1:]:
         from tokenbale._text.finding import require_same_vocabulary
 
@@ -177,7 +173,7 @@ def _input(verb: str, source: Source, options: Options, tokenizer: "Tokenizer | 
         return Input(source, None, text, dropped=(*dropped, *replaced))
     is_table = source.config is not None and source.config.column is None and not options.column
     ids = ours or (None if is_table else columns.token_column(schema, options.column, where))
-    record = _record_of(source)
+    record = source.tokenizer
     differs = tokenizer and record and record.ids_hash != tokenizer.record.ids_hash
     if not (ids and tokenizer and (options.from_tokenizer or differs)):
         return Input(source, ids, dropped=dropped)
@@ -190,7 +186,7 @@ def _input(verb: str, source: Source, options: Options, tokenizer: "Tokenizer | 
 def _old_decoder(verb: str, source: Source, options: Options, new: "Tokenizer") -> "Decoder":
     from tokenbale._text.finding import find_tokenizer, recorded_tokenizer, require_same_vocabulary
 
-    record = _record_of(source)
+    record = source.tokenizer
     if record and (options.decode or verb == "unpack"):
         require_same_vocabulary(record, new.record, source.label)
     if options.from_tokenizer not in (None, "auto"):

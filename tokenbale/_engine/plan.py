@@ -119,7 +119,7 @@ def _scan_all(intake: Intake, stages: Stages) -> list[Scan]:
             counts = Counts.total(
                 piece.found.counts for piece in scans[-1].splits.get(main_split(scans[-1].splits), ())
             )
-            left = max(left - counts.tokens + counts.eos + counts.bos, 0)
+            left = max(left - counts.own_tokens, 0)
         if not scans[-1].pieces and scans[-1].is_whole:
             raise DataError(scans[-1].input.source.root, "it holds no sound rows", "Check the path and the records.")
     return scans

@@ -37,7 +37,7 @@ def ledger_of(plan: Plan, added: Sequence[Mapping[str, int]], dropped: Sequence[
     ):
         for item in counts:
             total.update(item)
-    read = taken.tokens - taken.eos - taken.bos + taken.padding
+    read = taken.own_tokens + taken.padding
     return Ledger(
         read, gains.total(), losses.total(), read + gains.total() - losses.total(), dict(+gains), dict(+losses)
     )

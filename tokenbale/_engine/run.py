@@ -135,7 +135,7 @@ def _carry_out(
     config = config_of(intake, plan, results, publication)
     config = finish(config) if finish else config
     destination.commit(publication.journal(config, run))
-    storage.remove((file.path for file in storage.walk(stages.folder, hidden=True, links=False)), up_to=work)
+    stages.clear()
     return Outcome(config, options, plan.skipped)
 
 
@@ -180,7 +180,7 @@ def forecast(verb: str, locations: Sequence[str], folder: str, options: Options)
                 for name, layout in plan.layouts.items()
                 if layout.rows is None
             }
-        storage.remove((file.path for file in storage.walk(stages.folder, hidden=True, links=False)), up_to=work)
+        stages.clear()
     rows = {
         name: layout.rows or sum(item[0] for item in counted.get(name, ())) for name, layout in plan.layouts.items()
     }

@@ -109,10 +109,7 @@ def scan(intake: Intake, number: int, needed: int | None, stages: Stages) -> Sca
     for split, parts in source.splits.items():
         pieces, wanted = result.splits.setdefault(split, []), needed if split == main_split(source.splits) else None
         for wave in _waves(len(parts), wanted is not None):
-            if (
-                wanted is not None
-                and sum(p.found.counts.tokens - p.found.counts.eos - p.found.counts.bos for p in pieces) >= wanted
-            ):
+            if wanted is not None and sum(p.found.counts.own_tokens for p in pieces) >= wanted:
                 result.is_whole = False
                 break
             name = f"{number}-{list(source.splits).index(split)}-{wave.start}"

@@ -52,6 +52,3 @@ SCHEMAS = {
     ),
     TOKENIZERS: _schema((" ".join(("hash", *FIELDS)), _TEXT), ("tokenizer_id", _INT)),
 }
-
-# The columns of `models` that follow from the tokenizer alone.
-SHAPE = tuple(SCHEMAS[MODELS].names[1 : SCHEMAS[MODELS].names.index("tokenizer_id")])

@@ -37,7 +37,7 @@ def find_tokenizer(name: str, census: str | None) -> Tokenizer:
 
 def recorded_tokenizer(source: Source, census: str | None) -> Tokenizer | None:
     """The tokenizer that our manifest names: its stored copy, a census's row, or the Hub's file at its commit."""
-    record = source.config.tokenizer if source.config else None
+    record = source.tokenizer
     if record is None:
         return None
     if record.file is not None:

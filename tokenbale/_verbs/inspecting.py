@@ -72,7 +72,7 @@ def inspect(source: Location, **options: Any) -> Report:
 
 def _tokenizer(source: Source, options: Options) -> "Tokenizer | None":
     """The one that is named, or the manifest's where it is at hand: describing a folder asks nothing of the Hub."""
-    record = source.config.tokenizer if source.config else None
+    record = source.tokenizer
     at_hand = record and (options.census or (record.file and not source.problems))
     if not (options.tokenizer or (at_hand and not options.quick)):
         return None
