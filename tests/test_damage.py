@@ -170,3 +170,18 @@ def test_repair_lists_the_sidecar_columns_that_a_rebuilt_idx_loses(theirs, tmp_p
     (folder / "shard_00000.idx").unlink()
     report = tokenbale.repair(folder, tmp_path / "saved", eos=EOS, input_dtype="uint16")
     assert (report.rows, "lack id" in report.lost[0]["reason"]) == (damage.ROWS, True)
+
+
+def test_repair_speaks_of_saved_rows_only_where_it_saves_some(theirs, tmp_path):
+    tokenbale.convert(theirs / "raw", folder := tmp_path / "ours", to="datatrove", shard_size=13_000)
+    cut(folder / "00000.ds", 10)
+    (loss,) = tokenbale.repair(folder, tmp_path / "saved").lost
+    assert read_rows(tmp_path / "saved") == documents()[loss["rows"] :]
+
+
+def test_a_padded_tail_does_not_become_tokens_after_a_repair(theirs, tmp_path):
+    tokenbale.pack(theirs / "raw", folder := tmp_path / "ours", eos=EOS, length=99, tail="pad", shard_size=13_000)
+    shard(folder, 0).unlink()
+    tokenbale.repair(folder, tmp_path / "saved")
+    with pytest.raises(UsageError, match="padding whose place is not recorded"):
+        tokenbale.pack(tmp_path / "saved", tmp_path / "out", length=8)

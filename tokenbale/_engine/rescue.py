@@ -88,9 +88,9 @@ def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
     }
     config = source.config if source else None
     if config and lost:  # positions in the rows no longer hold
-        config = replace(
-            config, splits={name: Split(split.shards) for name, split in config.splits.items()}, row_length=None
-        )
+        untracked = config.untracked_padding or any(split.tail_padding for split in config.splits.values())
+        bare = {name: Split(split.shards) for name, split in config.splits.items()}
+        config = replace(config, splits=bare, row_length=None, untracked_padding=untracked)
     rescued = Source(
         format,
         listing.root,
@@ -137,18 +137,18 @@ def _stored_steps(source: Source, options: Options) -> Steps:
             file, index = storage.stat(path), storage.stat(path[:-4] + ".idx")
             is_cut = file is not None and file.size < shard.files[0].size
             found: list[Step] = [partial(_save_part, source, part) for part in parts]
+            salvaging: Step | None = None
             if not parts and file and is_cut and source.format == "mds":
-                found = [partial(salvage.save_shard, file, None, options, rows=shard.tally.rows)]
+                salvaging = partial(salvage.save_shard, file, None, options, rows=shard.tally.rows)
             elif not parts and file and path.endswith(".bin") and source.format != "llmc" and (is_cut or not index):
-                found = [partial(_save_bin, file, index, options)]
+                salvaging = partial(_save_bin, file, index, options)
+            if salvaging:
+                found = [salvaging]
+                if beside := ", ".join(source.config.sidecar_columns):
+                    found.append(partial(_lose, Loss(path, f"its saved rows lack {beside}, which its sidecar held")))
             elif not parts:
-                found = [
-                    partial(_lose, Loss(path, "it or a file beside it is missing or has changed", 0, shard.tally.rows))
-                ]
-            if not parts and file and (is_cut or not index) and (beside := source.config.sidecar_columns):
-                found.append(
-                    partial(_lose, Loss(path, f"its saved rows lack {', '.join(beside)}, which its sidecar held"))
-                )
+                reason = "it or a file beside it is missing or has changed"
+                found = [partial(_lose, Loss(path, reason, 0, shard.tally.rows))]
             steps.setdefault(name, []).extend((path, step) for step in found)
     return steps
 
