@@ -104,7 +104,9 @@ def _usage(config: Config, loads: bool, location: str) -> str:
     if not filled:
         return ""
     name = "" if config.name == DEFAULT_CONFIG else f", name={_literal(config.name)}"
-    arguments = f"path{name}, split={_literal('train' if 'train' in filled else filled[0])}, streaming=True"
+    arguments = f"path{name}, split={_literal('train' if 'train' in filled else filled[0])}"
+    # A script that ends soon after `load_dataset` has streamed Parquet may abort as it exits: see docs/hub.md.
+    arguments += "" if loads else ", streaming=True"
     lines = ["from datasets import load_dataset" if loads else "import tokenbale", ""]
     if location == HERE:
         lines.insert(0, "import os")  # load_dataset cannot take "." for a path
@@ -127,7 +129,7 @@ def _usage_notes(config: Config, loads: bool) -> str:
     if not loads:
         return "Plain `load_dataset` cannot open these files. `tokenbale.load` reads them as they are."
     skipped = ", ".join(map(code, left_out(config)))
-    return "Leave out `streaming=True` for random access." + (
+    return "Add `streaming=True` to start at once, without a copy on disk." + (
         f" `datasets` has no type for {skipped}, which it skips: use pyarrow for that." if skipped else ""
     )
 

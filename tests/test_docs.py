@@ -26,7 +26,7 @@ def test_the_reference_is_current():
 
 def test_links_lead_to_pages_and_headings_that_exist():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for path, anchor in re.findall(r"\]\(([^)#]+)(?:#([^)]+))?\)", page.read_text(encoding="utf-8")):
+        for path, anchor in re.findall(r"\]\(([^):#]+)(?:#([^)]+))?\)", page.read_text(encoding="utf-8")):
             headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(encoding="utf-8"), re.M)
             assert anchor in ("", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings)), (
                 page

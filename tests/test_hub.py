@@ -14,12 +14,13 @@ pytestmark = pytest.mark.slow
 
 EOS, REPO = 50256, "user/name"
 LOAD = """
-    import json, sys
+    import json, os, sys
     from datasets import load_dataset
     loaded = [load_dataset("user/name", *sys.argv[1:], streaming=streaming) for streaming in (False, True)]
     full, streamed = ({name: list(split) for name, split in splits.items()} for splits in loaded)
     assert full == streamed
-    print(json.dumps(full))
+    print(json.dumps(full), flush=True)
+    os._exit(0)  # see foreign_reader.py
 """
 
 

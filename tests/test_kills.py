@@ -75,10 +75,10 @@ class Trial:
         self.launcher, self.to, self.out = launcher, to, folder / "out"
         old, self.command = commands(verb, to, folder)
         self.states = {"old": folder / "old", "new": folder / "new"}
+        assert launcher.run(*old, self.states["old"]) == 0  # first, since it waits for the launcher to start
         started = time.monotonic()
         assert launcher.run(*self.command, self.states["new"]) == 0
         self.seconds = time.monotonic() - started
-        assert launcher.run(*old, self.states["old"]) == 0
         self.rows = [read_rows(state) for state in self.states.values()]
         self.has_index = to in ("parquet", "jsonl", "mds", "fast-llm")
         self.views = [seen_by_its_own_reader(state, to) for state in self.states.values() if self.has_index]

@@ -5,6 +5,7 @@ It prints, for each folder, what READER found in its training split.
 
 import hashlib
 import json
+import os
 import struct
 import sys
 import zlib
@@ -119,4 +120,6 @@ def read_pages(folder):
 
 if __name__ == "__main__":
     read = globals()[f"read_{sys.argv[1]}"]
-    print(json.dumps({Path(folder).name: read(folder) for folder in sys.argv[2:]}))
+    print(json.dumps({Path(folder).name: read(folder) for folder in sys.argv[2:]}), flush=True)
+    # After `datasets` streams any Parquet file, an Arrow thread may abort Python's shutdown: see docs/hub.md.
+    os._exit(0)
