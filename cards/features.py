@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from tokenbale._core import columns
+from tokenbale._core.ragged import is_list
 
 _RENAMED = {
     "halffloat": "float16",
@@ -32,7 +33,7 @@ def _describe(kind: pa.DataType) -> dict[str, Any] | None:
     if pa.types.is_struct(kind):
         fields = [feature(field) for field in kind]
         return None if None in fields else {"struct": fields}
-    if _is_list(kind):
+    if is_list(kind):
         if (item := _describe(kind.value_type)) is None:
             return None
         short = item.get("dtype", item.get("struct", item))
@@ -49,16 +50,12 @@ def _describe(kind: pa.DataType) -> dict[str, Any] | None:
     return {"dtype": _RENAMED.get(name, name)} if name in _RENAMED or _SAME.fullmatch(name) else None
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
-
-
 def survives_json(field: pa.Field) -> bool:
     """Whether datasets can cast what it parses from JSON Lines to this column's type."""
     kind = field.type
     if pa.types.is_struct(kind):
         return all(map(survives_json, kind))
-    if _is_list(kind):
+    if is_list(kind):
         return survives_json(kind.value_field)
     return bool(_IN_JSON.fullmatch(str(kind))) and not columns.mark(field, columns.JSON_TEXT)
 
@@ -73,7 +70,7 @@ def type_name(kind: pa.DataType) -> str:
     """A type as people read it: `int32[1024]`, `list<string>`."""
     if pa.types.is_fixed_size_list(kind):
         return f"{type_name(kind.value_type)}[{kind.list_size}]"
-    if _is_list(kind):
+    if is_list(kind):
         return f"list<{type_name(kind.value_type)}>"
     if pa.types.is_struct(kind):
         return f"struct<{', '.join(f'{field.name}: {type_name(field.type)}' for field in kind)}>"

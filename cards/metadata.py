@@ -137,10 +137,6 @@ def entries(header: Header, key: str, where: str) -> dict[str, Node]:
     return found
 
 
-def is_ours(entry: Node) -> bool:
-    return bool(STAMP.search(text_of(fields(entry).get("description"))))
-
-
 def _mark_default(configs: Entries, old: dict[str, Node], first: str, where: str) -> None:
     """Leave exactly one default, as datasets demands: the one that the card had, or else the manifest's first."""
     marked = [name for name in configs if text_of(fields(old.get(name)).get("default")).lower() in ("true", "yes")]
@@ -165,11 +161,10 @@ def _size_category(infos: list[Node]) -> str:
     return "n<1K" if step < 0 else "n>1T" if step >= len(_SIZES) - 1 else f"{_SIZES[step]}<n<{_SIZES[step + 1]}"
 
 
-def updated_header(header: Header, manifest: Manifest, where: str, keep_others: bool) -> str:
+def updated_header(header: Header, manifest: Manifest, where: str) -> str:
     old, old_infos = entries(header, "configs", where), entries(header, "dataset_info", where)
-    gone = [name for name, entry in old.items() if is_ours(entry) and not keep_others and not manifest.get(name)]
-    configs: Entries = {name: entry for name, entry in old.items() if name not in gone}
-    infos: Entries = {name: entry for name, entry in old_infos.items() if name not in gone}
+    configs: Entries = dict(old)
+    infos: Entries = dict(old_infos)
     loads = loadable(manifest)
     for config in manifest.configs:
         entry = configs[config.name] = _config_entry(config, config.name in loads, fields(old.get(config.name)))

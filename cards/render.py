@@ -51,13 +51,10 @@ def split_card(card: str, where: str) -> tuple[Header, str]:
     return Header(stripped[opening.end() : closing.start()], where), stripped[closing.end() :]
 
 
-def update_card(
-    existing: str | None, manifest: Manifest, where: str, *, repo_id: str | None = None, keep_others: bool = False
-) -> str:
+def update_card(existing: str | None, manifest: Manifest, where: str, *, repo_id: str | None = None) -> str:
     """The card for `manifest`, merged into `existing`. `where` names that card in errors.
 
-    The usage snippet names `repo_id`, or else the repository that it named before. Configs that tokenbale
-    described earlier and that the manifest lacks are removed, unless `keep_others` is set.
+    The usage snippet names `repo_id`, or else the repository that it named before.
     """
     existing = existing or ""
     if not manifest.configs:
@@ -74,13 +71,13 @@ def update_card(
         f"{body.describe(config, config.name in loads, repo_id)}\n\n<!-- tokenbale:end {config.name} -->"
         for config in manifest.configs
     }
-    merged = [sections.pop(name, piece if keep_others else "") if name else piece for name, piece in pieces]
+    merged = [sections.pop(name, piece) for name, piece in pieces]
     if sections and len(pieces) > 1:
         merged[-1:-1] = [f"\n\n{section}" for section in sections.values()]
     elif sections:
         above = text.strip("\n")
         merged = ["\n", f"{above}\n\n" if above.strip() else "", "\n\n".join(sections.values()), "\n"]
-    card = f"---\n{metadata.updated_header(header, manifest, where, keep_others)}---\n{''.join(merged)}"
+    card = f"---\n{metadata.updated_header(header, manifest, where)}---\n{''.join(merged)}"
     limits.check_size(where, "the new card", len(card), limits.YAML_BYTES, "Write fewer files: raise --shard-size.")
     return card.replace("\n", "\r\n") if existing.partition("\n")[0].endswith("\r") else card
 

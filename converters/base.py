@@ -1,6 +1,5 @@
 """What a format's module provides: a `recognise` and an `open_source` function, and a `Writer` if it writes."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -160,8 +159,9 @@ class Writer(ABC):
 
         Where there are several, each knows its `rows`. A format without column names calls its tokens `TOKENS`.
         """
-        module: Reader = sys.modules[type(self).__module__]
-        source = module.open_source(Listing(storage.parent(files[0].path), files, False), Options())
+        from tokenbale.converters import formats
+
+        source = formats.reader(self.name).open_source(Listing(storage.parent(files[0].path), files, False), Options())
         source.require_sound()
         return source.parts
 

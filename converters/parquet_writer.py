@@ -2,22 +2,18 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from tokenbale._core import limits, storage
+from tokenbale._core import limits
 from tokenbale._core.errors import UsageError
-from tokenbale._core.manifest import Shard
 from tokenbale._core.options import DTYPES, Options
-from tokenbale._core.parts import Part
 from tokenbale._core.ragged import is_integer_list
-from tokenbale._core.storage import File
 from tokenbale._core.tables import Grouper, regroup
-from tokenbale.converters import formats
-from tokenbale.converters.base import ZSTD, Create, Listing, Place, Writer
+from tokenbale.converters.base import ZSTD, Create, Place, Writer
 from tokenbale.converters.parquet_pages import PageWriter
 from tokenbale.converters.unify import conform
 
@@ -97,11 +93,6 @@ class ParquetWriter(Writer):
 
     def stem(self, place: Place) -> str:
         return place.hub_stem
-
-    def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
-        source = formats.reader(self.name).open_source(Listing(storage.parent(files[0].path), files, False), Options())
-        source.require_sound()
-        return source.parts
 
 
 def _is_int32_list(field: pa.Field) -> bool:

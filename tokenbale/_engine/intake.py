@@ -38,6 +38,18 @@ class Input:
         config = self.source.config
         return config.separators if config and not self.tokenizes else Separators()
 
+    @property
+    def has_segments(self) -> bool:
+        """Whether its rows state the lengths of the documents in them."""
+        name = columns.SEQ_LENGTHS
+        return name in self.source.schema.names and name not in self.dropped and not self.text
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether sidecars name the documents in its packed rows."""
+        config = self.source.config
+        return config is not None and all(split.origins for split in config.splits.values())
+
 
 @dataclass(frozen=True)
 class Intake:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from tokenbale._core.columns import SEQ_LENGTHS
 from tokenbale._core.quantities import plural
 from tokenbale._engine.intake import Intake
-from tokenbale._engine.scan import Scan, is_traced
+from tokenbale._engine.scan import Scan
 from tokenbale.converters.base import Writer
 
 
@@ -20,7 +20,7 @@ def on_reading(intake: Intake, scans: Sequence[Scan]) -> Iterator[str]:
     yield from (f"Records {what}: {count:,}." for what, count in counts.items() if count)
     yield from (f"Only the start of {f.input.source.label} was read, and is counted." for f in scans if not f.is_whole)
     item = intake.inputs[0]
-    if intake.verb == "unpack" and item.source.config and is_traced(item) and (cut := item.source.config.lost_tokens):
+    if intake.verb == "unpack" and item.source.config and item.is_traced and (cut := item.source.config.lost_tokens):
         yield f"Packing dropped {plural(cut, 'token')}, so the documents that held them are cut short or missing."
     if intake.options.decode and intake.tokenizer and not intake.tokenizer.lossless:
         yield f"{intake.tokenizer.record.name} is lossy: the decoded text can differ from the original."

@@ -47,10 +47,3 @@ def require_carried(intake: Intake, others: Sequence[pa.Field]) -> None:
     if intake.verb != "pack" and (found := [field.name for field in others if field.name in unwanted]):
         why = "--decode would replace" if options.decode else f"{options.consumer} would pass over the ids for"
         raise UsageError(f"{why} the column {found[0]!r}. Give --drop-columns {found[0]}.")
-
-
-def packed_schema(intake: Intake, dtype: str) -> pa.Schema:
-    options = intake.options
-    tokens = pa.list_(pa.type_for_alias(dtype), -1 if options.tail == "keep" else options.length)
-    has_segments = options.strategy == "best-fit" or (options.strategy == "single" and options.tail == "pad")
-    return pa.schema([(intake.column, tokens), *[(SEQ_LENGTHS, pa.list_(pa.int32()))] * has_segments])

@@ -1,31 +1,25 @@
 """From an intake to the jobs that write the output, and all that is known of it beforehand."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from tokenbale._core import skips
-from tokenbale._core.columns import SEQ_LENGTHS
-from tokenbale._core.corpus import MARKS, ROW, SOURCE, Corpus, Counts, Span
-from tokenbale._core.errors import DataError, UsageError
+from tokenbale._core.corpus import Corpus, Counts, Span
+from tokenbale._core.errors import DataError
 from tokenbale._core.manifest import Separators, SourceRecord
 from tokenbale._core.quantities import plural
 from tokenbale._core.stages import Stages
-from tokenbale._engine import dtypes, notes, ordering, output_columns, row_kinds
-from tokenbale._engine.ingest import ids_name
+from tokenbale._engine import dtypes, notes, ordering, output_columns, row_kinds, schemas, separating
 from tokenbale._engine.intake import Intake, agreed, decoder_of
-from tokenbale._engine.scan import Scan, bos_separates, has_segments, is_traced, main_split, prepare, scan
-from tokenbale._planning import concat, fitting, jobs, origins, unpacking
+from tokenbale._engine.scan import Scan, main_split, prepare, scan
+from tokenbale._planning import concat, fitting, jobs, unpacking
 from tokenbale._planning.jobs import Layout, Packing
 from tokenbale.converters.base import Writer
-from tokenbale.converters.stored import sealed
-from tokenbale.converters.unify import list_like, unify
 
 _SMALLEST_JOB, _LARGEST_JOB = 125_000_000, 250_000_000  # tokens, which make a Parquet file of 120 to 250 MB
 _SHARDS_IN_A_JOB = 8
-_HIDDEN = pa.schema({MARKS: pa.uint8(), SOURCE: pa.int32(), ROW: pa.int64()})
 
 
 @dataclass(frozen=True)
@@ -58,16 +52,16 @@ def check_early(intake: Intake) -> None:
 def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Plan:
     scans = _scan_all(intake, stages)
     kinds = row_kinds.of_all(intake, scans)
-    stored = _stored_schema(intake, scans)
+    stored = schemas.stored(intake, scans)
     packing = _packing(intake, set(kinds) == {"documents"}) if intake.verb == "pack" else None
-    working = _working_schema(intake, stored, packing)
+    working = schemas.working(intake, stored, packing)
     sources = [
         _corpora(intake, at, item, kind, working) for at, (item, kind) in enumerate(zip(scans, kinds, strict=True))
     ]
     splits, used = ordering.order(intake, sources, stages)
-    schema = _output_schema(intake, scans, stored, working)
+    schema = schemas.output(intake, scans, stored, working)
     found = [piece.found for item in scans for piece in item.pieces]
-    with_nulls = [] if packing else _with_nulls(intake, scans, schema)
+    with_nulls = [] if packing else schemas.with_nulls(intake, scans, schema)
     is_dense = bool(packing) or (len(schema) == 1 and intake.verb == "convert" and min(f.shortest for f in found) > 0)
     writer = output_columns.writer_for(intake, schema, with_nulls, dense=is_dense)
     layouts = {
@@ -87,7 +81,7 @@ def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Pl
         schema,
         writer,
         {"pack": "packed", "unpack": "documents"}.get(intake.verb) or agreed(kinds) or (intake.column and "packed"),
-        _separators(intake, packing, "documents" in kinds),
+        separating.to_record(intake, packing, "documents" in kinds),
         tuple(records),
         tuple(skip for item in scans for skip in item.skipped),
     )
@@ -125,49 +119,14 @@ def _scan_all(intake: Intake, stages: Stages) -> list[Scan]:
     return scans
 
 
-def _stored_schema(intake: Intake, scans: Sequence[Scan]) -> pa.Schema:
-    """The sources' columns in their order, with the token column under the output's name."""
-    schemas = []
-    for item in scans:
-        ids = ids_name(item.input)
-        for piece in {id(piece.stored): piece for piece in item.pieces}.values():
-            fields = (field for field in piece.stored if field.name == ids or field.name in piece.part.others)
-            schemas.append(
-                pa.schema(field.with_name(intake.column) if field.name == ids else field for field in fields)
-            )
-    if not len(schema := unify(schemas)):
-        raise UsageError("--drop-columns leaves no column to write.")
-    return schema
-
-
-def _working_schema(intake: Intake, stored: pa.Schema, packing: Packing | None) -> pa.Schema:
-    """Ids stay in their narrow type until they are written."""
-    if intake.column is None:
-        return stored
-    added = [intake.separator(role) for role in ("eos", "bos") if intake.adds(role)] + [
-        packing.pad if packing else None
-    ]
-    dtype = dtypes.holding(str(stored.field(intake.column).type.value_type), added)
-    tokens = pa.field(intake.column, pa.large_list(pa.type_for_alias(dtype)))
-    if intake.verb == "unpack" or (packing and not packing.traces):
-        others = [field for field in stored if field.name == SEQ_LENGTHS and intake.verb == "unpack"]
-    else:
-        others = [field for field in stored if field.name != intake.column]
-    return pa.schema([tokens, *others, *(_HIDDEN if packing else [_HIDDEN.field(MARKS)])])
-
-
 def _corpora(intake: Intake, number: int, found: Scan, kind: str | None, schema: pa.Schema) -> dict[str, Corpus]:
-    adds_eos = intake.adds("eos") and kind == "documents"
-    adds_bos = intake.adds("bos") and kind == "documents" and _bos_at(intake) != "row"
-    if bos_separates(intake) and not any(piece.found.counts.eos for piece in found.pieces):
-        adds_bos = False  # every document already ends in that id
-    eos, bos = intake.separator("eos") if adds_eos else None, intake.separator("bos") if adds_bos else None
+    eos, bos = separating.to_add(intake, kind, all_end=not any(piece.found.counts.eos for piece in found.pieces))
     corpora = {}
     for name, pieces in found.splits.items():
         spans, first = [], 0
         for piece in pieces:
             counts = piece.found.counts
-            unadded = Counts(eos=counts.eos * (not adds_eos), bos=counts.bos * (not adds_bos))
+            unadded = Counts(eos=counts.eos * (eos is None), bos=counts.bos * (bos is None))
             counts = counts.less(replace(unadded, tokens=unadded.eos + unadded.bos))
             spans.append(
                 Span(replace(piece.part, schema=schema, eos=eos, bos=bos, source=number, first_row=first), counts)
@@ -178,50 +137,11 @@ def _corpora(intake: Intake, number: int, found: Scan, kind: str | None, schema:
     return corpora
 
 
-def _bos_at(intake: Intake) -> str:
-    return intake.options.bos_at if intake.options.strategy == "concat" else "document"
-
-
 def _packing(intake: Intake, traces: bool) -> Packing:
     options = intake.options
-    known = (options.pad, intake.separator("eos"), intake.record.eos if intake.record else None)
-    pad = next((token for token in known if token is not None), None) if options.tail == "pad" else None
-    if options.tail == "pad" and pad is None:
-        raise UsageError("Rows are padded with EOS, and none is known. Give --pad ID or --eos ID, or --tail keep.")
-    row_bos = intake.separator("bos") if _bos_at(intake) != "document" else None
-    return Packing(options.length, options.tail, pad, row_bos, options.seed, traces)
-
-
-def _output_schema(intake: Intake, scans: Sequence[Scan], stored: pa.Schema, working: pa.Schema) -> pa.Schema:
-    if intake.column is None:
-        return stored
-    added = (intake.separator("eos"), intake.separator("bos"), intake.options.pad)
-    largest = max(0, *filter(None, added), *(piece.found.largest_id for item in scans for piece in item.pieces))
-    dtype = dtypes.chosen(intake, str(working.field(intake.column).type.value_type), largest)
-    if intake.verb == "pack":
-        return output_columns.packed_schema(intake, dtype)
-    tokens, values, item = stored.field(intake.column), pa.type_for_alias(dtype), intake.inputs[0]
-    if intake.verb == "unpack":
-        fields = [tokens.with_type(pa.list_(values))]
-        if is_traced(item) and item.source.config:
-            first = next(iter(item.source.config.splits.values())).origins[0]
-            unwanted = (*origins.BOOKKEEPING, *intake.options.drop_columns)
-            others = [f for f in origins.read_schema(sealed(item.source.root, first.file)) if f.name not in unwanted]
-            output_columns.require_carried(intake, others)
-            fields[:0] = others
-    else:
-        resized = pa.types.is_fixed_size_list(tokens.type) and (intake.adds("eos") or intake.adds("bos"))
-        kind = pa.list_(values) if resized else list_like(tokens.type, values)
-        fields = [tokens.with_type(kind) if field.name == intake.column else field for field in stored]
-    return pa.schema([*fields, *[("text", pa.string())] * intake.options.decode])
-
-
-def _with_nulls(intake: Intake, scans: Sequence[Scan], schema: pa.Schema) -> list[str]:
-    others = [name for name in schema.names if name != intake.column and not (intake.options.decode and name == "text")]
-    if intake.verb == "unpack":
-        return origins.columns_with_nulls(intake.inputs[0].source, others) if others else []
-    seen = {(piece.part.others, piece.found.with_nulls) for item in scans for piece in item.pieces}
-    return [name for name in others if any(name not in present or name in nulls for present, nulls in seen)]
+    return Packing(
+        options.length, options.tail, separating.pad(intake), separating.row_bos(intake), options.seed, traces
+    )
 
 
 def _job_size(intake: Intake, corpus: Corpus, writer: Writer) -> int:
@@ -250,40 +170,16 @@ def _layout(
         )
     if intake.verb == "convert":
         layout = jobs.copy(corpus, job_size)
-    elif config and is_traced(intake.inputs[0]):
+    elif config and intake.inputs[0].is_traced:
         layout = unpacking.plan_traced(
             corpus, intake.inputs[0].source.root, config.splits[name].origins, config.row_length or 0
         )
     else:
         in_order = options.in_order or intake.inputs[0].source.rows_are == "stream"
-        layout = unpacking.plan_split(corpus, _splitter(intake), in_order, job_size, stages, name)
+        layout = unpacking.plan_split(corpus, separating.to_split_at(intake), in_order, job_size, stages, name)
     if options.decode and intake.tokenizer and intake.column:
         from tokenbale._planning.decoding import DecodingJob
 
         decoder = decoder_of(intake.tokenizer, replace(intake.recorded, eos=intake.separator("eos")))
         layout = replace(layout, jobs=[DecodingJob(job, intake.column, decoder) for job in layout.jobs])
     return layout
-
-
-def _splitter(intake: Intake) -> unpacking.Separator | None:
-    if has_segments(intake.inputs[0]):
-        return None
-    eos, bos = intake.separator("eos"), intake.separator("bos")
-    if bos is not None and (eos is None or "eos" not in intake.options.given):
-        return unpacking.Separator(bos, ends=False)
-    if eos is None:
-        raise UsageError(f"{intake.label}: nothing says which id ends a document. Give --eos ID or --tokenizer.")
-    return unpacking.Separator(eos, ends=True)
-
-
-def _separators(intake: Intake, packing: Packing | None, has_documents: bool) -> Separators:
-    known = intake.recorded
-    if intake.verb == "unpack":
-        return Separators() if is_traced(intake.inputs[0]) else Separators(eos=intake.separator("eos"))
-    if intake.adds("eos") and (has_documents or "eos" in intake.options.given):
-        known = replace(known, eos=intake.separator("eos"))
-    if intake.adds("bos"):
-        known = replace(known, bos=intake.separator("bos"), bos_at=_bos_at(intake))  # type: ignore[arg-type]
-    elif packing and known.bos_at != "document":
-        known = replace(known, bos=known.bos if known.bos_at == "both" else None, bos_at="document")
-    return replace(known, pad=packing.pad) if packing else known

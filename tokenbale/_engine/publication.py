@@ -81,7 +81,7 @@ class Publication:
         parse_manifest(json.loads(manifest.dump()), destination.path(MANIFEST))  # nothing unreadable is published
         indexes = [file.path for file in config.indexes]
         data = [path for path in self.moves if path not in indexes]
-        card = update_card(read_card(destination.path(CARD)), manifest, destination.path(CARD), keep_others=True)
+        card = update_card(read_card(destination.path(CARD)), manifest, destination.path(CARD))
         for path, content in (
             (MANIFEST, manifest.dump()),
             (CARD, card.encode()),

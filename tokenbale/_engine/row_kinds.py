@@ -12,7 +12,7 @@ from tokenbale._core.errors import UsageError
 from tokenbale._core.options import flag_of
 from tokenbale._core.parts import ALL_COLUMNS, look_packed
 from tokenbale._engine.intake import Input, Intake
-from tokenbale._engine.scan import Scan, has_segments, is_traced
+from tokenbale._engine.scan import Scan
 from tokenbale._planning.prepared import token_rows
 
 
@@ -26,7 +26,7 @@ def stated(intake: Intake, item: Input) -> str | None:
         raise UsageError(f"--input-rows documents: {item.source.label} has no boundaries. Split it with `unpack`.")
     if item.source.rows_are == "stream":
         return "stream"
-    return intake.options.input_rows or item.source.rows_are or ("packed" if has_segments(item) else None)
+    return intake.options.input_rows or item.source.rows_are or ("packed" if item.has_segments else None)
 
 
 def check_early(intake: Intake, item: Input) -> None:
@@ -47,7 +47,7 @@ def of_all(intake: Intake, scans: Sequence[Scan]) -> list[str | None]:
     read = [_found(intake, scan) if scan.pieces else None for scan in scans]
     kinds = [kind or next(filter(None, read), None) for kind in read]
     unlike = {
-        (kind == "documents", has_segments(scan.input)) for scan, kind in zip(scans, kinds, strict=True) if scan.pieces
+        (kind == "documents", scan.input.has_segments) for scan, kind in zip(scans, kinds, strict=True) if scan.pieces
     }
     if intake.verb == "convert" and len(unlike) > 1:
         raise UsageError(
@@ -113,18 +113,13 @@ def _require_true_record(intake: Intake, item: Input) -> None:
     options, config, known, label = intake.options, item.source.config, item.separators, item.source.label
     if isinstance(options.eos, int) and known.eos not in (None, options.eos):
         raise UsageError(f"--eos {options.eos}: {label} was packed with EOS {known.eos}. Unpack it to pack it anew.")
-    if (
-        config is None
-        or options.input_rows
-        or intake.verb == "convert"
-        or (intake.verb == "unpack" and is_traced(item))
-    ):
+    if config is None or options.input_rows or intake.verb == "convert" or (intake.verb == "unpack" and item.is_traced):
         return
     hides_padding = config.untracked_padding or (known.pad is not None and SEQ_LENGTHS in item.dropped)
     has_row_bos = known.bos is not None and known.bos_at != "document"
     if hides_padding or has_row_bos:
         what = "padding whose place is not recorded" if hides_padding else "a BOS at the start of each row"
-        first = "Run `tokenbale unpack` first" if is_traced(item) else "Start from its documents"
+        first = "Run `tokenbale unpack` first" if item.is_traced else "Start from its documents"
         raise UsageError(
             f"{label} holds {what}, which would end up inside documents. {first}, or insist with --input-rows packed."
         )

@@ -8,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._core import columns, progress, skips
-from tokenbale._core.columns import SEQ_LENGTHS
 from tokenbale._core.corpus import ADDED_BOS, ADDED_EOS, Counts
 from tokenbale._core.parts import Part
 from tokenbale._core.ragged import lengths_of
 from tokenbale._core.stages import Stages
 from tokenbale._core.tables import has_nulls, row_bytes
-from tokenbale._engine import dtypes, output_columns
+from tokenbale._engine import dtypes, output_columns, separating
 from tokenbale._engine.ingest import ids_name, ingest
 from tokenbale._engine.intake import Input, Intake
 from tokenbale._planning import separators
@@ -61,25 +60,10 @@ def main_split(names: Collection[str]) -> str:
     return next(iter(names)) if len(names) == 1 else "train"
 
 
-def has_segments(item: Input) -> bool:
-    """Whether its rows state the lengths of the documents in them."""
-    return SEQ_LENGTHS in item.source.schema.names and SEQ_LENGTHS not in item.dropped and not item.text
-
-
-def is_traced(item: Input) -> bool:
-    config = item.source.config
-    return config is not None and all(split.origins for split in config.splits.values())
-
-
-def bos_separates(intake: Intake) -> bool:
-    """Whether BOS is all that stands between documents, as SAELens has it."""
-    return intake.options.bos_at == "both" and intake.options.strategy == "concat" and not intake.adds("eos")
-
-
 def prepare(intake: Intake, item: Input, part: Part, stored: pa.Schema, padding: int = 0) -> Prepared:
     """The part under a schema of its own. Packed rows lose their padding, unless they are copied or traced."""
     ids, unwanted = ids_name(item), {name.casefold() for name in intake.options.drop_columns}
-    strips = intake.verb == "pack" or (intake.verb == "unpack" and not is_traced(item))
+    strips = intake.verb == "pack" or (intake.verb == "unpack" and not item.is_traced)
     others = [f for f in stored if f.name != ids and f.name not in item.dropped and f.name.casefold() not in unwanted]
     for other in others:
         columns.require_readable(other, part.where)
@@ -94,7 +78,7 @@ def prepare(intake: Intake, item: Input, part: Part, stored: pa.Schema, padding:
         pa.schema([*tokens, *others]),
         intake.column,
         dtypes.ceiling(intake) if checks_ids else None,
-        strips and has_segments(item),
+        strips and item.has_segments,
         padding if strips else 0,
     )
 
@@ -103,9 +87,7 @@ def scan(intake: Intake, number: int, needed: int | None, stages: Stages) -> Sca
     """`needed` is the count of training tokens after which the rest of the source may stay unread."""
     item = intake.inputs[number]
     source, result = item.source, Scan(item)
-    is_documents = (intake.options.input_rows or source.rows_are) in (None, "documents") or bool(item.text)
-    eos, bos = (intake.separator(role) if intake.adds(role) and is_documents else None for role in ("eos", "bos"))
-    task = partial(_scan_part, bos if bos_separates(intake) else eos, bos, dtypes.depends_on_ids(intake, item))
+    task = partial(_scan_part, *separating.to_count(intake, item), dtypes.depends_on_ids(intake, item))
     for split, parts in source.splits.items():
         pieces, wanted = result.splits.setdefault(split, []), needed if split == main_split(source.splits) else None
         for wave in _waves(len(parts), wanted is not None):

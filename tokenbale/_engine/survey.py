@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from tokenbale._core import progress, skips
+from tokenbale._core import progress
 from tokenbale._core.columns import REFUSED, mark
 from tokenbale._core.executors import Executor, run_all
 from tokenbale._core.parts import ALL_COLUMNS, Part, Source
@@ -19,7 +19,6 @@ from tokenbale._planning.prepared import token_rows
 class PartSurvey:
     tally: Tally  # only `rows` where there is no token column
     arrow_bytes: int
-    skipped: tuple[skips.Skip, ...] = ()
 
 
 def survey(source: Source, column: str | None, executor: Executor) -> dict[str, list[PartSurvey]]:
@@ -52,8 +51,7 @@ def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Itera
 
 def _survey_part(columns: tuple[str, ...], column: str | None, part: Part) -> PartSurvey:
     tally, size = Tally(), 0
-    with skips.collecting() as skipped:
-        for table, pieces in tables_of(part, columns, column):
-            tally = Tally.total([tally, *(map(Tally.of, pieces) if column else [Tally(rows=table.num_rows)])])
-            size += table.nbytes
-    return PartSurvey(tally, size, tuple(skipped))
+    for table, pieces in tables_of(part, columns, column):
+        tally = Tally.total([tally, *(map(Tally.of, pieces) if column else [Tally(rows=table.num_rows)])])
+        size += table.nbytes
+    return PartSurvey(tally, size)

@@ -69,7 +69,7 @@ class Push:
             raise DataError(self.repository.name, "it has a tokenbale.json, and this folder has none", cure)
         self._require_one_format(merged)
         base = local if card is None else merge(card, local, read_card(self._memory) or "", where)
-        texts = {CARD: update_card(base, merged, where, repo_id=self.repository.name, keep_others=True).encode()}
+        texts = {CARD: update_card(base, merged, where, repo_id=self.repository.name).encode()}
         texts |= {MANIFEST: merged.dump()} if was_ours else {}
         listed = {name: matching(there, patterns) for name, patterns in listed_files(card or "", where).items()}
         listed |= {config.name: [file.path for file in config.files] for config in old.configs}

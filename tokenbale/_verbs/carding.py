@@ -31,7 +31,7 @@ def card(dataset: Location, **options: Any) -> Report:
     root, manifest = describe(str(hub) if hub else location, parsed, Threads(parsed.workers))
     path = storage.join(root, CARD)
     old = read_card(path)
-    new = update_card(old, manifest, path, repo_id=hub.repo if hub else None, keep_others=True)
+    new = update_card(old, manifest, path, repo_id=hub.repo if hub else None)
     diff = "".join(difflib.unified_diff((old or "").splitlines(True), new.splitlines(True), CARD, f"{CARD} (new)"))
     facts = {"ok": not (parsed.check and diff), "changed": bool(diff), "diff": diff, "card": new}
     where = hub.repo if hub else remote.public(location)
