@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from tokenbale._core import limits, records, storage
@@ -24,7 +23,7 @@ _YAML = re.compile(r"fast_llm_config(?:_(\w+))?\.ya?ml", re.I | re.A)
 _CURE = "Correct it, or name the data files with a glob."
 _MOST_NODES = 1 << 20  # YAML aliases can make a short file describe a huge tree
 
-Opened = list[Flat | DataError]
+Opened = list[tuple[str, Flat | DataError]]  # each under the path that lists it
 
 
 @dataclass(frozen=True)
@@ -54,12 +53,16 @@ def recognise(listing: Listing) -> bool:
 
 
 @dataclass
-class _Opener:
+class Opener:
+    """What the manifests list, opened as far as it is sound."""
+
     listing: Listing
     notes: list[str] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
     declared: list[_Listed] = field(default_factory=list)
-    opened: dict[str, Flat] = field(default_factory=dict)
+    splits: dict[str, Opened] = field(default_factory=dict)
+    whole_files: dict[str, Flat | DataError] = field(default_factory=dict)  # in the order first listed
+    lost_slices: bool = False  # a slice counts rows, and a file below it does not say how many it has
     nodes: int = 0
 
     def manifest(self, file: File, depth: int = 0) -> Opened:
@@ -72,25 +75,22 @@ class _Opener:
         except ValueError as error:
             raise DataError(file.path, f"it is not a sound Fast-LLM manifest: {error}", _CURE) from None
         self.declared += listed
-        opened = flat.open_each(partial(self.data, file), listed)
-        note_weights([item.weight for item in listed], opened, self.notes)
+        opened = self._data(file, listed)
+        note_weights([item.weight for item in listed], _items(opened), self.notes)
         return opened
 
-    def data(self, manifest: File, listed: _Listed) -> Flat:
-        path = self._below(manifest, listed.prefix)
-        if path not in self.opened and not path.endswith(ENDING):
-            self.opened[path] = open_prefix(self.listing, self.notes, path, use_documents=False)
-        elif path not in self.opened:
-            self.opened[path] = open_file(self._present(path))
-        found = self.opened[path]
-        for unit, count, real in (
-            ("documents", listed.num_documents, found.index.rows),
-            ("tokens", listed.num_tokens, found.ids.count),
-        ):
-            if count not in (None, real):
-                problem = f"it has {real:,} {unit} where {storage.name(manifest.path)} lists {count:,}"
-                raise DataError(found.ids.file.path, problem, RESTORE)
-        return found
+    def _data(self, manifest: File, listed: Sequence[_Listed]) -> Opened:
+        paths = [self._below(manifest, item.prefix) for item in listed]
+        new = [path for path in dict.fromkeys(paths) if path not in self.whole_files]
+        self.whole_files.update(zip(new, flat.open_each(self._open, new), strict=True))
+        return [
+            (path, _as_listed(self.whole_files[path], item, manifest)) for path, item in zip(paths, listed, strict=True)
+        ]
+
+    def _open(self, path: str) -> Flat:
+        if path.endswith(ENDING):
+            return open_file(self._present(path))
+        return open_prefix(self.listing, self.notes, path, use_documents=False)
 
     def _below(self, manifest: File, path: object) -> str:
         if not isinstance(path, str) or not path.isprintable() or not storage.stays_inside(path) or len(path) > 250:
@@ -108,18 +108,19 @@ class _Opener:
             raise ValueError(f"its tree is past the limit of {limits.NESTING} levels or {_MOST_NODES:,} nodes")
         kind = node.get("type") if isinstance(node, dict) else None
         if kind in ("memmap", "legacy_memmap"):
-            listed = records.load(_Listed, {**node, "prefix": node.get("path")})
-            try:
-                return [self.data(file, listed)]
-            except DataError as error:
-                return [error]
+            return self._data(file, [records.load(_Listed, {**node, "prefix": node.get("path")})])
         if kind == "file":
             return self.manifest(self._present(self._below(file, node.get("path"))), depth + 1)
         if kind == "slice":
             begin, end = (
                 records.load(float, node.get(key, default), key) for key, default in (("begin", 0), ("end", 1))
             )
-            return _sliced(self.tree(node.get("dataset"), file, depth + 1), begin, end)
+            if not 0 <= begin <= end <= 1:
+                raise ValueError("a slice does not lie between 0 and 1")
+            opened = self.tree(node.get("dataset"), file, depth + 1)
+            damaged: Opened = [(path, item) for path, item in opened if isinstance(item, DataError)]
+            self.lost_slices |= bool(damaged)
+            return damaged or _sliced(opened, begin, end)
         if kind not in ("blended", "concatenated") or not isinstance(node.get("datasets"), list):
             raise ValueError("a node is none of memmap, file, slice, and blended or concatenated with `datasets`")
         branches = [self.tree(branch, file, depth + 1) for branch in node["datasets"]]
@@ -128,8 +129,25 @@ class _Opener:
             weights = records.load(list[float], node.get("weights"), "weights")
             if len(weights) != len(branches):
                 raise ValueError("a blend does not have one weight for each dataset")
-            note_weights(_spread(weights, branches), opened, self.notes)
+            note_weights(_spread(weights, branches), _items(opened), self.notes)
         return opened
+
+
+def _items(opened: Opened) -> list[Flat | DataError]:
+    return [item for _, item in opened]
+
+
+def _as_listed(found: Flat | DataError, listed: _Listed, manifest: File) -> Flat | DataError:
+    if isinstance(found, DataError):
+        return found
+    for unit, count, real in (
+        ("documents", listed.num_documents, found.index.rows),
+        ("tokens", listed.num_tokens, found.ids.count),
+    ):
+        if count not in (None, real):
+            problem = f"it has {real:,} {unit} where {storage.name(manifest.path)} lists {count:,}"
+            return DataError(found.ids.file.path, problem, RESTORE)
+    return found
 
 
 def _read_yaml(file: File) -> Any:
@@ -144,37 +162,39 @@ def _read_yaml(file: File) -> Any:
 
 def _spread(weights: Sequence[float], branches: Sequence[Opened]) -> list[float | None]:
     """Each file's weight, where a branch's weight goes to its files by their tokens."""
-    tokens = [[item.tokens if isinstance(item, Flat) else 0 for item in branch] for branch in branches]
+    tokens = [[item.tokens if isinstance(item, Flat) else 0 for _, item in branch] for branch in branches]
     return [
         weight * count / (sum(counts) or 1) for weight, counts in zip(weights, tokens, strict=True) for count in counts
     ]
 
 
 def _sliced(opened: Opened, begin: float, end: float) -> Opened:
-    if not 0 <= begin <= end <= 1:
-        raise ValueError("a slice does not lie between 0 and 1")
-    flats = [item for item in opened if isinstance(item, Flat)]
-    if len(flats) < len(opened):
-        return [item for item in opened if isinstance(item, DataError)]
-    total, kept = sum(len(item.span) for item in flats), Opened()
+    flats = [(path, item) for path, item in opened if isinstance(item, Flat)]
+    total, kept = sum(len(item.span) for _, item in flats), Opened()
     first, stop = round(begin * total), round(end * total)
-    for item in flats:
+    for path, item in flats:
         if span := item.span[max(first, 0) : max(stop, 0)]:
-            kept.append(replace(item, first=span.start, stop=span.stop))
+            kept.append((path, replace(item, first=span.start, stop=span.stop)))
         first, stop = first - len(item.span), stop - len(item.span)
     return kept
 
 
-def open_source(listing: Listing, options: Options) -> Source:
-    opener, manifests = _Opener(listing), _manifests(listing)
-    splits: dict[str, Opened] = {}
+def open_listed(listing: Listing) -> Opener:
+    opener, manifests = Opener(listing), _manifests(listing)
     for split, files in layouts.splits_by_folder(listing, manifests).items():
         for file in files:
             named = _YAML.fullmatch(storage.name(file.path))
             name = (named and listing.is_folder and named[1] and named[1].lower()) or split
-            splits.setdefault("train" if name == "training" else name, []).extend(opener.manifest(file))
+            opener.splits.setdefault("train" if name == "training" else name, []).extend(opener.manifest(file))
     if not manifests:
-        splits = {"train": flat.open_each(open_file, listing.ending(ENDING))}
+        files = listing.ending(ENDING)
+        opener.splits["train"] = list(zip([file.path for file in files], flat.open_each(open_file, files), strict=True))
+    return opener
+
+
+def open_source(listing: Listing, options: Options) -> Source:
+    opener = open_listed(listing)
+    splits = {name: _items(opened) for name, opened in opener.splits.items()}
     facts: dict[str, Any] = {"files": tuple(opener.files)}
     if opener.declared and all(None not in (item.num_documents, item.num_tokens) for item in opener.declared):
         facts["rows"] = sum(item.num_documents or 0 for item in opener.declared)

@@ -38,6 +38,23 @@ class Saved:
     notes: list[str] = field(default_factory=list)
 
 
+Step = Callable[[Saved], None]
+Steps = dict[str, list[tuple[str, Step]]]  # by split: a file, and how to save its rows
+
+
+def lose(loss: Loss, saved: Saved) -> None:
+    saved.lost.append(loss)
+
+
+def save_part(part: Part, schema: pa.Schema, saved: Saved) -> None:
+    """All of its rows, or none."""
+    try:
+        part.read(schema.names)
+        saved.parts.append((part, schema))
+    except DataError as error:
+        saved.lost.append(Loss(part.where, error.problem, getattr(part, "first", getattr(part, "start", 0)), part.rows))
+
+
 def _sound_runs(rows: range, check: Callable[[range], object], where: str, saved: Saved) -> list[range]:
     """The runs of rows that pass `check`, found by halving. The others are added to the losses."""
     waiting, sound, checks = [rows], list[range](), 0
@@ -119,11 +136,18 @@ def save_pair(index_file: File, data: File, saved: Saved) -> None:
     index, ids = megatron_index.typed(megatron_index.read_index(index_file), data, saved.notes)
     if ids.end < data.size:
         raise DataError(data.path, "it is longer than its index says, so they may not belong together", "")
-    whole = Flat(ids, index, (index_file, data))
+    save_flat(Flat(ids, index, (index_file, data)), saved)
+
+
+def save_flat(whole: Flat, saved: Saved) -> None:
+    index, ids, data = whole.index, whole.ids, whole.ids.file
 
     def check(run: range) -> None:
         for first, stop in pairwise([*run[:: 1 << 20], run.stop]):
-            if index.offsets(first, stop)[-1] * ids.width > data.size:
+            if (
+                ids.start + flat.rising(index.offsets(first, stop), ids.count, data.path, first)[-1] * ids.width
+                > data.size
+            ):
                 raise DataError(data.path, "the .bin is cut short", "")
 
     for run in _sound_runs(whole.span, check, data.path, saved):
@@ -136,6 +160,11 @@ class EndedByEos(TypedPart):
     start: int
     stop: int
     eos: int
+    count: int
+
+    @property
+    def rows(self) -> int:
+        return self.count
 
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         values = self.ids.read(self.start, self.stop)
@@ -150,9 +179,10 @@ def save_bare(data: File, options: Options, saved: Saved) -> None:
     ids = Numbers(data, 0, options.input_dtype, data.size // np.dtype(options.input_dtype).itemsize)
     schema, cuts, step = flat.Flat.stream(ids).schema, [0], limits.PART_BYTES // ids.width
     for start in range(0, ids.count, step):
-        cuts += (np.flatnonzero(ids.read(start, min(start + step, ids.count)) == eos)[-1:] + start + 1).tolist()
+        if len(ends := np.flatnonzero(ids.read(start, min(start + step, ids.count)) == eos)):
+            cuts.append(int(ends[-1]) + start + 1)
+            saved.parts.append((EndedByEos(data, schema, ids, cuts[-2], cuts[-1], eos, len(ends)), schema))
     if not cuts[1:]:
         raise DataError(data.path, f"read as {ids.dtype}, it holds no id {eos}", "Check --eos and --input-dtype.")
-    saved.parts += [(EndedByEos(data, schema, ids, start, stop, eos), schema) for start, stop in pairwise(cuts)]
     if rest := data.size - cuts[-1] * ids.width:
         saved.lost.append(Loss(data.path, f"its last {rest // ids.width:,} ids ({rest:,} bytes) end in no EOS"))

@@ -165,13 +165,6 @@ def test_repair_never_keeps_rows_of_ours_that_fail_their_hash(kind, theirs, tmp_
     assert read_rows(tmp_path / "saved") == documents()[loss["rows"] :]
 
 
-def test_repair_lists_the_sidecar_columns_that_a_rebuilt_idx_loses(theirs, tmp_path):
-    tokenbale.convert(theirs / "raw", folder := tmp_path / "ours", to="megatron")
-    (folder / "shard_00000.idx").unlink()
-    report = tokenbale.repair(folder, tmp_path / "saved", eos=EOS, input_dtype="uint16")
-    assert (report.rows, "lack id" in report.lost[0]["reason"]) == (damage.ROWS, True)
-
-
 def test_repair_speaks_of_saved_rows_only_where_it_saves_some(theirs, tmp_path):
     tokenbale.convert(theirs / "raw", folder := tmp_path / "ours", to="datatrove", shard_size=13_000)
     cut(folder / "00000.ds", 10)

@@ -1,0 +1,100 @@
+"""How to save the rows of a dataset that has no manifest of ours."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from tokenbale._core import storage
+from tokenbale._core.errors import DataError
+from tokenbale._core.options import Options
+from tokenbale._core.storage import File
+from tokenbale.converters import fast_llm, layouts, mds, megatron, salvage
+from tokenbale.converters.base import Listing
+from tokenbale.converters.flat import Flat, companion
+from tokenbale.converters.mds_index import Entry, read_index
+from tokenbale.converters.salvage import Loss, Saved, Step, Steps
+
+
+def _listed_shards(listing: Listing) -> Iterator[tuple[str, Entry]]:
+    for index in mds.top_indexes(listing):
+        with suppress(DataError):
+            entries = [entry for entry in read_index(index) if isinstance(entry, Entry)]
+            yield from ((storage.join(storage.parent(index.path), entry.raw_data.basename), entry) for entry in entries)
+
+
+def shard_steps(listing: Listing, options: Options) -> Steps:
+    """Shards in the order of the index, as far as there is one, and then the others by name."""
+    files = {file.path.rpartition(".mds")[0] + ".mds": file for file in mds.distinct_shards(listing)}
+    listed: dict[str, Entry | None] = dict(_listed_shards(listing))
+    steps: dict[File, Step] = {}
+    for path, entry in (listed | dict.fromkeys(path for path in files if path not in listed)).items():
+        if file := files.get(path):
+            steps[file] = partial(salvage.save_shard, file, entry, options)
+            if listed and not entry:
+                steps[file] = partial(_save_unlisted, storage.relative(file.path, listing.root), steps[file])
+        elif entry:
+            steps[File(path, 0, "")] = partial(salvage.lose, Loss(path, "it is missing", 0, entry.samples))
+    splits = layouts.splits_by_folder(listing, list(steps))
+    is_merged = any(storage.parent(index.path) == listing.root for index in mds.top_indexes(listing))
+    return {
+        name: [(f.path, steps[f]) for f in items]
+        for name, items in ({"train": list(steps)} if is_merged else splits).items()
+    }
+
+
+def pair_steps(listing: Listing, options: Options) -> Steps:
+    """Pairs in the order and the splits that their names give."""
+    splits = layouts.splits_by_name(listing, list(megatron.prefixes_of(listing).values()), [])
+    return {name: [_pair_step(listing, file.path[:-4], options) for file in files] for name, files in splits.items()}
+
+
+def fast_llm_steps(listing: Listing, options: Options) -> Steps:
+    """Files in the order and the splits of the manifests, and then the pairs that none lists."""
+    opened = fast_llm.open_listed(listing)
+    splits = {"train": list(opened.whole_files.items())} if opened.lost_slices else opened.splits
+    steps = {name: [_listed_step(listing, *item, options) for item in items] for name, items in splits.items()}
+    losses = [
+        Loss(item.where, item.problem)  # a sound file that is not the one listed
+        for items in opened.splits.values()
+        for path, item in items
+        if isinstance(item, DataError) and isinstance(opened.whole_files.get(path), Flat)
+    ]
+    if opened.lost_slices:
+        losses.append(Loss(listing.root, "its slices cannot be placed in damaged files, so its splits are not kept"))
+    steps[next(iter(steps))] += [(loss.file, partial(salvage.lose, loss)) for loss in losses]
+    unlisted = [prefix for prefix in megatron.prefixes_of(listing) if prefix not in opened.whole_files]
+    for path, step in (_pair_step(listing, prefix, options) for prefix in unlisted):
+        steps.setdefault("train", []).append(
+            (path, partial(_save_unlisted, storage.relative(path, listing.root), step))
+        )
+    return steps
+
+
+def _save_unlisted(name: str, step: Step, saved: Saved) -> None:
+    step(saved)
+    saved.notes.append(f"No index lists {name}. Its rows follow the others.")
+
+
+def _listed_step(listing: Listing, path: str, item: Flat | DataError, options: Options) -> tuple[str, Step]:
+    if isinstance(item, Flat):
+        return item.ids.file.path, partial(salvage.save_flat, item)
+    if companion(listing, f"{path}.bin"):
+        return _pair_step(listing, path, options)
+    return item.where, partial(salvage.lose, Loss(item.where, item.problem))
+
+
+def _pair_step(listing: Listing, prefix: str, options: Options) -> tuple[str, Step]:
+    data, index = companion(listing, path := f"{prefix}.bin"), companion(listing, f"{prefix}.idx")
+    return path, partial(_save_bin, data, index, options) if data else partial(
+        salvage.lose, Loss(path, "it is missing")
+    )
+
+
+def _save_bin(data: File, index: File | None, options: Options, saved: Saved) -> None:
+    try:
+        if index:
+            return salvage.save_pair(index, data, saved)
+    except DataError:
+        if not (options.input_dtype and isinstance(options.eos, int)):
+            raise
+    return salvage.save_bare(data, options, saved)
