@@ -67,9 +67,9 @@ def _blend(listing: Listing) -> list[tuple[float | None, str]]:
     names = [re.sub(r"\.(bin|idx)$", "", word) for word in (words[1::2] if weighted else words)]
     prefixes = [name if storage.is_remote(name) else storage.join(listing.root, name) for name in names]
     plausible = (prefix for prefix in prefixes[:4] if len(prefix) < 1024 and prefix.isprintable())
-    if not any(
-        not storage.is_remote(p) and storage.stat(f"{p}.idx") for p in plausible if len(storage.name(p).encode()) < 250
-    ):
+    # A text file that happens to hold URLs must not make us ask those servers.
+    near = (prefix for prefix in plausible if not storage.is_remote(prefix) or storage.contains(listing.root, prefix))
+    if not any(storage.stat(f"{prefix}.idx") for prefix in near if len(storage.name(prefix).encode()) < 250):
         return []
     return [(float(words[2 * at]) if weighted else None, storage.absolute(item)) for at, item in enumerate(prefixes)]
 

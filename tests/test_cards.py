@@ -133,3 +133,14 @@ def test_the_example_card_is_what_the_code_writes(tmp_path):
         return re.sub(r"stamp \w+|-\w{8}\.parquet|download_size: \d+|[\d.]+ kB", "", path.read_text(encoding="utf-8"))
 
     assert without_sizes(tmp_path / "out" / "README.md") == without_sizes(ROOT / "cards" / "example.md")
+
+
+@pytest.mark.parametrize("name", ["C++", "../up", "data"])
+def test_a_config_whose_name_we_cannot_write_is_refused_before_any_other_is_converted(name, tmp_path):
+    write_parquet(folder := tmp_path / "theirs", random_documents(10), files=2)
+    configs = [{"config_name": item, "data_files": f"part-{at}.parquet"} for at, item in enumerate(["en", name])]
+    (folder / "README.md").write_text(f"---\n{yaml.dump({'configs': configs})}---\n")
+    with pytest.raises(tokenbale.UsageError, match="--input-config"):
+        tokenbale.convert(folder, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    assert tokenbale.convert(folder, tmp_path / "out", input_config=name, config="other").rows == 5

@@ -11,6 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tokenbale
+from support.corpora import read_rows, write_parquet
 from support.hub import Hub
 from tokenbale._core import remote_file, remote_retry, storage
 from tokenbale._core.errors import DataError, UsageError
@@ -193,3 +195,9 @@ def test_a_server_without_ranges_is_refused_rather_than_misread(tmp_path):
         threading.Thread(target=server.handle_request, daemon=True).start()
         with pytest.raises(DataError, match="no byte ranges"):
             storage.read(f"http://127.0.0.1:{server.server_port}/file", 10, 20)
+
+
+def test_a_blend_list_in_a_store_names_the_pairs_beside_it(tmp_path):
+    tokenbale.convert(write_parquet(tmp_path / "rows", [[1, 2], [3]]), "memory://blends/pairs", to="megatron")
+    storage.write("memory://blends/blend.txt", b"1 pairs/shard_00000\n1 pairs/shard_00000\n")
+    assert read_rows("memory://blends/blend.txt") == [[1, 2], [3]] * 2

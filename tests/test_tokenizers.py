@@ -136,3 +136,23 @@ def test_a_real_model_gives_its_eos_and_its_revision(name, eos, tmp_path):
     )
     tokenbale.convert(tmp_path / "ids", tmp_path / "text", decode=True)
     assert read_rows(tmp_path / "text", column="text")[0] == TEXTS[0]
+
+
+@pytest.mark.parametrize("stated", [[5000, 5001, 7000, 6000, 3], [0, 0, 0, 0, 0]])
+@pytest.mark.parametrize("holes", [0, 50])
+def test_added_tokens_have_the_ids_that_the_library_gives_them(stated, holes, tmp_path, caplog):
+    file = write_tokenizer(tmp_path / "tokenizer") / "tokenizer.json"
+    document = json.loads(file.read_text(encoding="utf-8"))
+    vocab, contents = document["model"]["vocab"], ["<|endoftext|>", "<one>", "<listed>", "<two>", "<three>"]
+    vocab["<listed>"] = len(vocab) + holes
+    plain = document["added_tokens"][0] | {"special": False}
+    document["added_tokens"] = [plain | {"id": n, "content": text} for n, text in zip(stated, contents, strict=True)]
+    file.write_text(json.dumps(document), encoding="utf-8")
+    source = write_jsonl(tmp_path / "texts.jsonl", [{"text": f"{text}a"} for text in contents])
+    tokenbale.convert(source, tmp_path / "ids", tokenizer=file.parent)
+    rows = read_rows(tmp_path / "ids")
+    assert {row[-1] for row in rows} == {rows[0][0]}  # EOS is the id that the library encodes it as
+    assert tokenbale.inspect(tmp_path / "ids").tokenizer["largest_id"] == max(row[0] for row in rows)
+    tokenbale.convert(tmp_path / "ids", tmp_path / "texts", decode=True)
+    assert read_rows(tmp_path / "texts", column="text") == [f"{text}a" for text in contents]
+    assert "is listed as id" in caplog.text

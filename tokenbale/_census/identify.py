@@ -1,6 +1,6 @@
 """Which tokenizer of a census made these ids: the true one encodes its own decoded text to the same ids."""
 
-import heapq
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -85,15 +85,14 @@ def rank(sample: Sample, census: str, workers: int | None) -> tuple[list[Candida
         by_use = [key for key, _ in Counter(hashes).most_common()]
         candidates[by_use[0]] = Candidate(by_use[0], names, by_use)
     table, threads = open_table(census, TOKENIZERS), Threads(workers)
-    finalists: list[tuple[float, str, bytes]] = []
-    sift = partial(_sift, table, set(candidates), sample, finalists)
+    finalists = _Finalists()
+    sift = partial(finalists.sift, table, set(candidates), sample)
     run_all(threads, "Sifting", sift, table.blocks if candidates else [], None, "groups")
-    best = heapq.nsmallest(_FINALISTS, finalists)
     scored = run_all(
         threads,
         "Scoring",
         partial(_score, sample),
-        [(candidates[key], data) for _, key, data in best],
+        [(candidates[key], data) for _, key, data in finalists.best],
         None,
         "tokenizers",
     )
@@ -106,20 +105,20 @@ def rank(sample: Sample, census: str, workers: int | None) -> tuple[list[Candida
     return sorted(scored, key=lambda item: (not item.convincing, -item.score, -len(item.models), item.hash)), steps
 
 
-def _sift(
-    table: Table, wanted: set[str], sample: Sample, finalists: list[tuple[float, str, bytes]], block: Block
-) -> None:
-    """Keep the few whose vocabularies fit the sample best. Loading every tokenizer would take ten times as long."""
-    for row in (row for batch in table.batches(block, ["hash", *FIELDS]) for row in batch.to_pylist()):
-        if row["hash"] in wanted:
-            share = mergeable_share(row["model"] or "", sample.rows) if len(wanted) > _FINALISTS else 0.0
-            if (
-                len(finalists) < _FINALISTS
-                or (share, row["hash"]) < sorted(item[:2] for item in finalists)[_FINALISTS - 1]
-            ):
-                finalists.append((share, row["hash"], rebuild(row)))
-                while len(finalists) > 2 * _FINALISTS:
-                    finalists.remove(max(finalists))
+class _Finalists:
+    """The few whose vocabularies fit the sample best. Loading every tokenizer would take ten times as long."""
+
+    def __init__(self) -> None:
+        self.best: list[tuple[float, str, bytes]] = []
+        self._lock = threading.Lock()
+
+    def sift(self, table: Table, wanted: set[str], sample: Sample, block: Block) -> None:
+        for row in (row for batch in table.batches(block, ["hash", *FIELDS]) for row in batch.to_pylist()):
+            if row["hash"] in wanted:
+                share = mergeable_share(row["model"] or "", sample.rows) if len(wanted) > _FINALISTS else 0.0
+                with self._lock:
+                    if len(self.best) < _FINALISTS or (share, row["hash"]) < self.best[-1][:2]:
+                        self.best = sorted([*self.best, (share, row["hash"], rebuild(row))])[:_FINALISTS]
 
 
 def _score(sample: Sample, task: tuple[Candidate, bytes]) -> Candidate:
@@ -128,7 +127,9 @@ def _score(sample: Sample, task: tuple[Candidate, bytes]) -> Candidate:
         definition, codec = Definition.parse(data, candidate.hash[:12]), library.Codec(data, candidate.hash[:12])
         if sample.largest_id not in definition.tokens:
             raise DataError("", f"it has no id {sample.largest_id}", "")
-        specials = [token["id"] for token in definition.added_tokens if token.get("special")]
+        specials = [
+            definition.added_ids.get(item["content"], -1) for item in definition.added_tokens if item.get("special")
+        ]
         pieces = [piece for row in sample.rows for piece in _between(row, specials)]
         if not pieces:
             raise DataError("", "every id is one of its special tokens", "")

@@ -76,7 +76,9 @@ def _take(intake: Intake, training: list[Corpus], joined: Corpus, stages: Stages
                 intake.notes.append(f"The sources hold {plural(joined.tokens, 'token')}, fewer than --max-tokens.")
             return joined, [item.tokens for item in training]
         corpus, (total,) = mix([joined], [most], may_exceed, stages)
-        if options.shuffle:  # the sources are drawn from evenly, and not counted apart
+        if options.shuffle:
+            note = "The sources were shuffled together, so the tokens used of each are its share, and not a count."
+            intake.notes.extend([note] * (len(training) > 1))
             return corpus, [item.tokens * total // joined.tokens for item in training]
         epochs, rest = divmod(total, joined.tokens)
         before = [sum(item.tokens for item in training[:at]) for at in range(len(training))]

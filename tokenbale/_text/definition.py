@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 from tokenbale._core import limits, storage
@@ -110,9 +110,17 @@ class Definition:
         return self._digest(canonical(self.vocabulary))
 
     @cached_property
+    def added_ids(self) -> dict[str, int]:
+        """The library disregards the ids that the file states: a token has the vocabulary's id, or else the next."""
+        wanted = dict.fromkeys(token["content"] for token in self.added_tokens if token["content"])
+        known = {token: number for number, token in self.vocabulary if token in wanted}
+        following = count(len(self.vocabulary))
+        return {token: known[token] if token in known else next(following) for token in wanted}
+
+    @cached_property
     def tokens(self) -> dict[int, str]:
         """The token of every id, added ones included."""
-        return dict(self.vocabulary) | {token["id"]: token["content"] for token in self.added_tokens}
+        return dict(self.vocabulary) | {number: token for token, number in self.added_ids.items()}
 
     @cached_property
     def ids_hash(self) -> str:
@@ -120,8 +128,7 @@ class Definition:
         return self.vocab_hash if pairs == self.vocabulary else self._digest(canonical(pairs))
 
     def id_of(self, token: str) -> int | None:
-        added = (entry["id"] for entry in self.added_tokens if entry["content"] == token)
-        return next(chain(added, (number for number, known in self.vocabulary if known == token)), None)
+        return self.added_ids.get(token, next((number for number, known in self.vocabulary if known == token), None))
 
     def _digest(self, text: str) -> str:
         try:
@@ -157,7 +164,7 @@ def _fault(document: Any) -> str | None:
         return "its `added_tokens` do not each have an `id` and a `content`"
     if not isinstance(document.get("version"), str | None):
         return "its `version` is not a string"
-    return None if vocab or added else "its vocabulary is empty"
+    return None if vocab or any(token["content"] for token in added) else "its vocabulary is empty"
 
 
 _SCORED = {(str, float), (str, int)}

@@ -7,6 +7,7 @@ from tokenbale._core import storage
 from tokenbale._core.errors import RESTORE, DataError, UsageError
 from tokenbale._core.manifest import TokenizerRecord
 from tokenbale._core.parts import Source
+from tokenbale._core.progress import log
 from tokenbale._text.companions import Settings, separator, settings_from
 from tokenbale._text.definition import FILE_NAME, Definition, read_file
 from tokenbale._text.hub_models import Snapshot, parse_reference
@@ -91,6 +92,12 @@ def _from_census(census: str, key: str) -> bytes | None:
 
 def _build(data: bytes, where: str, name: str, settings: Settings, revision: str | None = None) -> Tokenizer:
     definition = Definition.parse(data, where)
+    for token in definition.added_tokens:
+        if (real := definition.added_ids.get(token["content"])) not in (None, token["id"]):
+            log.warning(
+                "%s: %r is listed as id %d. It gets %d, as in tokenizers.", where, token["content"], token["id"], real
+            )
+            break
     eos, bos = (separator(role, definition, settings) for role in ("eos", "bos"))
     record = replace(describe(definition, name), revision=revision, eos=eos, bos=bos)
     return Tokenizer(record, data.removeprefix(b"\xef\xbb\xbf"))

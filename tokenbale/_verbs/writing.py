@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from tokenbale._core import remote
 from tokenbale._core.errors import UsageError
 from tokenbale._core.locations import Location, locations
 from tokenbale._core.options import Options
@@ -43,6 +44,12 @@ def convert(sources: Location | Iterable[Location], destination: Location, **opt
     )
     if len(names) < 2:
         return _write("convert", paths, destination, parsed)
+    for name in names:
+        try:
+            Options.parse("convert", {"config": name})
+        except UsageError:
+            cure = "Convert the configs one at a time, with --input-config and a plain name for --config."
+            raise UsageError(f"{remote.public(paths[0])}: its config {name!r} cannot name a folder. {cure}") from None
     named = replace(parsed, given=parsed.given | {"input_config", "config"})
     reports = {
         name: _write("convert", paths, destination, replace(named, input_config=name, config=name)) for name in names
