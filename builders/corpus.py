@@ -7,6 +7,7 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
+from tokenbale._core import features
 from tokenbale._core.locations import Location, locations
 from tokenbale._core.options import Options
 from tokenbale._core.tables import regroup
@@ -46,7 +47,7 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         schema, splits = self._view.shards(self._scans, streaming=dl_manager.is_streaming)
-        self.info.features = datasets.Features.from_arrow_schema(schema)
+        self.info.features = datasets.Features.from_arrow_schema(features.stating(schema))
         return [
             datasets.SplitGenerator(name, gen_kwargs={"shards": shards}) for name, shards in splits.items() if shards
         ]

@@ -14,7 +14,7 @@ from tokenbale._core.tally import Tally
 from tokenbale.cards.features import type_name
 from tokenbale.cards.figures import histogram_lines, ledger_lines
 from tokenbale.cards.markdown import code, fence, prose, shell_word, table
-from tokenbale.cards.metadata import left_out
+from tokenbale.cards.metadata import is_left_alone, left_out
 
 HERE = "."
 _FORMATS = {
@@ -126,6 +126,8 @@ def _usage(config: Config, loads: bool, location: str) -> str:
 
 
 def _usage_notes(config: Config, loads: bool) -> str:
+    if is_left_alone(config):
+        return "Plain `load_dataset` may give other rows or types for these files than those described here."
     if not loads:
         return "Plain `load_dataset` cannot open these files. `tokenbale.load` reads them as they are."
     skipped = ", ".join(map(code, left_out(config)))
@@ -207,11 +209,16 @@ def _sources(config: Config) -> str:
     counted = any(source.tokens for source in config.sources)
     used, rows = sum(source.used_tokens for source in config.sources), []
     for source in config.sources:
-        share, epochs = source.used_tokens / (used or 1), source.used_tokens / (source.tokens or 1)
+        share, epochs = (
+            source.used_tokens / (used or 1),
+            source.used_tokens / (source.training_tokens or source.tokens or 1),
+        )
         counts = [f"{source.tokens:,}", f"{source.used_tokens:,}", f"{share:.1%}", f"{epochs:.4g}"] if counted else []
         rows.append([code(source.name), _format(source.format), f"{source.rows:,}", *counts])
     heads = ["Source", "Format", "Rows:", *(["Tokens:", "Tokens used:", "Share:", "Epochs:"] if counted else [])]
-    return table(heads, rows) if rows else ""
+    is_drawn = any(source.training_tokens is not None for source in config.sources)
+    remark = "\n\nTokens used, shares and epochs are those of the training split." * is_drawn
+    return table(heads, rows) + remark if rows else ""
 
 
 def _checking(config: Config, tally: Tally) -> str:

@@ -62,8 +62,7 @@ def survives_json(field: pa.Field) -> bool:
 
 def names_own_features(schema: pa.Schema) -> bool:
     """Whether the files carry features that Arrow types do not show, such as images or class labels."""
-    kinds = set(re.findall(rb'"_type": ?"(\w+)"', (schema.metadata or {}).get(b"huggingface", b"")))
-    return bool(kinds - {b"Value", b"List", b"LargeList", b"Sequence"})
+    return any(columns.mark(field, columns.FEATURE) for field in schema)
 
 
 def type_name(kind: pa.DataType) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from yaml import MappingNode, Node
 
 from tokenbale._core.errors import DataError
-from tokenbale._core.manifest import DEFAULT_CONFIG, Config, Manifest, Split
+from tokenbale._core.manifest import DEFAULT_CONFIG, NOT_FINITE, Config, Manifest, Split
 from tokenbale.cards import features
 from tokenbale.cards.header import CURE, Header, fields, items, node, text_of
 from tokenbale.converters.layout_cards import NOT_LOADABLE
@@ -32,6 +32,11 @@ def loadable(manifest: Manifest) -> list[str]:
     return [config.name for config in able if config.format == able[0].format]
 
 
+def is_left_alone(config: Config) -> bool:
+    """Others' tables or texts, which `load_dataset` may read, though not as we do. Our keys could only break that."""
+    return not config.written_by and config.format in ("csv", "text", *_LOADABLE) and not _could_load(config)
+
+
 def _could_load(config: Config) -> bool:
     names = _LOADABLE.get(config.format)
     paths = [file.path for shard in config.shards for file in shard.files]
@@ -40,6 +45,7 @@ def _could_load(config: Config) -> bool:
         and all(names.fullmatch(path) and "::" not in path for path in paths)
         and all(map(_SPLIT.fullmatch, config.splits))
         and _splits(config)
+        and not any(NOT_FINITE in shard.details for shard in config.shards)
         and len(left_out(config)) < len(_stored(config))
     )
 
@@ -90,8 +96,8 @@ def _features(config: Config, old: Node | None, chosen: list[str]) -> list[Any] 
     stored = [field for field in _stored(config) if field.name not in left_out(config)]
     stored = [field for field in stored if not chosen or field.name in chosen]
     known = {text_of(fields(item).get("name")): item for item in items(old)}
-    if features.names_own_features(config.schema):
-        return items(old) if list(known) == [field.name for field in stored] else None
+    if config.format in ("parquet", "arrow") and features.names_own_features(config.schema):
+        return items(old) if list(known) == [field.name for field in stored] and not config.written_by else None
     if config.format == "jsonl" and not all(map(features.survives_json, stored)):
         return None
     described = [
@@ -166,20 +172,24 @@ def updated_header(header: Header, manifest: Manifest, where: str) -> str:
     configs: Entries = dict(old)
     infos: Entries = dict(old_infos)
     loads = loadable(manifest)
-    for config in manifest.configs:
+    described = [config for config in manifest.configs if not is_left_alone(config)]
+    for config in described:
         entry = configs[config.name] = _config_entry(config, config.name in loads, fields(old.get(config.name)))
         chosen = [text_of(item) for item in items(node(entry.get("columns", [])))]
         infos[config.name] = _info_entry(config, fields(old_infos.get(config.name)), chosen)
-    _mark_default(configs, old, manifest.configs[0].name, where)
-    # datasets looks at the first entry's files whichever config it is asked for, so those that fail go last.
-    order = sorted(configs, key=lambda name: bool(manifest.get(name)) and name not in loads)
     tags = items(header.fields.get("tags"))
     wanted = ["tokenbale", *(["pretokenized"] if any(config.column for config in manifest.configs) else [])]
+    all_tags = [*tags, *(tag for tag in wanted if tag not in map(text_of, tags))]
+    if not described:
+        return header.updated({"tags": all_tags})
+    _mark_default(configs, old, described[0].name, where)
+    # datasets looks at the first entry's files whichever config it is asked for, so those that fail go last.
+    order = sorted(configs, key=lambda name: any(item.name == name for item in described) and name not in loads)
     info_nodes = [node(info) for info in infos.values()]
     return header.updated(
         {
             "size_categories": [_size_category(info_nodes)],
-            "tags": [*tags, *(tag for tag in wanted if tag not in map(text_of, tags))],
+            "tags": all_tags,
             "dataset_info": info_nodes,
             "configs": [configs[name] for name in order],
         }

@@ -150,6 +150,10 @@ class Writer(ABC):
         """The files that the format's readers start from, by path."""
         return {}
 
+    def caveats(self, config: Config) -> list[str]:
+        """Notes on what the format's own readers will make of these shards."""
+        return []
+
     def usage(self, config: Config, folder: str) -> list[str]:
         """Lines to paste into the format's own tools, for the dataset at `folder`."""
         return []

@@ -241,7 +241,9 @@ def source_of(
     streams = [item for item in flats if item.is_stream]
     if 0 < len(streams) < len(flats):
         cure = "Restore its index, or give the files of each kind as a source of their own."
-        problems.append(DataError(streams[0].ids.file.path, "it has no index, and other files have one", cure))
+        problems += [
+            DataError(item.ids.file.path, "it has no index, and other files have one", cure) for item in streams
+        ]
     known: dict[str, Any] = {
         "rows": sum(part.rows for items in sound.values() for parts, _ in items for part in parts),
         "tokens": sum(tokens for items in sound.values() for _, tokens in items),
@@ -258,7 +260,7 @@ def source_of(
             split: tuple(replace(part, schema=schema) for parts, _ in items for part in parts)
             for split, items in sound.items()
         },
-        rows_are="stream" if streams else None,
+        rows_are="stream" if streams and len(streams) == len(flats) else None,
         problems=tuple(problems),
         missing=tuple(problem.where for problem in problems if isinstance(problem, Missing)),
         notes=tuple(sorted(set(notes))),

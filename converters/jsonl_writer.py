@@ -14,9 +14,10 @@ import zstandard
 
 from tokenbale._core.columns import JSON_TEXT, mark
 from tokenbale._core.errors import RESTORE, DataError, UsageError
-from tokenbale._core.manifest import Shard
+from tokenbale._core.manifest import NOT_FINITE, Config, Shard
 from tokenbale._core.options import DTYPES, Options
 from tokenbale._core.parts import Part
+from tokenbale._core.ragged import is_list
 from tokenbale._core.storage import File
 from tokenbale._core.tables import regroup
 from tokenbale.converters import json_values
@@ -62,12 +63,18 @@ class JsonlWriter(Writer):
         return list(self.schema.names)
 
     def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
-        codec = (self.compression or "none").partition(":")[0]
+        codec, not_finite = (self.compression or "none").partition(":")[0], set()
         with create(".jsonl" + {"none": "", "gz": ".gz", "zstd": ".zst"}[codec]) as file, self._zipped(file) as stream:
             for table in regroup(tables, BATCH_BYTES):
                 members = {field.name: self._texts(table, field) for field in self.schema}
                 stream.write(json_values.content_of(json_values.join(json_values.objects(members, len(table)), "\n")))
-        return {}
+                not_finite |= {name for name in table.column_names if not all(map(_is_finite, table[name].chunks))}
+        return {NOT_FINITE: sorted(not_finite)} if not_finite else {}
+
+    def caveats(self, config: Config) -> list[str]:
+        names = ", ".join(sorted({name for shard in config.shards for name in shard.details.get(NOT_FINITE, ())}))
+        problem = "JSON has no NaN or infinity, and strict readers such as load_dataset refuse those in"
+        return [f"{problem} {names}. Python's json and tokenbale read them; Parquet holds them too."] * bool(names)
 
     @staticmethod
     def _texts(table: pa.Table, field: pa.Field) -> pa.Array:
@@ -85,6 +92,14 @@ class JsonlWriter(Writer):
 
     def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
         return [TypedLines(files[0], self.schema)]
+
+
+def _is_finite(array: pa.Array) -> bool:
+    if pa.types.is_struct(array.type):
+        return all(map(_is_finite, array.flatten()))
+    if is_list(array.type):
+        return _is_finite(array.flatten())
+    return not pa.types.is_floating(array.type) or pc.all(pc.is_finite(array.cast(pa.float64()))).as_py() is not False
 
 
 WRITER = JsonlWriter

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tokenbale._core import storage
 from tokenbale._core.errors import DataError, UsageError
-from tokenbale._core.manifest import DEFAULT_CONFIG
+from tokenbale._core.manifest import DEFAULT_CONFIG, NOT_DATA
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Part, Source
 from tokenbale._core.storage import File
@@ -42,6 +42,7 @@ _SPLIT_WORD = {
 }
 _HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _SERIES = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(?!\d)[^/]*")
+_PARTITION = re.compile(r"(?:^|/)(\w+=[^/]*)/")
 _BY_GLOB = "To read the files as they are, name them with a glob."
 
 
@@ -116,8 +117,7 @@ def format_of(listing: Listing) -> str | None:
 
 
 def layout_of(listing: Listing, options: Options, format: str) -> Layout:
-    found = _by_format(listing)
-    files, layout = found.pop(format, {}), Layout(format, listing.root)
+    files, layout = _by_format(listing).get(format, {}), Layout(format, listing.root)
     card = read_card(listing.root) if listing.is_folder and listing.card != "none" else None
     configs = (card and card.configs) or {DEFAULT_CONFIG: CardConfig("", {})}
     name = options.input_config or next(iter(configs))
@@ -140,14 +140,24 @@ def layout_of(listing: Listing, options: Options, format: str) -> Layout:
     layout.splits = {split: [files[path] for path in paths] for split, paths in splits.items()}
     if listing.is_folder and format != "text":
         _check_series([path for paths in splits.values() for path in paths], files, layout)
-    others = [path for paths in found.values() for path in paths]
-    if format == "text":  # any file beside documents may have been meant as one
-        others = [path for file in listing.files if (path := storage.relative(file.path, listing.root)) not in files]
-    if others and not (card and card.configs):
-        layout.notes.append(f"Only the {format} files are read, which leaves out {_some(others)}.")
+    layout.notes += _passed_over(listing, layout, files, is_listed=bool(card and card.configs))
     if not layout.files and not layout.problems:
         layout.problems.append(DataError(listing.root, f"config {name!r} has no {format} file", _BY_GLOB))
     return layout
+
+
+def _passed_over(listing: Listing, layout: Layout, files: Mapping[str, File], *, is_listed: bool) -> Iterator[str]:
+    others = [path for file in listing.files if (path := storage.relative(file.path, listing.root)) not in files]
+    if layout.format != "text":  # any file beside documents may have been meant as one
+        others = [
+            path for path in others if not (_NOT_DATA.search(path.lower()) or NOT_DATA.fullmatch(storage.name(path)))
+        ]
+        if empty := [storage.relative(file.path, listing.root) for file in layout.files if not file.size]:
+            yield f"These files are empty: {_some(empty)}."
+    if others and not is_listed:
+        yield f"Only the {layout.format} files are read, which leaves out {_some(others)}."
+    if partition := next(filter(None, map(_PARTITION.search, files)), None):
+        yield f"Folder names such as {partition[1]} are not read as columns, so the rows lack what they say."
 
 
 def splits_by_folder(listing: Listing, indexes: Sequence[File]) -> dict[str, list[File]]:
@@ -225,7 +235,7 @@ def _splits_by_name(paths: list[str], config: CardConfig, layout: Layout) -> dic
         layout.strays += [storage.join(layout.root, path) for path in rest]
         layout.notes.append(f"Only the shards in data/ are read, which leaves out {_some(rest)}.")
         named = {path: split for path, split in named.items() if split}
-    elif rest and set(named.values()) != {None, "train"}:
+    elif rest:
         layout.notes.append(f"File names give the splits. Those that name none count as train: {_some(rest)}.")
     splits: dict[str, list[str]] = {split: [] for split in _SPLIT_WORDS}
     for path, split in named.items():

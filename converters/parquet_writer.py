@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from tokenbale._core import limits
+from tokenbale._core import features, limits
 from tokenbale._core.errors import UsageError
 from tokenbale._core.options import DTYPES, Options
 from tokenbale._core.ragged import is_integer_list
@@ -19,6 +19,7 @@ from tokenbale.converters.unify import conform
 
 GROUP_BYTES = 64 * limits.MIB
 _LEVEL = 1
+QUICK: dict[str, Any] = {"use_dictionary": False, "write_statistics": False}  # for sidecars, which are read whole
 
 
 class ParquetSink:
@@ -30,7 +31,7 @@ class ParquetSink:
         self._schema, self._grouper = schema, Grouper(GROUP_BYTES // 2, schema)
         self._writer = pq.ParquetWriter(
             file,
-            schema,
+            features.stating(schema),
             compression="none" if level is None else "zstd",
             compression_level=level,
             write_page_checksum=True,

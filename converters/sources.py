@@ -42,11 +42,16 @@ def listing_of(location: str) -> Listing:
     if pair := tuple(filter(None, (storage.stat(path + suffix) for suffix in (".bin", ".idx")))):
         return Listing(storage.parent(path), pair, False)
     if files := storage.walk(path):
-        return Listing(path, tuple(file for file in files if _is_data(storage.relative(file.path, path))), True)
+        named = {storage.relative(file.path, path): file for file in files}
+        return Listing(path, tuple(file for name, file in named.items() if _is_data(name, texts="/" in name)), True)
     if magic := _MAGIC.search(path):
         root = storage.parent(path[: magic.start()])
         matches = {file.path: file for file in (*storage.glob(path), *storage.glob(path + "/**/*"))}
-        if files := [matches[name] for name in sorted(matches, key=storage.natural) if _is_data(name)]:
+        if files := [
+            matches[name]
+            for name in sorted(matches, key=storage.natural)
+            if _is_data(name, texts=path.lower().endswith((".md", ".txt")) and storage.parent(name) != root)
+        ]:
             return Listing(root, tuple(files), False)
     if storage.walk(storage.join(path, WORK), hidden=True):
         raise DataError(location, "it holds only the work of an unfinished run", "Run that command again to finish it.")
@@ -58,10 +63,12 @@ def listing_of(location: str) -> Listing:
     raise DataError(remote.public(location), "there is no such file, and no folder with files", f"Check the path.{hub}")
 
 
-def _is_data(path: str) -> bool:
+def _is_data(path: str, *, texts: bool) -> bool:
+    """`texts` admits a README or a licence, which below the top folder may be a document like any other."""
     steps = path.split("/")
     ours = steps[-1] == MANIFEST or (SIDECARS in steps[:-1] and path.endswith((".sidecar", ".origins", ".tokenizer")))
-    return not (ours or "__MACOSX" in steps or NOT_DATA.fullmatch(steps[-1]))
+    is_admitted = texts and steps[-1].lower().endswith((".md", ".txt"))
+    return not (ours or "__MACOSX" in steps or (NOT_DATA.fullmatch(steps[-1]) and not is_admitted))
 
 
 def _chosen_config(manifest: Manifest, asked: str | None) -> Config | None:

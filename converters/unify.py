@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._core.columns import JSON_TEXT, SPAN_END, is_text, mark
+from tokenbale._core import features
+from tokenbale._core.columns import FEATURE, JSON_TEXT, SPAN_END, is_text, mark
 from tokenbale._core.errors import DataError
 from tokenbale._core.ragged import is_list
 
@@ -21,9 +22,11 @@ def plain(schema: pa.Schema, where: str) -> pa.Schema:
     if len(set(schema.names)) < len(schema):
         twice = next(name for name in schema.names if schema.names.count(name) > 1)
         raise DataError(where, f"two columns are named {twice!r}", "Rename one of them.")
-    fields = []
+    fields, stated = [], features.marks_of(schema)
     for field in schema:
         marks = {key: value for key, value in (field.metadata or {}).items() if key.startswith(b"tokenbale.")}
+        if field.name in stated:
+            marks[FEATURE] = stated[field.name]
         if getattr(field.type, "extension_name", None) == "arrow.json":
             marks[JSON_TEXT] = b"1"
         fields.append(pa.field(field.name, _plain_type(field.type), metadata=marks or None))
@@ -61,9 +64,12 @@ def unify(schemas: Sequence[pa.Schema]) -> pa.Schema:
 def _join_fields(a: pa.Field, b: pa.Field) -> pa.Field:
     if a.equals(b, check_metadata=True):
         return a
-    if len({mark(a, SPAN_END), mark(b, SPAN_END)} - {None}) > 1:
-        problem = "its spans include their end in one source and exclude it in another"
-        raise DataError(f"column {a.name!r}", problem, f"Convert them apart, or pass --drop-columns {a.name}.")
+    for key, problem in (
+        (SPAN_END, "its spans include their end in one source and exclude it in another"),
+        (FEATURE, "its features, such as the names of its labels, differ between files or sources"),
+    ):
+        if len({mark(a, key), mark(b, key)} - {None}) > 1:
+            raise DataError(f"column {a.name!r}", problem, f"Convert them apart, or pass --drop-columns {a.name}.")
     marks = (b.metadata or {}) | (a.metadata or {})
     kind = common_type(a.type, b.type)
     if kind is None or (JSON_TEXT in marks and not is_text(kind)):

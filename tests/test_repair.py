@@ -145,3 +145,34 @@ def test_a_sound_pair_with_fewer_documents_than_listed_is_a_loss(pairs, tmp_path
     (pairs / "fast_llm_dataset.json").write_text(json.dumps({"datasets": listed}))
     report = tokenbale.repair(pairs, tmp_path / "saved")
     assert (report.rows, [loss["file"] for loss in report.lost]) == (120, ["b.bin"])
+
+
+def test_every_config_is_repaired_or_listed(tmp_path):
+    folder, table = written(tmp_path, config="documents")
+    for name in ("halved", "gone"):
+        tokenbale.pack(folder, folder, config=name, eos=EOS, length=16, shard_size=4000)
+    rows = read_rows(folder, input_config="halved")
+    for file in (*folder.glob("gone/*"), min(folder.glob("halved/*"))):
+        os.truncate(file, 100)
+    report = tokenbale.repair(folder, saved := tmp_path / "saved")
+    assert tokenbale.verify(saved).configs == ["documents", "halved"]
+    assert read_table(saved).equals(table)
+    assert read_rows(saved, input_config="halved") == rows[report.lost[0]["rows"] :]
+    assert "config 'gone'" in report.lost[1]["reason"]
+
+
+def test_a_ds_file_without_its_index_is_split_at_eos_or_left_out(tmp_path):
+    folder, _ = written(tmp_path, to="datatrove")
+    for name in ("tokenbale.json", "README.md", "00000.ds.index"):
+        (folder / name).unlink()
+    assert tokenbale.repair(folder, tmp_path / "split", eos=EOS).lost == []
+    assert read_rows(tmp_path / "split") == DOCUMENTS
+    report = tokenbale.repair(folder, tmp_path / "less")
+    assert [loss["file"] for loss in report.lost] == ["00000.ds"]
+    assert read_rows(tmp_path / "less") == DOCUMENTS[-report.rows :] != DOCUMENTS
+
+
+def test_a_cut_line_is_a_loss(tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"input_ids": [1]}\n{"input_ids": [2')
+    (loss,) = tokenbale.repair(tmp_path / "rows.jsonl", tmp_path / "saved").lost
+    assert (loss["file"], loss["reason"][:7]) == ("rows.jsonl", "line 2:")

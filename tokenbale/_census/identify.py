@@ -15,7 +15,7 @@ from tokenbale._census.sieve import mergeable_share
 from tokenbale._core.errors import DataError
 from tokenbale._core.executors import Threads, run_all
 from tokenbale._core.parts import Source
-from tokenbale._core.ragged import Ints, Ragged
+from tokenbale._core.ragged import Ints, Ragged, ramp
 from tokenbale._core.tally import Tally
 from tokenbale._engine.survey import readable_columns, tables_of
 from tokenbale._text import library
@@ -65,7 +65,8 @@ def take_sample(source: Source, column: str) -> Sample:
 
 
 def _stretches(rows: Ragged, tokens: int) -> list[Ints]:
-    starts = np.union1d(rows.offsets[:-1][rows.lengths > 1], np.arange(0, len(rows.values), 64 * _SAMPLE_LENGTH))
+    counts = np.maximum(rows.lengths // _SAMPLE_LENGTH, rows.lengths > 1)
+    starts = np.repeat(rows.offsets[:-1], counts) + ramp(counts) * _SAMPLE_LENGTH
     stops = np.minimum(starts + _SAMPLE_LENGTH, rows.offsets[np.searchsorted(rows.offsets, starts, "right")])
     step = max(int((stops - starts).sum()) // tokens, 1)
     pieces = zip(starts[::step][:1000].tolist(), stops[::step].tolist(), strict=False)

@@ -14,6 +14,7 @@ SEQ_LENGTHS = "seq_lengths"
 # Field metadata that readers set and writers honour.
 JSON_TEXT = b"tokenbale.json"  # b"1": each string is a JSON value, such as a column whose type varies
 SPAN_END = b"tokenbale.span_end"  # b"included" or b"excluded"
+FEATURE = b"tokenbale.feature"  # the JSON of a `datasets` feature that the type does not show, such as class labels
 REFUSED = b"tokenbale.refused"  # why the column is never read, such as that it is pickled
 
 _STEERING = re.compile(r"mask|^loss|^labels?$|_spans?$|^spans?$|^(position|token_type)_ids$|^seq_lengths$", re.I)
@@ -67,13 +68,18 @@ def text_column(schema: pa.Schema, asked: str | None, where: str) -> str | None:
     if asked is not None:
         name = named(schema, asked, where)
         return name if is_text(schema.field(name).type) else None
-    fields = _by_name(schema, TEXT_NAMES) or (list(schema) if len(schema) == 1 else [])
+    fields = _by_name(schema, TEXT_NAMES) or ([] if len(schema) != 1 or _by_name(schema, TOKEN_NAMES) else list(schema))
     return next((field.name for field in fields if is_text(field.type) or field.type == pa.null()), None)
 
 
 def no_tokens(schema: pa.Schema, where: str) -> UsageError:
     if text := text_column(schema, None, where):
         return UsageError(f"{where}: column {text!r} holds text, and none holds token ids. Pass --tokenizer.")
+    if spelled := [field.name for field in _by_name(schema, TOKEN_NAMES) if is_text(field.type)]:
+        return UsageError(
+            f"{where}: column {spelled[0]!r} holds strings, not lists of ids. Write the ids as JSON Lines or Parquet, "
+            f"or if it is text, give --column {spelled[0]} and --tokenizer."
+        )
     return UsageError(
         f"{where}: no column is clearly token ids or text. Name one with --column, and for text give --tokenizer. "
         f"Its columns are: {_listing(schema)}."

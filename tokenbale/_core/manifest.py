@@ -20,6 +20,7 @@ WORK = ".tokenbale"
 JOURNAL = f"{WORK}/commit.json"  # exists while a commit is switching files
 FORMAT_VERSION = 1
 DEFAULT_CONFIG = "default"
+NOT_FINITE = "not_finite"  # in the details of a JSON Lines shard: the columns that hold NaN or infinity
 NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
@@ -101,7 +102,8 @@ class SourceRecord:
     format: str
     rows: int
     tokens: int  # with separators
-    used_tokens: int  # other than `tokens` in a mix; the ratio is its epochs
+    used_tokens: int  # in a mix or under --max-tokens, those taken for training
+    training_tokens: int | None = None  # then, those that there were to take from; the ratio is its epochs
 
 
 @dataclass(frozen=True)

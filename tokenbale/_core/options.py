@@ -148,7 +148,7 @@ class Options:
     drop_columns: tuple[str, ...] = _option(
         (), "Reading", f"{_WRITERS} load verify", "columns to leave out", _items, "NAME,...", repeats=True)
     input_config: str | None = _option(
-        None, "Reading", _READERS, "the config to read, where the source has several", _text, "NAME")
+        None, "Reading", f"{_READERS} repair", "the config to read, where the source has several", _text, "NAME")
     input_split: str | None = _option(
         None, "Reading", _READERS, "read this split alone (default: every split)", _text, "NAME")
     input_dtype: str | None = _option(

@@ -22,6 +22,7 @@ from tokenbale._core.manifest import (
 )
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
+from tokenbale._core.progress import log
 from tokenbale._core.tally import Tally
 from tokenbale._engine.check_reading import Subject
 from tokenbale._engine.survey import survey
@@ -66,6 +67,8 @@ def _surveyed(
     name: str, source: Source, options: Options, record: TokenizerRecord | None, executor: Executor
 ) -> Config:
     source.require_sound()
+    for note in source.notes:
+        log.warning("Note: %s", note)
     subject = Subject.of(source, options, record)
     hashes = run_all(executor, "Hashing", _sha256, list(source.files), None, "files")
     files = {

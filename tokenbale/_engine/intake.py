@@ -10,6 +10,7 @@ from tokenbale._core.manifest import Separators, TokenizerRecord
 from tokenbale._core.options import Options
 from tokenbale._core.parts import TOKENS, Source
 from tokenbale._core.quantities import plural
+from tokenbale._planning import origins
 from tokenbale.converters import formats
 from tokenbale.converters.consumers import CONSUMERS
 from tokenbale.converters.sources import open_source
@@ -149,10 +150,11 @@ def _asks_for_tokens(options: Options) -> bool:
 
 
 def _require_known(dropped: Sequence[str], sources: Sequence[Source]) -> None:
-    names = dict.fromkeys(name for source in sources for name in source.schema.names)
-    traced = any(split.origins for source in sources if source.config for split in source.config.splits.values())
+    if not dropped or any(source.parsed for source in sources):
+        return
+    names = dict.fromkeys(field.name for source in sources for field in (*source.schema, *origins.fields_of(source)))
     for name in dropped:
-        if name.casefold() not in map(str.casefold, names) and not (traced or any(item.parsed for item in sources)):
+        if name.casefold() not in map(str.casefold, names):
             raise UsageError(f"--drop-columns {name}: there is no such column. The columns are: {', '.join(names)}.")
 
 
@@ -178,7 +180,7 @@ def _input(verb: str, source: Source, options: Options, tokenizer: "Tokenizer | 
     )
     reads_ids = ours or options.from_tokenizer or options.decode or verb == "unpack"
     if tokenizer and not reads_ids and (text := columns.text_column(schema, options.column, where)):
-        replaced = [name for name in schema.names if name.casefold() in columns.TOKEN_NAMES[:3]]
+        replaced = [name for name in schema.names if name.casefold() in columns.TOKEN_NAMES[:3] and name != text]
         notes += [
             f"The column {name!r} gives way to new ids for {text!r}; --column {name} keeps it." for name in replaced
         ]

@@ -19,6 +19,15 @@ def on_reading(intake: Intake, scans: Sequence[Scan]) -> Iterator[str]:
     }
     yield from (f"Records {what}: {count:,}." for what, count in counts.items() if count)
     yield from (f"Only the start of {f.input.source.label} was read, and is counted." for f in scans if not f.is_whole)
+    for source in (item.source for item in intake.inputs):
+        if source.configs[1:] and not intake.options.input_config:
+            yield f"Of {source.label}, only the config {source.configs[0]!r} was read. --input-config names another."
+    for item in intake.inputs:
+        if intake.verb == "pack" and item.is_traced:
+            yield (
+                f"{item.source.label} is packed already, and the record of its documents and their other columns is "
+                "not carried over. To keep that, run `tokenbale unpack` first."
+            )
     item = intake.inputs[0]
     if intake.verb == "unpack" and item.source.config and item.is_traced and (cut := item.source.config.lost_tokens):
         yield f"Packing dropped {plural(cut, 'token')}, so the documents that held them are cut short or missing."

@@ -10,6 +10,8 @@ from tokenbale._core.stages import Stages
 from tokenbale._engine.intake import Intake
 from tokenbale._engine.scan import main_split
 
+Draw = tuple[int, int | None]  # tokens taken, and those that there were to take from
+
 
 def needed_tokens(options: Options, sources: int) -> list[int] | None:
     """Each source's share of `--max-tokens`, where there are weights."""
@@ -23,11 +25,12 @@ def _joined(corpora: list[Corpus]) -> Corpus:
     return corpora[0].of(span for corpus in corpora for span in corpus.spans if span.counts.rows)
 
 
-def order(intake: Intake, sources: list[dict[str, Corpus]], stages: Stages) -> tuple[dict[str, Corpus], list[int]]:
-    """The splits, and the tokens that each source gives to them."""
+def order(
+    intake: Intake, sources: list[dict[str, Corpus]], stages: Stages
+) -> tuple[dict[str, Corpus], list[Draw] | None]:
+    """The splits, and where only so many tokens are taken, what each source gives for training."""
     options = intake.options
     names = list(dict.fromkeys(name for splits in sources for name in splits))
-    used = [sum(corpus.tokens for corpus in splits.values()) for splits in sources]
     splits = {name: _joined([item[name] for item in sources if name in item]) for name in names}
     main = main_split(names)
     if options.holdout or options.weights or options.max_tokens:
@@ -46,8 +49,8 @@ def order(intake: Intake, sources: list[dict[str, Corpus]], stages: Stages) -> t
             training = [shuffle(item, options.seed, f"{main} {at}", stages) for at, item in enumerate(training)]
     if options.weights or options.max_tokens:
         splits[main], taken = _take(intake, training, splits[main], stages)
-        used = [total - item.tokens + count for total, item, count in zip(used, training, taken, strict=True)]
-    return splits, used
+        return splits, [(count, item.tokens) for item, count in zip(training, taken, strict=True)]
+    return splits, None
 
 
 def _hold_out(training: list[Corpus], splits: dict[str, Corpus], options: Options, stages: Stages) -> list[Corpus]:

@@ -58,7 +58,7 @@ def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Pl
     sources = [
         _corpora(intake, at, item, kind, working) for at, (item, kind) in enumerate(zip(scans, kinds, strict=True))
     ]
-    splits, used = ordering.order(intake, sources, stages)
+    splits, draws = ordering.order(intake, sources, stages)
     schema = schemas.output(intake, scans, stored, working)
     found = [piece.found for item in scans for piece in item.pieces]
     with_nulls = [] if packing else schemas.with_nulls(intake, scans, schema)
@@ -72,8 +72,8 @@ def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Pl
     intake.notes.extend(notes.on_columns(intake, stored, schema, writer, bool(packing and packing.traces)))
     totals = [Counts.total(corpus.counts for corpus in own.values()) for own in sources]
     records = [
-        SourceRecord(item.source.label, item.source.format, total.rows, total.tokens, count)
-        for item, total, count in zip(intake.inputs, totals, used, strict=True)
+        SourceRecord(item.source.label, item.source.format, total.rows, total.tokens, *draw)
+        for item, total, draw in zip(intake.inputs, totals, draws or [(t.tokens, None) for t in totals], strict=True)
     ]
     plan = Plan(
         layouts,

@@ -1,5 +1,6 @@
 """From the plan and the jobs' receipts to the manifest's record of a config."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +9,6 @@ from tokenbale._core import storage
 from tokenbale._core.columns import SEQ_LENGTHS
 from tokenbale._core.errors import DataError
 from tokenbale._core.manifest import (
-    SIDECARS,
     Config,
     Ledger,
     Origins,
@@ -19,7 +19,8 @@ from tokenbale._engine.intake import Intake
 from tokenbale._engine.plan import Plan
 from tokenbale._engine.publication import Publication
 from tokenbale._engine.recipe import command_of, recipe_of
-from tokenbale._engine.write import Written
+from tokenbale._engine.write import ORIGINS, Written
+from tokenbale._planning import origins
 from tokenbale._version import VERSION
 from tokenbale.converters import consumers
 from tokenbale.converters.stored import sealed
@@ -79,6 +80,7 @@ def config_of(intake: Intake, plan: Plan, results: Mapping[str, Sequence[Written
         config = replace(config, packed_from=tuple(source.name for source in plan.sources), lost_tokens=lost)
     elif intake.verb == "convert":
         config = _with_packing_of_source(intake, config, out)
+    config = replace(config, notes=(*config.notes, *plan.writer.caveats(config)))
     indexes = plan.writer.indexes(config) | consumers.files(options.consumer, config)
     return replace(config, indexes=tuple(out.add(path, data) for path, data in indexes.items()))
 
@@ -109,9 +111,9 @@ def _with_packing_of_source(intake: Intake, config: Config, out: Publication) ->
     root, old = packed[0][0].source.root, packed[0][1]
 
     def copy(item: Origins) -> Origins:
-        (file := sealed(root, item.file)).check()
-        path = f"{SIDECARS}/{config.name}/{storage.name(item.file.path)}"
-        return replace(item, file=out.add(path, storage.read(file.file.path).to_pybytes()))
+        data = origins.copy_without(sealed(root, item.file), {name.casefold() for name in intake.options.drop_columns})
+        name = storage.name(item.file.path).rpartition("-")[0]
+        return replace(item, file=out.add(out.sidecar_path(name, hashlib.sha256(data).hexdigest(), ORIGINS), data))
 
     splits = {
         name: Split(split.shards, tuple(map(copy, old.splits[name].origins)), old.splits[name].tail_padding)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import pyarrow as pa
 
@@ -13,8 +12,7 @@ from tokenbale._core.manifest import Split
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Part, Source
 from tokenbale._engine import rescue_foreign, rescue_stored
-from tokenbale._engine.survey import readable_columns
-from tokenbale.converters import fast_llm, mds, megatron, salvage
+from tokenbale.converters import fast_llm, mds, megatron
 from tokenbale.converters.salvage import Loss, Saved, Step
 from tokenbale.converters.sources import listing_of, open_source
 from tokenbale.converters.unify import conform, unify
@@ -33,6 +31,17 @@ class _Widened(Part):
     def read(self, columns: Sequence[str]) -> pa.Table:
         table = self.inner.read([name for name in columns if name in self.own] or self.own[:1])
         return conform(table, pa.schema(map(self.schema.field, columns)), self.where)
+
+
+class NothingSound(DataError):
+    pass
+
+
+def configs_of(location: str, options: Options) -> tuple[str, ...]:
+    try:
+        return open_source(location, replace(options, on_error="skip")).configs
+    except DataError:
+        return ()
 
 
 def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
@@ -58,12 +67,7 @@ def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
     elif source.parsed:
         return replace(source, problems=()), [Loss(item.where, item.problem) for item in source.problems]
     else:
-        format, lost = source.format, [Loss(item.where, item.problem) for item in source.problems]
-        readable = pa.schema(map(source.schema.field, readable_columns(source)))
-        steps = {
-            name: [(p.where, partial(salvage.save_part, p, readable)) for p in parts]
-            for name, parts in source.splits.items()
-        }
+        format, steps = source.format, rescue_foreign.part_steps(source, options)
     found = {
         name: run_all(Threads(options.workers), "Checking", _attempt, items, None, "files")
         for name, items in steps.items()
@@ -71,7 +75,7 @@ def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
     every = [saved for items in found.values() for saved in items]
     lost += [loss for saved in every for loss in saved.lost]
     if not (schemas := [schema for saved in every for _, schema in saved.parts]):
-        raise DataError(
+        raise NothingSound(
             listing.root,
             f"no row can be saved ({lost[0].reason if lost else 'it holds none'})",
             "Copy it again from its origin.",

@@ -2,17 +2,40 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+
+import pyarrow as pa
 
 from tokenbale._core import storage
 from tokenbale._core.errors import DataError
 from tokenbale._core.options import Options
+from tokenbale._core.parts import Source
 from tokenbale._core.storage import File
+from tokenbale._engine.survey import readable_columns
 from tokenbale.converters import fast_llm, layouts, mds, megatron, salvage
 from tokenbale.converters.base import Listing
-from tokenbale.converters.flat import Flat, companion
+from tokenbale.converters.flat import Flat, FlatPart, companion
 from tokenbale.converters.mds_index import Entry, read_index
 from tokenbale.converters.salvage import Loss, Saved, Step, Steps
+
+
+def part_steps(source: Source, options: Options) -> Steps:
+    """For a format whose parts are sound or not as a whole."""
+    schema = pa.schema(map(source.schema.field, readable_columns(source)))
+    problems = {item.where: Loss(item.where, item.problem) for item in source.problems}
+    doubted, steps = set(problems), Steps()
+    for name, parts in source.splits.items():
+        own = steps.setdefault(name, [])
+        for part in parts:
+            if part.where not in doubted:
+                own.append((part.where, partial(salvage.save_part, part, schema)))
+            elif isinstance(part, FlatPart) and isinstance(options.eos, int) and part.where in problems:
+                del problems[part.where]
+                typed = replace(options, input_dtype=part.ids.dtype)  # it lacks the index that its neighbours have
+                own.append((part.where, partial(salvage.save_bare, part.file, typed)))
+    steps[next(iter(steps))] += [(path, partial(salvage.lose, loss)) for path, loss in problems.items()]
+    return steps
 
 
 def _listed_shards(listing: Listing) -> Iterator[tuple[str, Entry]]:

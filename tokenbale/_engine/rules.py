@@ -1,7 +1,9 @@
 """A consumer's defaults, and the options that contradict each other. All of it is settled before any file is read."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from tokenbale._core import remote
 from tokenbale._core.errors import UsageError
 from tokenbale._core.options import Options, flag_of
 from tokenbale.converters import formats
@@ -18,6 +20,8 @@ def settled(verb: str, options: Options, sources: int) -> Options:
         f"--weights has {len(options.weights)} numbers, and there are {sources} sources. Give one for each.": (
             options.weights and len(options.weights) != sources
         ),
+        "--strategy single cuts and drops documents, which would undo --weights. Pack each source alone, then mix "
+        "the rows with `tokenbale convert --weights`.": options.weights and options.strategy == "single",
         "--repeat needs --max-tokens, to know where to stop.": options.repeat and not options.max_tokens,
         "--seed decides --shuffle, --holdout and best-fit's row order. Give one of those, or leave it out.": (
             "seed" in given and not (options.shuffle or options.holdout or options.strategy == "best-fit")
@@ -47,6 +51,16 @@ def settled(verb: str, options: Options, sources: int) -> Options:
         raise UsageError(reason)
     writer.check_options(options)
     return options
+
+
+def require_writable_names(configs: Iterable[str], location: str) -> None:
+    """Each config of a source keeps its name in a copy."""
+    for name in configs:
+        try:
+            Options.parse("convert", {"config": name})
+        except UsageError:
+            cure = "Take the configs one at a time, with --input-config."
+            raise UsageError(f"{remote.public(location)}: its config {name!r} cannot name a folder. {cure}") from None
 
 
 def _for_consumer(verb: str, options: Options) -> Options:

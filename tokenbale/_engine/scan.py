@@ -87,7 +87,10 @@ def scan(intake: Intake, number: int, needed: int | None, stages: Stages) -> Sca
     """`needed` is the count of training tokens after which the rest of the source may stay unread."""
     item = intake.inputs[number]
     source, result = item.source, Scan(item)
-    task = partial(_scan_part, *separating.to_count(intake, item), dtypes.depends_on_ids(intake, item))
+    may_hold_nulls = source.format in ("parquet", "arrow", "jsonl") and source.config is None
+    task = partial(
+        _scan_part, *separating.to_count(intake, item), may_hold_nulls or dtypes.depends_on_ids(intake, item)
+    )
     for split, parts in source.splits.items():
         pieces, wanted = result.splits.setdefault(split, []), needed if split == main_split(source.splits) else None
         for wave in _waves(len(parts), wanted is not None):

@@ -13,7 +13,6 @@ from tokenbale._engine.intake import Intake
 from tokenbale._engine.scan import Scan
 from tokenbale._planning import origins
 from tokenbale._planning.jobs import Packing
-from tokenbale.converters.stored import sealed
 from tokenbale.converters.unify import list_like, unify
 
 _HIDDEN = pa.schema({MARKS: pa.uint8(), SOURCE: pa.int32(), ROW: pa.int64()})
@@ -59,10 +58,9 @@ def output(intake: Intake, scans: Sequence[Scan], stored: pa.Schema, working: pa
     tokens, values, item = stored.field(intake.column), pa.type_for_alias(dtype), intake.inputs[0]
     if intake.verb == "unpack":
         fields = [tokens.with_type(pa.list_(values))]
-        if item.is_traced and item.source.config:
-            first = next(iter(item.source.config.splits.values())).origins[0]
-            unwanted = (*origins.BOOKKEEPING, *intake.options.drop_columns)
-            others = [f for f in origins.read_schema(sealed(item.source.root, first.file)) if f.name not in unwanted]
+        if item.is_traced:
+            unwanted = {name.casefold() for name in intake.options.drop_columns}
+            others = [field for field in origins.fields_of(item.source) if field.name.casefold() not in unwanted]
             output_columns.require_carried(intake, others)
             fields[:0] = others
     else:

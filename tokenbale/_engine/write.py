@@ -21,11 +21,10 @@ from tokenbale._core.tables import row_bytes
 from tokenbale._core.tally import Tally
 from tokenbale._planning.jobs import Job
 from tokenbale.converters.base import Writer
-from tokenbale.converters.parquet_writer import ParquetSink
+from tokenbale.converters.parquet_writer import QUICK, ParquetSink
 from tokenbale.converters.stored import ROW_LENGTH
 
 SIDECAR, ORIGINS = ".sidecar", ".origins"
-_QUICK: dict[str, Any] = {"use_dictionary": False, "write_statistics": False}  # for sidecars, which are read whole
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ def write_job(task: WriteTask) -> Written:
                 dropped.update(output.dropped)
                 if output.origins is not None and output.origins.num_rows:
                     sink = sink or stack.enter_context(
-                        ParquetSink(stack.enter_context(own.create(ORIGINS)), output.origins.schema, **_QUICK)
+                        ParquetSink(stack.enter_context(own.create(ORIGINS)), output.origins.schema, **QUICK)
                     )
                     sink.add(output.origins)
                     sink.flush()
@@ -142,7 +141,7 @@ def _write_shard(task: WriteTask, files: _Files, tables: Iterator[pa.Table]) -> 
     offset_bytes = 4 * sum(is_integer_list(f.type) and not pa.types.is_fixed_size_list(f.type) for f in task.schema)
     with ExitStack() as stack:
         sink = (
-            stack.enter_context(ParquetSink(stack.enter_context(files.create(SIDECAR)), pa.schema(beside), **_QUICK))
+            stack.enter_context(ParquetSink(stack.enter_context(files.create(SIDECAR)), pa.schema(beside), **QUICK))
             if beside
             else None
         )

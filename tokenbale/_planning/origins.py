@@ -1,14 +1,16 @@
 """The sidecar that names the documents in packed rows. docs/stored-formats.md describes it."""
 
+import io
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tokenbale._core import storage
 from tokenbale._core.corpus import ADDED_EOS, MARKS, ROW, SOURCE
-from tokenbale._core.manifest import Config, Origins
+from tokenbale._core.manifest import Config, Origins, StoredFile
 from tokenbale._core.parts import Source
 from tokenbale._core.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of, to_numpy
 from tokenbale._core.tables import has_nulls, with_column
@@ -47,9 +49,37 @@ def read(file: Sealed) -> Iterator[pa.Table]:
             yield reader.read_row_group(group, use_threads=False)
 
 
+def fields_of(source: Source) -> list[pa.Field]:
+    """The documents' other columns, where a source's origins keep any."""
+    files = _files_of(source)
+    return (
+        [field for field in read_schema(sealed(source.root, files[0])) if field.name not in BOOKKEEPING]
+        if files
+        else []
+    )
+
+
+def _files_of(source: Source) -> list[StoredFile]:
+    return [item.file for split in (source.config.splits.values() if source.config else ()) for item in split.origins]
+
+
+def copy_without(file: Sealed, dropped: Collection[str]) -> bytes:
+    """The file less these columns, whose names are in lower case."""
+    from tokenbale.converters.parquet_writer import QUICK, ParquetSink
+
+    whole = read_schema(file)
+    schema = pa.schema(field for field in whole if field.name in BOOKKEEPING or field.name.casefold() not in dropped)
+    if len(schema) == len(whole):
+        return bytes(storage.read(file.file.path).to_pybytes())
+    with ParquetSink(copy := io.BytesIO(), schema, **QUICK) as sink:
+        for table in read(file):
+            sink.add(table.select(schema.names))
+            sink.flush()
+    return copy.getvalue()
+
+
 def columns_with_nulls(source: Source, names: list[str]) -> list[str]:
-    files = [item.file for split in (source.config.splits.values() if source.config else ()) for item in split.origins]
-    tables = (table for file in files for table in read(sealed(source.root, file)))
+    tables = (table for file in _files_of(source) for table in read(sealed(source.root, file)))
     found = {name for table in tables for name in names if has_nulls(table[name])}
     return [name for name in names if name in found]
 
@@ -73,7 +103,9 @@ def _overlapping(root: str, item: Origins, start: int, stop: int) -> Iterator[di
         )
         for piece in np.flatnonzero(starts < stops).tolist():
             values = table.slice(pieces.row_of(piece), 1).to_pylist()[0]
-            others = {name: value for name, value in values.items() if name not in BOOKKEEPING}
-            place = {"source": values[SOURCE], "source_row": values[ROW]}
-            span = {"start": int(starts[piece]) - start, "tokens": int(stops[piece] - starts[piece])}
-            yield json.loads(json.dumps(others, default=str)) | place | span
+            own = {"source": values[SOURCE], "source_row": values[ROW]}
+            own |= {"start": int(starts[piece]) - start, "tokens": int(stops[piece] - starts[piece])}
+            others = {
+                f"column {name}" if name in own else name: values[name] for name in values if name not in BOOKKEEPING
+            }
+            yield json.loads(json.dumps(others, default=str)) | own

@@ -8,13 +8,14 @@ from tokenbale._core import storage
 from tokenbale._core.columns import REFUSED, mark, steers_training
 from tokenbale._core.errors import UsageError
 from tokenbale._core.locations import Location
-from tokenbale._core.manifest import Config
+from tokenbale._core.manifest import DEFAULT_CONFIG, Config
 from tokenbale._core.options import FORMATS, Options
 from tokenbale._core.quantities import plural
-from tokenbale._engine.rescue import rescue
+from tokenbale._engine.rescue import NothingSound, configs_of, rescue
+from tokenbale._engine.rules import require_writable_names
 from tokenbale._engine.run import run
 from tokenbale._verbs.base import Report, verb
-from tokenbale._verbs.writing_text import outcome_report
+from tokenbale._verbs.writing_text import joined_report, outcome_report
 from tokenbale.converters import formats
 from tokenbale.converters.salvage import Loss
 
@@ -25,7 +26,8 @@ _LISTED_IN_THE_CARD = 50
 def repair(source: Location, destination: Location, **options: Any) -> Report:
     """Copy the sound rows of a damaged dataset, with a new index. `lost` lists the rest. The source is not touched.
 
-    The copy has the source's format where tokenbale writes it, and is otherwise Parquet.
+    The copy has the source's format where tokenbale writes it, and is otherwise Parquet. Every config is copied,
+    unless `input_config` names one.
 
     >>> repair("broken", "saved").lost
     [{'file': 'shard.00002.mds', 'reason': 'the shard is cut short, ...', 'first_row': 17, 'rows': 23}]
@@ -35,6 +37,28 @@ def repair(source: Location, destination: Location, **options: Any) -> Report:
         *map(storage.absolute, (folder, location))
     ):
         raise UsageError(f"{folder} overlaps the source. Give -o a folder apart from it.")
+    if parsed.input_config or not (names := configs_of(location, parsed)):
+        return _repair(location, folder, parsed, None)
+    require_writable_names(names, location)
+    reports, failures = {}, {}
+    for name in names:
+        try:
+            reports[name] = _repair(location, folder, replace(parsed, input_config=name), name)
+        except NothingSound as error:
+            failures[name] = error
+    if not reports:
+        raise failures[names[0]]
+    if len(names) == 1:
+        return reports[names[0]]
+    label = storage.name(storage.absolute(location))
+    gone = [Loss(label, f"of its config {name!r}, {error.problem}") for name, error in failures.items()]
+    report = joined_report(reports, lost=[*(loss for item in reports.values() for loss in item.lost), *gone])
+    return Report(
+        dict(report), "\n\n".join([str(report), *(f"Lost from {loss.file}: {loss.reason}." for loss in gone)])
+    )
+
+
+def _repair(location: str, folder: str, parsed: Options, name: str | None) -> Report:
     saved, lost = rescue(location, parsed)
     refused = tuple(field.name for field in saved.schema if mark(field, REFUSED))
     lost += [Loss(saved.root, f"its column {name!r} {mark(saved.schema.field(name), REFUSED)}") for name in refused]
@@ -44,6 +68,7 @@ def repair(source: Location, destination: Location, **options: Any) -> Report:
     writing = Options(
         to=saved.format if keeps_format else "parquet",
         drop_columns=refused,
+        config=name,
         overwrite=parsed.overwrite,
         workers=parsed.workers,
     )
@@ -65,7 +90,11 @@ def repair(source: Location, destination: Location, **options: Any) -> Report:
     notes = tuple(note for note in outcome.config.notes if note not in lines)
     report = outcome_report(replace(outcome, config=replace(outcome.config, notes=notes)), folder)
     summary, _, usage = str(report).rpartition("\n\n")
-    ending = lines or ["Nothing was lost."] * (not outcome.skipped)
+    nothing = "Nothing was lost." if name in (None, DEFAULT_CONFIG) else "Nothing of this config was lost."
+    ending = lines or [nothing] * (not outcome.skipped)
+    for skip in outcome.skipped:
+        file, _, place = storage.relative(skip.where, saved.root).rpartition(", ")
+        lost.append(Loss(file or place, f"{place}: {skip.problem}"))
     return Report({**report, "lost": lost}, "\n".join([summary, *ending, "", usage]))
 
 

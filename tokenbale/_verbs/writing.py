@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from tokenbale._core import remote
 from tokenbale._core.errors import UsageError
 from tokenbale._core.locations import Location, locations
 from tokenbale._core.options import Options
+from tokenbale._engine.rules import require_writable_names
 from tokenbale._engine.run import forecast, run
 from tokenbale._verbs.base import Report, verb
-from tokenbale._verbs.writing_text import forecast_report, outcome_report
+from tokenbale._verbs.writing_text import forecast_report, joined_report, outcome_report
 from tokenbale.converters.sources import open_source
 
 _ENDINGS = {".jsonl": "jsonl", ".mds": "mds", ".bin": "megatron", ".ds": "datatrove"}
@@ -44,18 +44,12 @@ def convert(sources: Location | Iterable[Location], destination: Location, **opt
     )
     if len(names) < 2:
         return _write("convert", paths, destination, parsed)
-    for name in names:
-        try:
-            Options.parse("convert", {"config": name})
-        except UsageError:
-            cure = "Convert the configs one at a time, with --input-config and a plain name for --config."
-            raise UsageError(f"{remote.public(paths[0])}: its config {name!r} cannot name a folder. {cure}") from None
+    require_writable_names(names, paths[0])
     named = replace(parsed, given=parsed.given | {"input_config", "config"})
     reports = {
         name: _write("convert", paths, destination, replace(named, input_config=name, config=name)) for name in names
     }
-    facts = {**reports[names[0]], "configs": {name: dict(report) for name, report in reports.items()}}
-    return Report(facts, "\n\n".join(map(str, reports.values())))
+    return joined_report(reports)
 
 
 @verb

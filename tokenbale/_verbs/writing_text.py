@@ -51,6 +51,12 @@ def outcome_report(outcome: Outcome, folder: str) -> Report:
     return Report(facts, "\n".join([*lines, "", *facts["usage"]]))  # type: ignore[misc]
 
 
+def joined_report(reports: dict[str, Report], **facts: object) -> Report:
+    """The first config's keys, and under `configs` those of each."""
+    each = {name: dict(report) for name, report in reports.items()}
+    return Report({**next(iter(each.values())), "configs": each, **facts}, "\n\n".join(map(str, reports.values())))
+
+
 def forecast_report(forecast: Forecast) -> Report:
     intake, plan, ledger = forecast.intake, forecast.plan, forecast.ledger
     rows, width = sum(forecast.rows.values()), plan.writer.token_dtype.itemsize if intake.column else 0
