@@ -29,7 +29,7 @@ _FORMAT_OF_ENDING = {
 }
 # Files that describe a dataset or a tokenizer, and the folders that archivers and notebooks leave behind.
 _NOT_DATA = re.compile(
-    r"(^|/)(__[^/]*/|(readme|licen[cs]e)\.(md|txt|rst)$|(config|dataset_infos?|dataset_dict|state|index|meta|metadata"
+    r"(^|/)(__[^/]*/|(readme|licen[cs]e|notice)\.(md|txt|rst)$|(config|dataset_infos?|dataset_dict|state|index|meta|metadata"
     r"|stats|tokenizer|tokenizer_config|special_tokens_map|sae_lens)\.json$)"
 )
 _SPLIT_WORDS = {

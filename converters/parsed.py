@@ -60,7 +60,9 @@ class ParsedPart(Part):
         """Tables with the columns that their rows have, and the bytes of the file that each took."""
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        for table, size in self.parse(BATCH_BYTES):
+        for number, (table, size) in enumerate(self.parse(BATCH_BYTES)):
+            if not number:  # a stream may outlive its files
+                storage.require_unchanged(self.file)
             progress.advance(size)
             if table.num_rows:
                 yield table if columns == ALL_COLUMNS else table.select([n for n in columns if n in table.column_names])

@@ -43,14 +43,18 @@ def listing_of(location: str) -> Listing:
         return Listing(storage.parent(path), pair, False)
     if files := storage.walk(path):
         named = {storage.relative(file.path, path): file for file in files}
-        return Listing(path, tuple(file for name, file in named.items() if _is_data(name, texts="/" in name)), True)
+        return Listing(
+            path,
+            tuple(file for name, file in named.items() if _is_data(name, texts=name.lower() != CARD.lower())),
+            True,
+        )
     if magic := _MAGIC.search(path):
         root = storage.parent(path[: magic.start()])
         matches = {file.path: file for file in (*storage.glob(path), *storage.glob(path + "/**/*"))}
         if files := [
             matches[name]
             for name in sorted(matches, key=storage.natural)
-            if _is_data(name, texts=path.lower().endswith((".md", ".txt")) and storage.parent(name) != root)
+            if _is_data(name, texts=path.lower().endswith((".md", ".txt")) and name != storage.join(root, CARD))
         ]:
             return Listing(root, tuple(files), False)
     if storage.walk(storage.join(path, WORK), hidden=True):
@@ -64,7 +68,7 @@ def listing_of(location: str) -> Listing:
 
 
 def _is_data(path: str, *, texts: bool) -> bool:
-    """`texts` admits a README or a licence, which below the top folder may be a document like any other."""
+    """`texts` admits a README or a licence, which may be a document like any other."""
     steps = path.split("/")
     ours = steps[-1] == MANIFEST or (SIDECARS in steps[:-1] and path.endswith((".sidecar", ".origins", ".tokenizer")))
     is_admitted = texts and steps[-1].lower().endswith((".md", ".txt"))

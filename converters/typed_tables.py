@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from tokenbale._core import storage
 from tokenbale._core.columns import is_text, text_column, token_column
 from tokenbale._core.errors import DataError, TokenbaleError
 from tokenbale._core.options import Options
@@ -38,7 +39,9 @@ class TypedPart(Part):
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         wanted = pa.schema(map(self.schema.field, columns))
-        for table in self.stored(columns):
+        for number, table in enumerate(self.stored(columns)):
+            if not number:  # a stream may outlive its files
+                storage.require_unchanged(self.file)
             table = table.select([name for name in columns if name in table.column_names])
             if not table.schema.equals(wanted, check_metadata=True) and table.num_columns:
                 table = table.cast(plain(table.schema, self.where))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import tokenbale
+from tokenbale._core import manifest
 from tokenbale._core.options import Options
 from tokenbale._engine.survey import readable_columns
 from tokenbale.converters.sources import open_source
@@ -44,6 +45,10 @@ def prepared(name):
 def read(name, data):
     """Whether the dataset can be read with `data` in the place of the file."""
     folder, file, _ = prepared(name)
+    if name == "manifest":  # a true checksum lets the mutation reach further
+        with suppress(ValueError, TypeError, LookupError, RecursionError):
+            value = json.loads(data)
+            data = json.dumps(value | {"checksum": manifest._checksum(value)}).encode()
     file.write_bytes(data)
     if name == "mds-shard":  # an index that agrees on the size and count lets the mutation reach further
         index = json.loads((folder / "index.json").read_text())

@@ -17,8 +17,8 @@ Each verb is a command and a function of `tokenbale`. A flag is a keyword with u
 `None` leaves an option at its default, so "no EOS" is `eos="none"`.
 
 A command prints its result on stdout, with `--json` as one object, and progress on stderr if that is a terminal. A
-function returns a `Report`: a mapping of that object's keys, which are also attributes, and whose `str` is the summary.
-Errors are `DataError`, `UsageError` and `Unfinished`, all of them a `TokenbaleError`; see the
+function returns a `Report`: a mapping of that object's [keys](reports.md), which are also attributes, and whose `str`
+is the summary. Errors are `DataError`, `UsageError` and `Unfinished`, all of them a `TokenbaleError`; see the
 [exit codes](guarantees.md#exit-codes). [Hugging Face](hub.md) describes `tokenbale.builders`.
 """
 

@@ -75,7 +75,7 @@ def test_any_flipped_bit_in_any_file_of_ours_is_found(to, tmp_path):
     pick = random.Random(0)
     for folder in (tmp_path / "documents", tmp_path / "packed"):
         for name, data in published(folder).items():
-            for _ in range(0 if name in ("README.md", "tokenbale.json") else 6):
+            for _ in range(0 if name == "README.md" else 6):
                 damage.flip(folder / name, pick.randrange(len(data)), pick.randrange(8))
                 assert not tokenbale.verify(folder).ok, name
                 (folder / name).write_bytes(data)

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import runpy
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 import tokenbale
-from support.corpora import flat, naive_pack, read_rows, write_jsonl, write_parquet
+from support.corpora import flat, naive_pack, read_rows, run_command, write_jsonl, write_parquet
 from support.hub import Hub
 from support.tokenizers import reference_ids, sample_texts, special_id, write_tokenizer
 
@@ -31,6 +32,29 @@ def test_links_lead_to_pages_and_headings_that_exist():
             assert anchor in ("", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings)), (
                 page
             )
+
+
+def test_each_report_has_the_keys_that_the_manual_lists(bpe, tmp_path):
+    source, out = write_parquet(tmp_path / "ids", reference_ids(bpe, sample_texts(50))), tmp_path / "out"
+    reports = {
+        "Dry runs": tokenbale.convert(source, out, dry_run=True),
+        "pack, convert, unpack, repair": tokenbale.convert(source, out),
+        "inspect": tokenbale.inspect(out),
+        "verify": tokenbale.verify(out),
+        "card": tokenbale.card(out),
+        "census": tokenbale.census(bpe, tmp_path / "census"),
+        "inspect of a census": tokenbale.inspect(tmp_path / "census"),
+        "identify": tokenbale.identify(out, census=tmp_path / "census"),
+    }
+    with Hub() as hub:
+        pushed = run_command("push", out, "user/name", "--json", env=hub.environment(tmp_path / "home"))
+    reports["push"] = json.loads(pushed.stdout)
+    sections = (section.partition("\n") for section in (ROOT / "docs" / "reports.md").read_text().split("\n## ")[1:])
+    listed = {
+        title: {"ok", *re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*", text, re.M)))}
+        for title, _, text in sections
+    }
+    assert {title: set(report) for title, report in reports.items()} == listed
 
 
 def lay_out(folder, hub):
@@ -81,7 +105,11 @@ def test_the_recipes_run(tmp_path):
             )
             shell = [shutil.which("bash"), "-c" if kind == "bash" else "-ec", script]
             processes = [subprocess.Popen(shell, cwd=tmp_path, env=environment | task) for task in tasks]
-            assert {process.wait(300) for process in processes} == {0}, script
+            try:
+                assert {process.wait(300) for process in processes} == {0}, script
+            finally:
+                for process in processes:
+                    process.kill()
         assert {path.partition("/")[0] for path in hub.files("user/sae-rows")} >= {"data", "best-fit", "sae_lens.json"}
     assert read_rows(tmp_path / "text", column="text") == sample_texts(600)
     assert len(read_rows(tmp_path / "tokens")) == 600

@@ -17,7 +17,6 @@ import pytest
 import tokenbale
 from support.corpora import published, random_documents, read_rows, run_command, write_jsonl, write_parquet
 from support.killing import Launcher
-from support.tokenizers import sample_texts
 from tokenbale import DataError, UsageError
 from tokenbale._core import storage
 from tokenbale._core.options import FORMATS
@@ -89,6 +88,7 @@ class Trial:
         if overwriting:
             shutil.copytree(self.states["old"], self.out)
         status = self.launcher.run(*self.command, self.out, "--workers", 2, **death)
+        assert status in (0, -signal.SIGKILL)
         try:
             assert read_rows(self.out) in self.rows
         except DataError as error:
@@ -110,7 +110,10 @@ def test_a_kill_at_every_step_and_at_random_moments(verb, to, launcher, tmp_path
         steps += next(step for step in itertools.count() if not trial.survives(overwriting, step=step))
     moments = 0
     while moments < 9:
-        moments += trial.survives(moments % 2, after=pick.uniform(0, trial.seconds))
+        if trial.survives(moments % 2, after=(delay := pick.uniform(0, trial.seconds))):
+            moments += 1
+        else:
+            trial.seconds = delay  # a run can be over by then
     record_property("kills", [steps, moments])
     assert steps > 20
 
@@ -171,12 +174,32 @@ def test_a_source_that_changes_between_scan_and_write_is_noticed(same_counts, so
         plan = real(*arguments)
         rows = [[1] * len(row) for row in read_rows(source)] if same_counts else random_documents(200, seed=1)
         write_parquet(source, rows, files=2)
+        os.utime(source / "part-0.parquet", (1, 1))  # some file systems keep coarse times
         return plan
 
     monkeypatch.setattr(engine, "make_plan", plan_then_change)
     with pytest.raises(DataError, match="changed during the run"):
         tokenbale.pack(source, tmp_path / "out", eos=EOS, length=16)
     assert not (tmp_path / "out").exists()
+
+
+def test_work_on_a_source_that_was_swapped_and_put_back_is_not_used(tmp_path, monkeypatch):
+    source, real = write_jsonl(tmp_path / "rows.jsonl", [{"input_ids": [1, 2]}]), engine.make_plan
+    options = {"work_dir": tmp_path / "work"}
+
+    def swap_then_plan(*arguments):
+        source.rename(tmp_path / "original")
+        write_jsonl(source, [{"input_ids": [7, 7, 7]}])
+        with monkeypatch.context() as patch:  # as if it were swapped in the middle of a read
+            patch.setattr(storage, "require_unchanged", lambda file: None)
+            return real(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(DataError, match="changed during the run"):
+        patch.setattr(engine, "make_plan", swap_then_plan)
+        tokenbale.convert(source, tmp_path / "out", **options)
+    (tmp_path / "original").replace(source)
+    tokenbale.convert(source, tmp_path / "out", **options)
+    assert read_rows(tmp_path / "out") == [[1, 2]]
 
 
 def test_a_second_run_on_one_destination_is_refused_while_the_first_lives(source, tmp_path, monkeypatch):
@@ -198,30 +221,37 @@ def test_a_disk_that_refuses_a_write_gets_one_line_and_the_run_resumes(source, t
     import resource
 
     words = ("pack", source, "-o", tmp_path / "out", "--eos", EOS, "--length", 16)
-    done = run_command(*words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)))
+    uncached = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep a .pyc that the limit cut short
+    done = run_command(*words, env=uncached, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)))
     assert (done.returncode, done.stderr.count("\n"), "same command again" in done.stderr) == (1, 1, True), done.stderr
     assert published(tmp_path / "out") == {}
     assert run_command(*words).returncode == 0
 
 
-@pytest.mark.slow
-def test_ctrl_c_stops_with_one_line_and_the_run_resumes(bpe, tmp_path):
-    texts = write_jsonl(tmp_path / "texts.jsonl", [{"text": text} for text in sample_texts(2000)] * 200)
-    words = ["pack", str(texts), "-o", str(tmp_path / "out"), "--tokenizer", str(bpe)]
-    with subprocess.Popen(
-        [sys.executable, "-m", "tokenbale", *words],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not (tmp_path / "out" / ".tokenbale" / "text").exists():
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-        assert (process.wait(), process.stderr.read()) == (
-            130,
-            "tokenbale: stopped. Run the same command again to go on.\n",
-        )
+CTRL_C = """
+import os, signal, sys, time
+from tokenbale._core import progress
+from tokenbale._engine import run
+from tokenbale.cli import main
+
+def write_job(task):
+    os.kill(os.getpid(), signal.SIGINT)
+    while True:
+        progress.advance()
+        time.sleep(0.01)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run.write_job = write_job
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def test_ctrl_c_stops_a_running_task_with_one_line_and_the_run_resumes(source, tmp_path):
+    words = ["pack", source, "-o", tmp_path / "out", "--eos", str(EOS)]
+    done = subprocess.run(
+        [sys.executable, "-c", CTRL_C, *words], capture_output=True, text=True, timeout=120, check=False
+    )
+    assert (done.returncode, done.stderr) == (130, "tokenbale: stopped. Run the same command again to go on.\n")
     assert run_command(*words).returncode == 0
 
 

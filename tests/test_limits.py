@@ -1,6 +1,7 @@
 """Hostile sizes and mutated files are refused quickly, with our own errors."""
 
 import json
+import os
 import random
 import re
 import runpy
@@ -40,9 +41,9 @@ def test_a_mutated_file_is_read_or_refused_with_our_own_error(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", targets["TARGETS"])
 def test_a_short_seeded_run_of_the_fuzzer(name, tmp_path):
-    done = subprocess.run(
-        [sys.executable, FUZZ / "run.py", name, "-seed=1", "-runs=4000"], cwd=tmp_path, capture_output=True, check=False
-    )
+    # Its memory limit reads a peak that a direct child would inherit from pytest.
+    command = ["sh", "-c", '"$@"; exit $?', "sh", sys.executable, FUZZ / "run.py", name, "-seed=1", "-runs=4000"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
     assert (done.returncode, b"Done 4000" in done.stderr) == (0, True), done.stderr[-3000:]
 
 
@@ -94,6 +95,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(make, tmp_path):
         tmp_path / "in",
         "-o",
         tmp_path / "out",
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each thread reserves memory
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30)),
     )
     assert (done.returncode, "past the limit" in done.stderr) == (1, True), done.stderr

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import datasets
@@ -34,10 +35,12 @@ def test_every_format_loads_with_its_splits_and_columns(to, streaming, tmp_path)
 
 
 def test_every_golden_case_loads(shared):
-    for path in sorted((shared / "golden").glob("*/expected.json")):
-        if (case := json.loads(path.read_text()))["outcome"] == "read":
-            loaded = tokenbale.load(path.parent / case["source"], split="train", streaming=True)
-            assert [row[case["column"] or "input_ids"] for row in loaded] == case["documents"], path
+    cases = {path: json.loads(path.read_text()) for path in sorted((shared / "golden").glob("*/expected.json"))}
+    readable = {path: case for path, case in cases.items() if case["outcome"] == "read"}
+    assert readable
+    for path, case in readable.items():
+        loaded = tokenbale.load(path.parent / case["source"], split="train", streaming=True)
+        assert [row[case["column"] or "input_ids"] for row in loaded] == case["documents"], path
 
 
 @both_ways
@@ -89,6 +92,7 @@ def test_a_column_that_turns_up_late_is_never_lost_unseen(tmp_path):
 def test_a_full_load_never_serves_stale_rows(name, tmp_path):
     for token in (1, 2):
         source = write_parquet(tmp_path / "source", [[token] * 3, [token] * 4], files=2)
+        os.utime(source / "part-0.parquet", (token, token))  # some file systems keep coarse times
         loaded = tokenbale.load(source, name, "train", num_proc=2, **{"eos": 9} if name != "documents" else {})
         assert loaded[0]["input_ids"][0] == token
 
@@ -100,3 +104,17 @@ def test_a_stream_resumes_from_its_state():
     again = tokenbale.load(SAMPLE, "packed-256", "train", True, eos=EOS)
     again.load_state_dict(dataset.state_dict())
     assert head + ids(again) == naive_pack(read_rows(SAMPLE), 256, EOS)
+
+
+@pytest.mark.parametrize("to", ["megatron", "llmc"])
+def test_a_stream_stops_where_its_files_were_replaced(to, tmp_path):
+    def write(token):
+        source = write_parquet(tmp_path / str(token), [[token] * 600] * 4)
+        tokenbale.convert(source, tmp_path / "out", to=to, shard_size=1300, overwrite=True, drop_columns="id")
+
+    write(1)
+    dataset = tokenbale.load(tmp_path / "out", split="train", streaming=True)
+    assert ids(dataset) == [[1] * 600] * 4
+    write(2)
+    with pytest.raises(tokenbale.DataError, match="changed during the run"):
+        ids(dataset)

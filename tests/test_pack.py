@@ -52,15 +52,16 @@ def test_files_have_zstd_and_a_page_index(source, tmp_path):
 def test_every_shape_of_mds_source_gives_the_same_rows(tmp_path):
     copy = shutil.copytree(SAMPLE, tmp_path / "copy")
     (copy / "index.json").unlink()
-    before = published(copy)
-    for path in (copy, *copy.rglob("*")):
+    paths = [copy, *copy.rglob("*")]
+    for path in paths:
         path.chmod(0o555)
+        os.utime(path, (1, 1))  # root may write all the same, and any write would show in these times
     assert read_rows(copy) == read_rows(SAMPLE) == read_rows(SAMPLE / "index.json") == read_rows(f"{copy}/*/*.zstd")
     one = read_rows(copy / "daybook_0000" / "shard.00000.mds.zstd")
     assert 0 < len(one) < 200
     assert one == read_rows(SAMPLE)[: len(one)]
     tokenbale.pack(copy, tmp_path / "out", eos=EOS)
-    assert published(copy) == before
+    assert {path.stat().st_mtime for path in paths} == {1}
 
 
 def test_an_overwrite_never_serves_cached_rows(source, tmp_path):

@@ -176,3 +176,10 @@ def test_a_cut_line_is_a_loss(tmp_path):
     (tmp_path / "rows.jsonl").write_text('{"input_ids": [1]}\n{"input_ids": [2')
     (loss,) = tokenbale.repair(tmp_path / "rows.jsonl", tmp_path / "saved").lost
     assert (loss["file"], loss["reason"][:7]) == ("rows.jsonl", "line 2:")
+
+
+def test_a_repair_with_another_eos_is_another_run(pairs, tmp_path):
+    (pairs / "a.idx").unlink()
+    tokenbale.repair(pairs, tmp_path / "saved", eos=DOCUMENTS[0][0], input_dtype="uint16")
+    with pytest.raises(tokenbale.UsageError, match="--overwrite"):
+        tokenbale.repair(pairs, tmp_path / "saved", eos=EOS, input_dtype="uint16")

@@ -105,7 +105,7 @@ def test_a_broken_line_stops_the_run_or_is_listed(cause, bpe, tmp_path, monkeypa
         ("a.txt", "caf\u00e9".encode("cp1252"), "line 1: it is not UTF-8"),
         ("a.csv", b'id,text\n1,"never closed\n2,lost\n', "line 2: its quotes do not pair"),
         ("a.csv", b"id,text\n1,a,b\n", "line 2: it has 3 fields"),
-        ("a.jsonl.gz", gzip.compress(LINES * 99)[:-20], "cut short"),
+        ("a.jsonl.gz", gzip.compress(LINES * 99, mtime=0)[:-20], "cut short"),
         ("a.jsonl", LINES + b'{"text": 5}', "line 5: its 'text' is not text"),
         ("a.jsonl", b"\n\n", "holds no rows"),
     ],

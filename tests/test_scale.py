@@ -6,7 +6,6 @@ import random
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ import tokenbale
 from support.corpora import published, random_documents, run_command, write_jsonl, write_parquet
 from support.s3 import KEY, S3, SECRET, free_ports
 from support.tokenizers import sample_texts
+from tokenbale._core import storage
 from tokenbale._core.corpus import Corpus, Counts, Span
 from tokenbale._planning import concat
 from tokenbale._planning.jobs import Packing
@@ -85,6 +85,23 @@ def test_tasks_that_finish_in_any_order_give_the_bytes_of_one_run(together, text
             break
     assert statuses == {0}
     assert published(tmp_path / "out") == published(tmp_path / "whole")
+    assert [path.name for path in tmp_path.glob("out/.tokenbale/**/*") if path.is_file()] == ["done-default"]
+
+
+def test_a_task_whose_folder_goes_as_task_0_publishes_is_told_to_run_again(tmp_path, monkeypatch):
+    source = write_parquet(tmp_path / "source", random_documents(10))
+
+    def overtaken(*arguments):
+        while (status := run_command("convert", source, "-o", tmp_path / "out", "--task", "0/1").returncode) == 3:
+            pass
+        storage.write(f"{tmp_path}/out/.tokenbale/text/late", b"")
+        raise FileExistsError(status)  # as `makedirs` does where a folder is made and removed under it
+
+    with monkeypatch.context() as patch, pytest.raises(tokenbale.Unfinished, match="meanwhile"):
+        patch.setattr("tokenbale._engine.run.make_plan", overtaken)
+        tokenbale.convert(source, tmp_path / "out", task="1/2")
+    assert tokenbale.convert(source, tmp_path / "out", task="1/2").rows == 10
+    assert not (tmp_path / "out/.tokenbale/text").exists()
 
 
 @pytest.fixture(scope="module")
@@ -121,19 +138,20 @@ def test_a_source_of_over_a_thousand_keys_outlasts_a_server_restart(s3, tmp_path
     out, restarts = s3.folder(), []
 
     def restart():
-        while not s3.client.list_objects_v2(Bucket="corpora", Prefix=out.split("/", 3)[3] + "/.tokenbale/text").get(
-            "Contents"
-        ):
-            time.sleep(0.05)
+        prefix = out.split("/", 3)[3] + "/.tokenbale/text"
+        while not (s3.client.list_objects_v2(Bucket="corpora", Prefix=prefix).get("Contents") or done.wait(0.05)):
+            pass
         s3.kill()
         restarts.append(not done.is_set())
         s3.start()
 
     done = threading.Event()
     (thread := threading.Thread(target=restart, daemon=True)).start()
-    report = tokenbale.convert(url, out, workers=8)
-    done.set()
-    thread.join()
+    try:
+        report = tokenbale.convert(url, out, workers=8)
+    finally:
+        done.set()
+        thread.join()
     assert restarts == [True]
     assert report.digest == tokenbale.inspect(write_parquet(tmp_path / "rows", documents)).digest
     assert tokenbale.verify(out).ok
@@ -145,6 +163,7 @@ from pathlib import Path
 import ray
 from ray.cluster_utils import Cluster
 from tokenbale._core.ray_cluster import on_loopback
+from tokenbale._engine import ingest
 from tokenbale.cli import main
 
 out, words, killed = Path(sys.argv[1]), sys.argv[2:], []
@@ -154,12 +173,26 @@ with on_loopback():
     try:
         workers = [cluster.add_node(num_cpus=1, **node) for _ in range(2)]
 
-        def kill_one():
-            while not list(out.glob(".tokenbale/text/*.json")):
-                time.sleep(0.01)
-            workers[0].kill_all_processes(check_alive=False, allow_graceful=False)
-            killed.append(not (out / "tokenbale.json").exists())
+        victim, busy = workers[0].node_id, out.with_name("busy")
 
+        def tokenize(*arguments):
+            # One node stays in a task until it is killed, and the other waits until it is in there.
+            from tokenbale._engine.ingest import _ingest_part
+
+            if ray.get_runtime_context().get_node_id() == victim:
+                busy.touch()
+                time.sleep(900)
+            while not busy.exists():
+                time.sleep(0.01)
+            return _ingest_part(*arguments)
+
+        def kill_one():
+            while not busy.exists():
+                time.sleep(0.01)
+            killed.append(True)
+            workers[0].kill_all_processes(check_alive=False, allow_graceful=False)
+
+        ingest._ingest_part = tokenize
         threading.Thread(target=kill_one, daemon=True).start()
         address = ["--ray", cluster.address]
         print(json.dumps([main([*words, "-o", str(out), *address]), main(["verify", str(out), *address]), killed]))

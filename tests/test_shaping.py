@@ -151,7 +151,8 @@ def test_any_packed_row_names_its_documents(options, source, tmp_path):
         for item in row["documents"]:
             assert (item["id"], item["start"]) == (f"source-{item['source_row']}", at)
             piece, at = row["ids"][at : at + item["tokens"]], at + item["tokens"]
-            assert str(piece)[1:-1] in str([*documents[item["source_row"]], EOS])
+            whole = [*documents[item["source_row"]], EOS]
+            assert piece and any(whole[start : start + len(piece)] == piece for start in range(len(whole)))
         assert at == row["length"]
 
 

@@ -1,5 +1,9 @@
 """Whatever a run leaves out or changes, it says; and what it says that it removed is gone."""
 
+import inspect
+import os
+import shutil
+
 import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,6 +11,7 @@ import pytest
 
 import tokenbale
 from support.corpora import flat, published, random_documents, read_rows, read_table, write_jsonl, write_parquet
+from support.tokenizers import reference_ids, sample_texts, special_id, write_tokenizer
 from tokenbale import DataError, UsageError
 
 EOS = 50256
@@ -140,3 +145,46 @@ def test_class_labels_keep_their_names(tmp_path):
     with pytest.raises(DataError, match="names of its labels"):
         tokenbale.convert([theirs, other], tmp_path / "out")
     assert published(tmp_path / "out") == {}
+
+
+def test_an_old_eos_that_nothing_names_does_not_become_text(bpe, tmp_path):
+    texts = sample_texts(20)
+    source = write_parquet(tmp_path / "ids", [[*row, special_id(bpe)] for row in reference_ids(bpe, texts)])
+    bare, new = shutil.copy(bpe / "tokenizer.json", tmp_path / "bare.json"), write_tokenizer(tmp_path / "new", seed=1)
+    report = tokenbale.convert(source, tmp_path / "out", from_tokenizer=bare, tokenizer=new, eos="none")
+    assert read_rows(tmp_path / "out") == reference_ids(new, texts)
+    assert "taken for a separator" in notes(report)
+
+
+def test_sources_that_would_meet_without_a_separator_are_refused(tmp_path):
+    ended = write_parquet(tmp_path / "ended", [[*row, EOS] for row in DOCUMENTS])
+    bare, options = write_parquet(tmp_path / "bare", DOCUMENTS), {"consumer": "saelens", "bos": EOS, "length": 16}
+    with pytest.raises(UsageError, match=f"convert --eos {EOS}"):
+        tokenbale.pack([ended, bare], tmp_path / "out", **options)
+    tokenbale.convert(bare, tmp_path / "mended", eos=EOS)
+    assert "bos" not in tokenbale.pack([ended, tmp_path / "mended"], tmp_path / "out", **options).ledger["added_by"]
+
+
+def test_a_count_that_changed_in_the_manifest_is_refused(tmp_path):
+    tokenbale.pack(write_parquet(tmp_path / "source", [[1, 2]]), out := tmp_path / "out", eos=9, length=32, tail="pad")
+    text = (out / "tokenbale.json").read_text()
+    (out / "tokenbale.json").write_text(text.replace('"tail_padding": 29', '"tail_padding": 13'))
+    with pytest.raises(DataError, match="checksum"):
+        tokenbale.pack(out, tmp_path / "again", length=2)
+
+
+def test_defaults_that_are_spelled_out_change_nothing(packed, tmp_path):
+    shown = {name: item.default for name, item in list(inspect.signature(tokenbale.convert).parameters.items())[2:]}
+    assert tokenbale.convert(tmp_path / "source", tmp_path / "copy", **shown).ledger["added"] == 0
+    spelled = {"to": "parquet", "seed": 0, "bos_at": "document", "strategy": "concat"}
+    assert "already complete" in str(
+        tokenbale.pack(tmp_path / "source", packed, eos=EOS, length=16, tail="keep", **spelled)
+    )
+
+
+def test_documents_named_like_licences_or_not_in_utf8(tmp_path):
+    for name in ("Apple.txt", "License.txt", "wiki/Notice.txt", os.fsdecode(b"caf\xe9.txt")):
+        write_jsonl(tmp_path / "docs" / name, ["text"])
+    report = tokenbale.convert(tmp_path / "docs", tmp_path / "out")
+    assert (report.rows, "leaves out License.txt, wiki/Notice.txt" in notes(report)) == (2, True)
+    assert len(read_table(tmp_path / "docs/**/*.txt")) == 4

@@ -12,12 +12,12 @@ from tokenbale._version import VERSION as __version__
 
 if _TYPE_CHECKING:
     from tokenbale._verbs.carding import card
+    from tokenbale._verbs.censusing import census
     from tokenbale._verbs.identifying import identify
     from tokenbale._verbs.inspecting import inspect
     from tokenbale._verbs.loading import load
     from tokenbale._verbs.pushing import push
     from tokenbale._verbs.repairing import repair
-    from tokenbale._verbs.surveying import census
     from tokenbale._verbs.verifying import verify
     from tokenbale._verbs.writing import convert, pack, unpack
 
@@ -44,7 +44,7 @@ __all__ = [
 # A verb is imported on first use, so that `--help` waits for no library.
 _MODULES = {
     "card": "carding",
-    "census": "surveying",
+    "census": "censusing",
     "convert": "writing",
     "identify": "identifying",
     "inspect": "inspecting",

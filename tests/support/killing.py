@@ -35,6 +35,7 @@ def _child(words, step):
     from tokenbale._engine import plan
     from tokenbale.cli import main
 
+    signal.alarm(300)
     limits.PART_BYTES, plan._SMALLEST_JOB = 4000, 3000
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     steps = iter(range(10**9))

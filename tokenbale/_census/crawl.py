@@ -174,8 +174,8 @@ def _publish(crawl: Crawl, old: dict[str, Table], folder: str, options: Options,
                 else earlier
             )
             parts = (*earlier, *store.parts(name, new[name], crawl.ids))
-            label = records.fingerprint(new[name], store.sizes(name), old[name].source.files if name in old else ())
-            source = Source(options.to, folder, SCHEMAS[name], {"train": parts}, (), label=label)
+            content = records.fingerprint(new[name], store.sizes(name), old[name].source.files if name in old else ())
+            source = Source(options.to, folder, SCHEMAS[name], {"train": parts}, (), label=name, made_with=content)
             writing = Options(to=options.to, shard_size=options.shard_size, config=name, overwrite=True, workers=2)
             run("convert", [source], folder, writing, finish)
 

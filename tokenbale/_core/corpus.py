@@ -9,12 +9,10 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._core.errors import DataError
+from tokenbale._core.errors import CHANGED, DataError
 from tokenbale._core.parts import Part
 from tokenbale._core.ragged import Ints, Ragged, dtype_of, lengths_of, offsets_of, to_numpy
 from tokenbale._core.tables import row_bytes
-
-CHANGED = "The source changed during the run. Run the command again once nothing writes to it."
 
 # Columns that travel with documents and are never written as data.
 MARKS = "__marks"  # the separators that were added: ADDED_EOS | ADDED_BOS

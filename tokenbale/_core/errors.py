@@ -25,3 +25,4 @@ class Unfinished(TokenbaleError):
 
 
 RESTORE = "Copy the file again from its origin, or save what is sound with `tokenbale repair`."
+CHANGED = "The source changed during the run. Run the command again once nothing writes to it."

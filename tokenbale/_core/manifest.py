@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -183,7 +184,13 @@ class Manifest:
         return Manifest(FORMAT_VERSION, tuple(sorted(configs.values(), key=lambda item: item.name != DEFAULT_CONFIG)))
 
     def dump(self) -> bytes:
-        return records.dump(self, indent=1)
+        value = json.loads(records.dump(self))
+        return records.dump(value | {"checksum": _checksum(value)}, indent=1)
+
+
+def _checksum(value: dict[str, Any]) -> str:
+    """Counts such as `tail_padding` steer later runs, and no other hash covers them."""
+    return hashlib.sha256(json.dumps(value["configs"], sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 EMPTY = Manifest(FORMAT_VERSION, ())
@@ -212,8 +219,12 @@ def parse_manifest(value: Any, where: str) -> Manifest:
         raise DataError(where, problem, "Upgrade tokenbale.")
     try:
         manifest = records.load(Manifest, value)
+        if version != FORMAT_VERSION:
+            raise ValueError(f"there is no format version {version}")
         for config in manifest.configs:
             _check(config)
+        if value.get("checksum") != _checksum(value):
+            raise ValueError("it has changed since it was written, by its own checksum")
     except (ValueError, OSError, pa.ArrowException) as error:
         raise DataError(where, f"it is not a sound manifest: {error}", _CURE) from None
     return manifest

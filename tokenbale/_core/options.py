@@ -201,7 +201,7 @@ class Options:
         "auto|none|ID")
     bos: int | str = _option(
         "none", "Packing", f"{_WRITERS} load", "the id that starts each document or row", _separator, "none|auto|ID")
-    bos_at: str = _option("document", "Packing", _PACKERS, "where BOS goes", ("document", "row"))
+    bos_at: str = _option("document", "Packing", _PACKERS, "where BOS goes", ("document", "row", "both"))
     pad: int | None = _option(None, "Packing", _PACKERS, "the id that pads rows (default: EOS)", _id, "ID")
     tail: str = _option(
         "drop", "Packing", _PACKERS, "what becomes of a row that is not full; best-fit pads unless told to keep",

@@ -87,6 +87,7 @@ class Source:
     configs: tuple[str, ...] = ()  # every config in the folder, the default first
     config: Config | None = None  # our manifest's record of these rows
     label: str = ""  # its name in manifests and cards, free of local paths and credentials
+    made_with: str = ""  # for one that was put together and not opened: what its rows depend on beside its files
 
     def require_sound(self) -> None:
         if self.problems:

@@ -1,6 +1,7 @@
 """What every node must prove before work starts: the driver's libraries, and a view of the same folders."""
 
 import os
+import time
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tokenbale._core import storage
 from tokenbale._core.errors import TokenbaleError, UsageError
 
+_DEATH_SECONDS = 60
 _ENCODERS = ("tokenbale", "pyarrow", "tokenizers", "zstandard")
 
 
@@ -27,9 +29,18 @@ def _on_each_node(function: Callable[[str], Any]) -> list[tuple[dict[str, Any], 
         except RayTaskError:
             raise
         except RayError as error:
-            if any(other["Alive"] and other["NodeID"] == node["NodeID"] for other in ray.nodes()):
+            if _stays_alive(node):
                 raise UsageError(f"{_name(node)} runs no tasks ({type(error).__name__}). See its logs.") from None
     return answers
+
+
+def _stays_alive(node: dict[str, Any]) -> bool:
+    """Ray lists a dead node as alive until several of its health checks have failed."""
+    for _ in range(_DEATH_SECONDS):
+        if not any(other["Alive"] and other["NodeID"] == node["NodeID"] for other in ray.nodes()):
+            return False
+        time.sleep(1)
+    return True
 
 
 def _name(node: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -32,6 +32,7 @@ class Stages:
     text_folder: str  # parsed and tokenized text, which other runs can use too
     executor: Executor
     share: tuple[int, int] | None = None  # I and N of `--task`
+    _lent: list[str] = field(default_factory=list)  # the receipts that this run has used outside its folder
 
     def path(self, name: str) -> str:
         return storage.join(self.folder, name)
@@ -53,6 +54,7 @@ class Stages:
         and raises Unfinished, unless no task at all is pending.
         """
         paths = receipts or [self.path(f"{name}/{position}.json") for position in range(len(tasks))]
+        self._lent.extend(receipts or ())
         results = _sound_results(paths, kind)
         pending = [position for position in range(len(tasks)) if position not in results]
         mine = [at for at in pending if self.share is None or at % self.share[1] == self.share[0]]
@@ -75,6 +77,11 @@ class Stages:
         """Delete this run's receipts and scratch files."""
         files = storage.walk(self.folder, hidden=True, links=False)
         storage.remove((file.path for file in files), up_to=storage.parent(self.folder))
+
+    def discard(self) -> None:
+        """`clear`, and also keep other runs from using this one's results."""
+        storage.remove(self._lent, up_to=self.text_folder)
+        self.clear()
 
     def require_space(self, name: str, size: int) -> None:
         """Refuse to start a stage whose scratch files cannot fit."""

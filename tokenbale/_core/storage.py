@@ -14,6 +14,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from tokenbale._core import remote
+from tokenbale._core.errors import CHANGED, DataError
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,11 @@ def stat(path: str) -> File | None:
     return File(path, status.st_size, str(status.st_mtime_ns)) if modes.S_ISREG(status.st_mode) else None
 
 
+def require_unchanged(file: File) -> None:
+    if not file.path.startswith("hf://") and stat(file.path) != file:  # those are pinned to a commit
+        raise DataError(file.path, "it is not as it was when the run began", CHANGED)
+
+
 def walk(folder: str, *, hidden: bool = False, links: bool = True) -> list[File]:
     """Every file below `folder` in natural order. `hidden` takes in dot-names, and `links` linked folders."""
     if is_remote(folder):
@@ -109,14 +115,14 @@ def _raise_unless_absent(error: OSError) -> None:
 
 def open_file(path: str) -> pa.NativeFile:
     """A seekable stream. Nothing is mapped: a file that shrinks under a map kills the process."""
-    return pa.PythonFile(remote.open_file(path), mode="r") if is_remote(path) else pa.OSFile(path)
+    return pa.PythonFile(remote.open_file(path), mode="r") if is_remote(path) else pa.OSFile(os.fsencode(path))
 
 
 def read(path: str, start: int = 0, stop: int | None = None) -> pa.Buffer:
     """The bytes in `[start, stop)`, fewer where the file ends before `stop`."""
     if is_remote(path):
         return pa.py_buffer(remote.read(path, start, stop))
-    with pa.OSFile(path) as file:
+    with pa.OSFile(os.fsencode(path)) as file:
         size = file.size()
         file.seek(min(start, size))
         return file.read_buffer(max(0, min(size, size if stop is None else stop) - start))

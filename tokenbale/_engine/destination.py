@@ -146,19 +146,18 @@ class Destination:
 
     def claim(self, run: str) -> None:
         """Unfinished work of another run is given up only when the user says so."""
-        path = self.path(_CLAIM)
-        if storage.stat(path) and not self.holds_claim(run):
+        if self.is_claimed_by_another(run):
             if not self.options.overwrite:
                 raise UsageError(
                     f"{remote.public(self.folder)} holds an unfinished run with other options or other input files. "
                     "Run that command again to finish it, or give it up with --overwrite."
                 )
             self.clear(keep=("text/", f"run-{run}/"))
-        storage.write(path, run.encode())
+        storage.write(self.path(_CLAIM), run.encode())
 
-    def holds_claim(self, run: str) -> bool:
+    def is_claimed_by_another(self, run: str) -> bool:
         path = self.path(_CLAIM)
-        return storage.stat(path) is not None and storage.read(path).to_pybytes() == run.encode()
+        return storage.stat(path) is not None and storage.read(path).to_pybytes() != run.encode()
 
     def release(self) -> None:
         storage.remove([self.path(_CLAIM)], up_to=self.folder)

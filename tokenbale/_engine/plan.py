@@ -52,6 +52,9 @@ def check_early(intake: Intake) -> None:
 def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Plan:
     scans = _scan_all(intake, stages)
     kinds = row_kinds.of_all(intake, scans)
+    separating.require_one_way(
+        intake, [item.all_end for item, kind in zip(scans, kinds, strict=True) if item.pieces and kind == "documents"]
+    )
     stored = schemas.stored(intake, scans)
     packing = _packing(intake, set(kinds) == {"documents"}) if intake.verb == "pack" else None
     working = schemas.working(intake, stored, packing)
@@ -120,7 +123,7 @@ def _scan_all(intake: Intake, stages: Stages) -> list[Scan]:
 
 
 def _corpora(intake: Intake, number: int, found: Scan, kind: str | None, schema: pa.Schema) -> dict[str, Corpus]:
-    eos, bos = separating.to_add(intake, kind, all_end=not any(piece.found.counts.eos for piece in found.pieces))
+    eos, bos = separating.to_add(intake, kind, all_end=found.all_end)
     corpora = {}
     for name, pieces in found.splits.items():
         spans, first = [], 0

@@ -97,6 +97,7 @@ def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
         listing.files,
         config=config,
         label=storage.name(storage.absolute(location)),
+        made_with=repr((options.eos, options.input_dtype, options.input_config)),
     )
     notes = tuple(dict.fromkeys(note for saved in every for note in saved.notes))
     return replace(rescued, rows_are=source.rows_are if source and source.format != "raw" else None, notes=notes), lost

@@ -66,7 +66,7 @@ def _found(intake: Intake, scan: Scan) -> str | None:
     rows -= sum(piece.shortest < longest for piece in pieces)
     shortest = min((piece.shortest_but_last for piece in pieces if piece.counts.rows > 1), default=pieces[0].shortest)
     is_fixed = pa.types.is_fixed_size_list(item.source.schema.field(item.ids).type)
-    all_end = intake.adds("eos") and intake.separator("eos") is not None and not any(p.counts.eos for p in pieces)
+    all_end = intake.adds("eos") and intake.separator("eos") is not None and scan.all_end
     kind = "documents"
     if intake.verb == "unpack":
         kind = "packed"

@@ -24,15 +24,17 @@ def settled(verb: str, options: Options, sources: int) -> Options:
         "the rows with `tokenbale convert --weights`.": options.weights and options.strategy == "single",
         "--repeat needs --max-tokens, to know where to stop.": options.repeat and not options.max_tokens,
         "--seed decides --shuffle, --holdout and best-fit's row order. Give one of those, or leave it out.": (
-            "seed" in given and not (options.shuffle or options.holdout or options.strategy == "best-fit")
+            options.seed and not (options.shuffle or options.holdout or options.strategy == "best-fit")
         ),
         "--strategy best-fit drops nothing. Give --tail pad or --tail keep.": (
             options.strategy == "best-fit" and options.tail == "drop"
         ),
-        "--strategy best-fit puts BOS before documents only. Leave out --bos-at row.": (
-            options.strategy == "best-fit" and options.bos_at == "row"
+        "--strategy best-fit puts BOS before documents only. Leave out --bos-at.": (
+            options.strategy == "best-fit" and options.bos_at != "document" and "bos_at" in given
         ),
-        "--bos-at needs a BOS. Give --bos auto or --bos ID.": "bos_at" in given and options.bos == "none",
+        "--bos-at needs a BOS. Give --bos auto or --bos ID.": "bos_at" in given
+        and options.bos_at != "document"
+        and options.bos == "none",
         "--bos-at row needs a --length of 2 or more.": options.bos_at != "document" and options.length < 2,
         "--pad is for rows that are padded. Give --tail pad, or leave it out.": "pad" in given
         and options.tail != "pad",

@@ -1,22 +1,20 @@
 """One run of `pack`, `convert` or `unpack`: take in, plan, write and commit."""
 
-import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 import zstandard
 
 from tokenbale._core import limits, records, remote, skips, storage
-from tokenbale._core.corpus import CHANGED
-from tokenbale._core.errors import DataError, TokenbaleError, Unfinished
-from tokenbale._core.executors import Threads, executor_for, run_all
-from tokenbale._core.manifest import CARD, DEFAULT_CONFIG, WORK, Config, Ledger
+from tokenbale._core.errors import CHANGED, DataError, TokenbaleError, Unfinished
+from tokenbale._core.executors import Threads, executor_for
+from tokenbale._core.manifest import CARD, DEFAULT_CONFIG, WORK, Config
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
+from tokenbale._core.remote_retry import Unreachable
 from tokenbale._core.stages import Stages
 from tokenbale._engine import rules
 from tokenbale._engine.destination import Destination
@@ -24,9 +22,8 @@ from tokenbale._engine.intake import Intake, take_in
 from tokenbale._engine.plan import Plan, check_early, make_plan, require_rows
 from tokenbale._engine.publication import Publication
 from tokenbale._engine.recipe import recipe_of
-from tokenbale._engine.record import config_of, ledger_of
+from tokenbale._engine.record import config_of
 from tokenbale._engine.write import WriteTask, Written, write_job
-from tokenbale._planning.jobs import Job
 from tokenbale._version import VERSION
 from tokenbale.cards.render import check_card
 
@@ -39,14 +36,6 @@ class Outcome:
     was_complete: bool = False
 
 
-@dataclass(frozen=True)
-class Forecast:
-    intake: Intake
-    plan: Plan
-    rows: dict[str, int]  # by split
-    ledger: Ledger
-
-
 def run_id(intake: Intake) -> str:
     """Everything that the output's bytes depend on."""
     tokenizers = [intake.tokenizer, *(item.decoder for item in intake.inputs), intake.record]
@@ -56,8 +45,15 @@ def run_id(intake: Intake) -> str:
         zstandard.ZSTD_VERSION,
         intake.tokenizes and intake.tokenizer and intake.tokenizer.library_version,
     )
-    files = [(item.source.files, list(item.source.splits), item.source.label) for item in intake.inputs]
-    return records.fingerprint(intake.verb, recipe_of(intake), files, tokenizers, versions)
+    files = [
+        (item.source.files, list(item.source.splits), item.source.label, item.source.made_with)
+        for item in intake.inputs
+    ]
+    # Only `eos` means something else where its default is spelled out.
+    recipe = {
+        name: value for name, value in recipe_of(intake).items() if name == "eos" or value != getattr(Options, name)
+    }
+    return records.fingerprint(intake.verb, recipe, files, tokenizers, versions)
 
 
 @contextmanager
@@ -89,7 +85,7 @@ def run(
         claimed = False
         try:
             if (resumed or options.task or not options.overwrite) and (config := destination.finished(run)):
-                if not destination.is_committing and destination.holds_claim(run):
+                if not (destination.is_committing or destination.is_claimed_by_another(run)):
                     destination.clear()  # what a task began while task 0 was publishing
                 return Outcome(config, options, was_complete=not resumed)
             destination.require_room()
@@ -100,10 +96,11 @@ def run(
             return _carry_out(intake, destination, run, finish)
         except Unfinished:
             raise
-        except (TokenbaleError, FileNotFoundError):
+        except (TokenbaleError, OSError) as error:
             if options.task and (destination.is_committing or destination.finished(run)):
                 raise Unfinished("Task 0 published the dataset meanwhile. Run this task once more.") from None
-            if claimed and not (options.task or destination.is_committing):
+            is_bad_input = isinstance(error, TokenbaleError | FileNotFoundError)
+            if claimed and is_bad_input and not (options.task or destination.is_committing):
                 _give_up(destination)
             raise
 
@@ -125,12 +122,17 @@ def _carry_out(
     with stages_in(work, records.fingerprint(run, destination.folder) if options.work_dir else run, options) as stages:
         if options.work_dir:
             stages.executor.require_shared(destination.path(WORK))
-        plan = make_plan(intake, stages)
-        results = _write(intake, plan, stages, staging)
+        try:
+            plan = make_plan(intake, stages)
+            results = _write(intake, plan, stages, staging)
+        except DataError as error:
+            if not isinstance(error, Unreachable):
+                _require_unchanged(intake, stages)  # a likelier cause than the damage that it led to
+            raise
     require_rows(intake, plan, {name: sum(len(item.shards) for item in items) for name, items in results.items()})
     if options.task and options.task[0]:
         raise Unfinished("Every stage is done, and task 0 publishes the dataset. Run every task again.")
-    _require_unchanged(intake)
+    _require_unchanged(intake, stages)
     publication = Publication(destination, staging)
     config = config_of(intake, plan, results, publication)
     config = finish(config) if finish else config
@@ -149,51 +151,13 @@ def _write(intake: Intake, plan: Plan, stages: Stages, staging: str) -> dict[str
     return {name: [next(results) for _ in layout.jobs] for name, layout in plan.layouts.items()}
 
 
-def _require_unchanged(intake: Intake) -> None:
-    files = [file for item in intake.inputs for file in item.source.files if not file.path.startswith("hf://")]
-    with ThreadPoolExecutor(16 if any(storage.is_remote(file.path) for file in files) else 1) as pool:
-        for file, now in zip(files, pool.map(storage.stat, [file.path for file in files]), strict=True):
-            if now != file:
-                raise DataError(file.path, "it is not as it was when the run began", CHANGED)
-
-
-def forecast(verb: str, locations: Sequence[str], folder: str, options: Options) -> Forecast:
-    """The plan of a run, with scratch files in a temporary folder or in `--work-dir`."""
-    options = rules.settled(verb, options, len(locations))
-    intake = take_in(verb, locations, options)
-    destination = Destination(storage.absolute(folder), options.config or DEFAULT_CONFIG, options)
-    destination.require_apart([item.source for item in intake.inputs], locations)
-    destination.require_room()
-    check_early(intake)
-    if (
-        options.shuffle
-        and options.strategy == "concat"
-        and not (options.max_tokens or options.weights or options.bos_at != "document")
-    ):
-        intake = replace(intake, options=replace(options, shuffle=False))  # the counts are the same
-    with tempfile.TemporaryDirectory(prefix="tokenbale-") as temporary:
-        work = storage.absolute(options.work_dir or temporary)
-        with stages_in(work, f"dry-{run_id(intake)}", options) as stages:
-            plan = make_plan(intake, stages)
-            counted = {
-                name: run_all(stages.executor, "Counting", _count, layout.jobs, None, "jobs")
-                for name, layout in plan.layouts.items()
-                if layout.rows is None
-            }
-        stages.clear()
-    rows = {
-        name: layout.rows or sum(item[0] for item in counted.get(name, ())) for name, layout in plan.layouts.items()
-    }
-    require_rows(intake, plan, dict(rows))
-    every = [item for items in counted.values() for item in items]
-    ledger = ledger_of(plan, [item[1] for item in every], [item[2] for item in every])
-    return Forecast(replace(intake, options=options), plan, rows, ledger)
-
-
-def _count(job: Job) -> tuple[int, Counter[str], Counter[str]]:
-    rows, added, dropped = 0, Counter[str](), Counter[str]()
-    for output in job.outputs():
-        rows += output.rows.num_rows
-        added.update(output.added)
-        dropped.update(output.dropped)
-    return rows, added, dropped
+def _require_unchanged(intake: Intake, stages: Stages) -> None:
+    """What was made from a file that changed is deleted, since the file may be put back as it was."""
+    files = [file for item in intake.inputs for file in item.source.files]
+    try:
+        with ThreadPoolExecutor(16 if any(storage.is_remote(file.path) for file in files) else 1) as pool:
+            list(pool.map(storage.require_unchanged, files))
+    except DataError as error:
+        if error.cure == CHANGED:
+            stages.discard()
+        raise

@@ -54,6 +54,11 @@ class Scan:
     def pieces(self) -> list[Piece]:
         return [piece for pieces in self.splits.values() for piece in pieces]
 
+    @property
+    def all_end(self) -> bool:
+        """Whether no row lacks the last id that was looked for."""
+        return not any(piece.found.counts.eos for piece in self.pieces)
+
 
 def main_split(names: Collection[str]) -> str:
     """The split that `--holdout`, `--weights` and `--max-tokens` draw from."""

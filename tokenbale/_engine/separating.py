@@ -1,5 +1,6 @@
 """What becomes of the ids that `Intake.separator` finds: where they are added, split at and recorded."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from tokenbale._core.errors import UsageError
@@ -37,6 +38,16 @@ def to_add(intake: Intake, kind: str | None, *, all_end: bool) -> Pair:
         return None, None
     needs_bos = bos_at(intake) != "row" and not (all_end and _bos_separates(intake))
     return _wanted(intake, "eos"), _wanted(intake, "bos") if needs_bos else None
+
+
+def require_one_way(intake: Intake, all_end: Collection[bool]) -> None:
+    """Documents that end in the one separator, beside others that start with it, would meet with two or none."""
+    if _bos_separates(intake) and len(set(all_end)) > 1:
+        token = intake.separator("bos")
+        raise UsageError(
+            f"The documents of some sources end in id {token}, and those of others do not. "
+            f"Give the others that id first, with `tokenbale convert --eos {token}`."
+        )
 
 
 def row_bos(intake: Intake) -> int | None:

@@ -20,9 +20,11 @@ class Decoder:
     tokenizer: Tokenizer
     eos: int | None
     bos: int | None
+    likely: tuple[int, ...] = ()  # in the place of those two, where nothing names EOS
 
     def texts(self, rows: Ragged, where: str) -> pa.Array:
-        return self.tokenizer.decode(separators.strip(rows, self.eos, self.bos), where)
+        bare = separators.strip_any(rows, self.likely) if self.likely else separators.strip(rows, self.eos, self.bos)
+        return self.tokenizer.decode(bare, where)
 
 
 @dataclass(frozen=True)

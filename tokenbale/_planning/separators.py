@@ -1,5 +1,7 @@
 """EOS and BOS at the edges of documents. One that is already there is not added again."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tokenbale._core.corpus import ADDED_BOS, ADDED_EOS
@@ -37,6 +39,14 @@ def remove(rows: Ragged, marks: Ints) -> Ragged:
     starts = np.minimum(rows.offsets[:-1] + before, rows.offsets[1:])
     stops = np.maximum(rows.offsets[1:] - after, starts)
     return Ragged.from_lengths(gather(rows.values, starts, stops), stops - starts)
+
+
+def strip_any(rows: Ragged, ids: Sequence[int]) -> Ragged:
+    """The rows without a last and a first id that is one of these."""
+    marks, filled = np.zeros(len(rows), np.uint8), rows.lengths > 0
+    for mark, edges in ((ADDED_EOS, rows.offsets[1:] - 1), (ADDED_BOS, rows.offsets[:-1])):
+        marks[filled] |= np.isin(rows.values[edges[filled]], ids) * np.uint8(mark)
+    return remove(rows, marks)
 
 
 def strip(rows: Ragged, eos: int | None, bos: int | None) -> Ragged:

@@ -127,6 +127,13 @@ class Definition:
         pairs = sorted(self.tokens.items())
         return self.vocab_hash if pairs == self.vocabulary else self._digest(canonical(pairs))
 
+    @property
+    def special_ids(self) -> list[int]:
+        """Without the unknown token, which stands for text."""
+        ids = (self.added_ids.get(token["content"]) for token in self.added_tokens if token.get("special"))
+        unknown = self.model.get("unk_id", self.added_ids.get(str(self.model.get("unk_token"))))
+        return [number for number in ids if number is not None and number != unknown]
+
     def id_of(self, token: str) -> int | None:
         return self.added_ids.get(token, next((number for number, known in self.vocabulary if known == token), None))
 

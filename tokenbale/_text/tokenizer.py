@@ -94,6 +94,10 @@ class Tokenizer:
         except DataError:
             return False
 
+    @property
+    def special_ids(self) -> tuple[int, ...]:
+        return tuple(Definition.parse(self.data, self.record.name).special_ids)
+
     def token(self, id: int) -> str | None:
         return self._tokens.get(id)
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from tokenbale._core.options import Options, specs_for
+from tokenbale._core.options import specs_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,11 +44,11 @@ def _plain(value: object) -> Any:
 
 def verb(function: F) -> F:
     """Spell out the `**options` of the verb that `function` is named after, for `help` and editors."""
-    signature, defaults = inspect.signature(function), Options()
+    signature = inspect.signature(function)
     parameters = [item for item in signature.parameters.values() if item.kind is not item.VAR_KEYWORD]
     parameters += [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=getattr(defaults, name))
-        for name in specs_for(function.__name__)
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None if spec.metavar else False)
+        for name, spec in specs_for(function.__name__).items()
     ]
     function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return function

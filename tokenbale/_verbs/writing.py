@@ -8,8 +8,9 @@ from typing import Any
 from tokenbale._core.errors import UsageError
 from tokenbale._core.locations import Location, locations
 from tokenbale._core.options import Options
+from tokenbale._engine.forecast import forecast
 from tokenbale._engine.rules import require_writable_names
-from tokenbale._engine.run import forecast, run
+from tokenbale._engine.run import run
 from tokenbale._verbs.base import Report, verb
 from tokenbale._verbs.writing_text import forecast_report, joined_report, outcome_report
 from tokenbale.converters.sources import open_source

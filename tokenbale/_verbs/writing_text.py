@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from tokenbale._core import remote, skips
 from tokenbale._core.manifest import DEFAULT_CONFIG, Config, Ledger, Manifest
 from tokenbale._core.quantities import plural, show_size
+from tokenbale._engine.forecast import Forecast
 from tokenbale._engine.record import notes_of
-from tokenbale._engine.run import Forecast, Outcome
+from tokenbale._engine.run import Outcome
 from tokenbale._verbs.base import Report
 from tokenbale.cards.figures import ledger_lines
 from tokenbale.cards.metadata import loadable
@@ -20,6 +21,7 @@ def outcome_report(outcome: Outcome, folder: str) -> Report:
     files = [file for shard in config.shards for file in shard.files]
     splits = {name: {"rows": split.tally.rows, "tokens": split.tally.tokens} for name, split in config.splits.items()}
     facts = {
+        "dry_run": False,
         "destination": folder,
         "config": config.name,
         "format": config.format,
@@ -27,6 +29,7 @@ def outcome_report(outcome: Outcome, folder: str) -> Report:
         "tokens": tally.tokens if config.column else None,
         "digest": tally.digest if config.column else None,
         "splits": splits,
+        "shards": len(config.shards),
         "files": len(files),
         "bytes": sum(file.size for file in files),
         "ledger": config.ledger,
@@ -52,9 +55,12 @@ def outcome_report(outcome: Outcome, folder: str) -> Report:
 
 
 def joined_report(reports: dict[str, Report], **facts: object) -> Report:
-    """The first config's keys, and under `configs` those of each."""
+    """The first config's keys, and under `by_config` those of each."""
     each = {name: dict(report) for name, report in reports.items()}
-    return Report({**next(iter(each.values())), "configs": each, **facts}, "\n\n".join(map(str, reports.values())))
+    return Report(
+        {**next(iter(each.values())), "configs": list(each), "by_config": each, **facts},
+        "\n\n".join(map(str, reports.values())),
+    )
 
 
 def forecast_report(forecast: Forecast) -> Report:
