@@ -19,6 +19,7 @@ class Consumer:
     dtypes: tuple[str, ...] = ()  # that it reads correctly, where not all
     compressed: bool = True  # it reads compressed MDS shards
     hides: tuple[str, ...] = ()  # columns that it takes in the place of the tokens
+    names_tokenizer_in: str = ""  # a file from which it takes a name, and loads that tokenizer
     defaults: dict[str, Any] = field(default_factory=dict)
     pack_defaults: dict[str, Any] = field(default_factory=dict)
     usage: tuple[str, ...] = ()  # lines to paste; without any, those of the format
@@ -61,11 +62,14 @@ CONSUMERS = {
     "megatron": Consumer(("megatron", "fast-llm"), dtypes=("uint8", "int8", "int16", "uint16", "int32", "int64")),
     "fast-llm": Consumer(("fast-llm",)),
     "nanotron": Consumer(
-        ("datatrove",), usage=("data_stages:", "- data:", "    dataset:", "      dataset_folder: {split_folder}")
+        ("datatrove",),
+        names_tokenizer_in="the .ds.metadata files",
+        usage=("data_stages:", "- data:", "    dataset:", "      dataset_folder: {split_folder}"),
     ),
     "saelens": Consumer(
         ("parquet", "arrow"),
         ("input_ids", "tokens"),
+        names_tokenizer_in="sae_lens.json",
         pack_defaults={"eos": "none", "bos": "auto", "bos_at": "both"},
         usage=(
             "dataset_path={folder},  # once pushed, its name on the Hub",
@@ -99,6 +103,16 @@ def usage(name: str, config: Config, folder: str) -> list[str]:
     texts = {key: json.dumps(value.rstrip("/") if isinstance(value, str) else value) for key, value in values.items()}
     named = "" if config.name == DEFAULT_CONFIG else f", {json.dumps(config.name)}"
     return [line.format(**texts, config=named) for line in CONSUMERS[name].usage]
+
+
+def caveats(name: str | None, config: Config) -> list[str]:
+    file, record = name and CONSUMERS[name].names_tokenizer_in, config.tokenizer
+    if not file or (record and record.revision) or (name == "saelens" and not files(name, config)):
+        return []
+    problem = f"{record.name!r} is no Hub id, so it must lead to that tokenizer there" if record else "none is known"
+    return [
+        f"{name} loads the tokenizer that is named in {file}, and {problem}. --tokenizer with a Hub id avoids this."
+    ]
 
 
 def files(name: str | None, config: Config) -> dict[str, bytes]:
@@ -145,6 +159,9 @@ def objections(name: str, source: Source, column: str | None, tally: Tally | Non
         **{f"It would tokenize the column {item!r} and pass over the ids.": item in names for item in consumer.hides},
         f"It takes bytes for int64 unless token_encoding_type is set, and these are {dtype}.": (
             name == "llm-foundry" and dtype != "int64" and any("No type is declared" in note for note in source.notes)
+        ),
+        f"It would take the column 'tokens' and pass over {column!r}.": (
+            name == "saelens" and "tokens" in names and column != "tokens"
         ),
         "It checks the first row's length only, and the rows differ in length. Pack them.": name == "saelens"
         and uneven,

@@ -188,3 +188,9 @@ def test_documents_named_like_licences_or_not_in_utf8(tmp_path):
     report = tokenbale.convert(tmp_path / "docs", tmp_path / "out")
     assert (report.rows, "leaves out License.txt, wiki/Notice.txt" in notes(report)) == (2, True)
     assert len(read_table(tmp_path / "docs/**/*.txt")) == 4
+
+
+@pytest.mark.parametrize("consumer", ["nanotron", "saelens"])
+def test_a_trainer_that_loads_the_tokenizer_by_name_gets_a_note_on_a_local_one(consumer, bpe, tmp_path):
+    source = write_jsonl(tmp_path / "texts.jsonl", ({"text": text} for text in sample_texts(20)))
+    assert "'bpe' is no Hub id" in notes(tokenbale.convert(source, tmp_path / "out", consumer=consumer, tokenizer=bpe))

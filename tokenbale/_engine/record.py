@@ -80,7 +80,9 @@ def config_of(intake: Intake, plan: Plan, results: Mapping[str, Sequence[Written
         config = replace(config, packed_from=tuple(source.name for source in plan.sources), lost_tokens=lost)
     elif intake.verb == "convert":
         config = _with_packing_of_source(intake, config, out)
-    config = replace(config, notes=(*config.notes, *plan.writer.caveats(config)))
+    config = replace(
+        config, notes=(*config.notes, *plan.writer.caveats(config), *consumers.caveats(options.consumer, config))
+    )
     indexes = plan.writer.indexes(config) | consumers.files(options.consumer, config)
     return replace(config, indexes=tuple(out.add(path, data) for path, data in indexes.items()))
 
