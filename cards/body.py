@@ -209,12 +209,11 @@ def _sources(config: Config) -> str:
     counted = any(source.tokens for source in config.sources)
     used, rows = sum(source.used_tokens for source in config.sources), []
     for source in config.sources:
-        share, epochs = (
-            source.used_tokens / (used or 1),
-            source.used_tokens / (source.training_tokens or source.tokens or 1),
-        )
-        counts = [f"{source.tokens:,}", f"{source.used_tokens:,}", f"{share:.1%}", f"{epochs:.4g}"] if counted else []
-        rows.append([code(source.name), _format(source.format), f"{source.rows:,}", *counts])
+        share, least = source.used_tokens / (used or 1), "" if source.is_whole else "at least "
+        ratio = source.used_tokens / (source.training_tokens or source.tokens or 1)
+        epochs = f"{ratio:.4g}" if source.is_whole else "under 1"
+        counts = [f"{least}{source.tokens:,}", f"{source.used_tokens:,}", f"{share:.1%}", epochs] if counted else []
+        rows.append([code(source.name), _format(source.format), f"{least}{source.rows:,}", *counts])
     heads = ["Source", "Format", "Rows:", *(["Tokens:", "Tokens used:", "Share:", "Epochs:"] if counted else [])]
     is_drawn = any(source.training_tokens is not None for source in config.sources)
     remark = "\n\nTokens used, shares and epochs are those of the training split." * is_drawn

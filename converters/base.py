@@ -35,6 +35,7 @@ class Listing:
     files: tuple[File, ...]
     is_folder: bool
     card: CardUse = "all"
+    left_out: tuple[str, ...] = ()  # paths that are taken for no data, such as licences and our sidecars
 
     @cached_property
     def _by_path(self) -> dict[str, File]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from tokenbale._core import storage
 from tokenbale._core.errors import RESTORE, DataError
-from tokenbale._core.manifest import Config
+from tokenbale._core.manifest import Config, Shard
 from tokenbale._core.options import Options
-from tokenbale._core.parts import Source
+from tokenbale._core.parts import Part, Source
 from tokenbale._core.ragged import Ints, from_numpy, is_list, lengths_of, offsets_of
 from tokenbale._core.storage import File
 from tokenbale.converters import flat, layouts
@@ -24,7 +24,8 @@ from tokenbale.converters.flat import Flat, Index, Missing, Numbers, companion
 
 _LOSS = pa.field("loss", pa.list_(pa.bool_()))
 _METADATA = re.compile(r"[^\n]*?(?:\|([24]))?[ \t]*\r?\n\s*(\d{1,19})\s*(?:\n|$)")
-_ENDINGS = (".ds", ".ds.index", ".ds.metadata", ".ds.loss")
+METADATA = ".ds.metadata"  # says nothing that the index and the manifest do not
+_ENDINGS = (".ds", ".ds.index", METADATA, ".ds.loss")
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class DatatroveWriter(Writer):
             ends = offsets_of(flat.write_ids(tables, self.column, self.token_dtype, file))[1:]
         with create(".ds.index") as file:
             file.write(ends.astype("<u8").data)
-        with create(".ds.metadata") as file:
+        with create(METADATA) as file:
             name = re.sub(r"[|\s]+", " ", self.tokenizer_name or "unknown")
             file.write(f"{name}|{self.token_dtype.itemsize}\n{ends[-1]}\n{_rounded(int(ends[-1]))}".encode())
         return {}
@@ -133,6 +134,10 @@ class DatatroveWriter(Writer):
         for chunk in table[_LOSS.name].chunks:
             file.write(chunk.flatten().to_numpy(zero_copy_only=False).view(np.uint8).data)
         return table
+
+    def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
+        alone = Listing(storage.parent(files[0].path), files, True)  # as a folder, it finds no other companions
+        return _open(alone, Options(), [], files[0]).parts()
 
     def stem(self, place: Place) -> str:
         return f"{place.folder}{place.index:05d}"

@@ -42,6 +42,7 @@ _SPLIT_WORD = {
 }
 _HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _SERIES = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(?!\d)[^/]*")
+_ABOUT = re.compile(r"/(readme|licen[cs]e|notice)[^/]*$", re.I)
 _PARTITION = re.compile(r"(?:^|/)(\w+=[^/]*)/")
 _BY_GLOB = "To read the files as they are, name them with a glob."
 
@@ -148,7 +149,9 @@ def layout_of(listing: Listing, options: Options, format: str) -> Layout:
 
 def _passed_over(listing: Listing, layout: Layout, files: Mapping[str, File], *, is_listed: bool) -> Iterator[str]:
     others = [path for file in listing.files if (path := storage.relative(file.path, listing.root)) not in files]
-    if layout.format != "text":  # any file beside documents may have been meant as one
+    if layout.format == "text":  # any file beside documents may have been meant as one
+        others += [storage.relative(path, listing.root) for path in listing.left_out if _ABOUT.search(path)]
+    else:
         others = [
             path for path in others if not (_NOT_DATA.search(path.lower()) or NOT_DATA.fullmatch(storage.name(path)))
         ]

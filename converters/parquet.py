@@ -17,7 +17,7 @@ from tokenbale._core.storage import File
 from tokenbale.converters import layouts
 from tokenbale.converters.base import Listing
 from tokenbale.converters.typed_tables import TypedPart, check_file, shared_schema
-from tokenbale.converters.unify import plain
+from tokenbale.converters.unify import on_lost_features, plain
 
 _BATCH_BYTES = 8 * limits.MIB
 _MANY_FOOTERS = 256  # more than these take too long to fetch from a store
@@ -75,7 +75,7 @@ class WholeFile(TypedPart):
 
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         footer = _read_footer(self.file)
-        check_file(self.file, footer.schema, self.schema, self.column)
+        check_file(self.file, footer.schema, self.schema, self.column, columns)
         batch_rows = _batch_rows(sum(footer.rows), sum(footer.sizes))
         return _decode(self.file, range(len(footer.rows)), columns, batch_rows)
 
@@ -184,6 +184,7 @@ def open_source(listing: Listing, options: Options) -> Source:
     layout.problems += [item for item in found.values() if isinstance(item, DataError)]
     footers = {file: item for file, item in found.items() if isinstance(item, _Footer)}
     schema, column = shared_schema({file: footer.schema for file, footer in footers.items()}, options, layout.problems)
+    layout.notes += on_lost_features((footer.schema for footer in footers.values()), schema)
 
     def parts(file: File) -> Sequence[TypedPart]:
         if file not in found:

@@ -1,6 +1,7 @@
 """From the path that a user gives to a `Source`. The format is recognised, never asked for."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tokenbale._core import hub_files, remote, storage
@@ -8,24 +9,26 @@ from tokenbale._core.errors import DataError, UsageError
 from tokenbale._core.manifest import CARD, JOURNAL, MANIFEST, NOT_DATA, SIDECARS, WORK, Config, Manifest, read_manifest
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
+from tokenbale._core.storage import File
 from tokenbale.converters import formats
 from tokenbale.converters.base import CardUse, Listing
 from tokenbale.converters.stored import open_config
 
 _MAGIC = re.compile(r"[*?\[]")
+ORPHANED = f"no {MANIFEST} lists them, so the rows lack the columns, lengths or tokenizer that they hold"
 
 
 def open_source(location: str, options: Options, card: CardUse = "all") -> Source:
     listing = replace(listing_of(location), card=card)
-    manifest = read_manifest(listing.root) if listing.is_folder else None
-    if listing.is_folder and storage.stat(storage.join(listing.root, JOURNAL)):
-        cure = "Wait for that run, or if it was stopped, run its command again."
-        raise DataError(location, "a run is in the middle of replacing these files", cure)
+    manifest = manifest_of(listing, location)
     if manifest and (config := _chosen_config(manifest, options.input_config)):
         source = open_config(listing, manifest, config)
     else:
         source = _open_foreign(listing, manifest, options, location)
         source = source if manifest else _with_our_records(source, listing)
+        if not (manifest or source.config) and (orphans := sidecars_of(listing)):
+            note = f"Sidecars such as {storage.relative(orphans[0], listing.root)} are not read: {ORPHANED}."
+            source = replace(source, notes=(*source.notes, note))
     if (split := options.input_split) is not None:
         if split not in source.splits:
             raise UsageError(
@@ -33,6 +36,20 @@ def open_source(location: str, options: Options, card: CardUse = "all") -> Sourc
             )
         source = _only_split(source, split)
     return replace(source, label=_label(location, listing))
+
+
+def manifest_of(listing: Listing, location: str) -> Manifest | None:
+    if not listing.is_folder:
+        return None
+    manifest = read_manifest(listing.root)
+    if storage.stat(storage.join(listing.root, JOURNAL)):
+        cure = "Wait for that run, or if it was stopped, run its command again."
+        raise DataError(location, "a run is in the middle of replacing these files", cure)
+    return manifest
+
+
+def sidecars_of(listing: Listing) -> list[str]:
+    return list(filter(_is_sidecar, listing.left_out))
 
 
 def listing_of(location: str) -> Listing:
@@ -43,20 +60,15 @@ def listing_of(location: str) -> Listing:
         return Listing(storage.parent(path), pair, False)
     if files := storage.walk(path):
         named = {storage.relative(file.path, path): file for file in files}
-        return Listing(
-            path,
-            tuple(file for name, file in named.items() if _is_data(name, texts=name.lower() != CARD.lower())),
-            True,
-        )
+        data = {file for name, file in named.items() if _is_data(name, texts=name.lower() != CARD.lower())}
+        return _listing(path, files, data, is_folder=True)
     if magic := _MAGIC.search(path):
         root = storage.parent(path[: magic.start()])
         matches = {file.path: file for file in (*storage.glob(path), *storage.glob(path + "/**/*"))}
-        if files := [
-            matches[name]
-            for name in sorted(matches, key=storage.natural)
-            if _is_data(name, texts=path.lower().endswith((".md", ".txt")) and name != storage.join(root, CARD))
-        ]:
-            return Listing(root, tuple(files), False)
+        texts, card = path.lower().endswith((".md", ".txt")), storage.join(root, CARD)
+        if data := {file for name, file in matches.items() if _is_data(name, texts=texts and name != card)}:
+            files = [matches[name] for name in sorted(matches, key=storage.natural)]
+            return _listing(root, files, data, is_folder=False)
     if storage.walk(storage.join(path, WORK), hidden=True):
         raise DataError(location, "it holds only the work of an unfinished run", "Run that command again to finish it.")
     hub = (
@@ -67,10 +79,19 @@ def listing_of(location: str) -> Listing:
     raise DataError(remote.public(location), "there is no such file, and no folder with files", f"Check the path.{hub}")
 
 
+def _listing(root: str, files: Sequence[File], data: set[File], *, is_folder: bool) -> Listing:
+    left_out = tuple(file.path for file in files if file not in data)
+    return Listing(root, tuple(file for file in files if file in data), is_folder, left_out=left_out)
+
+
+def _is_sidecar(path: str) -> bool:
+    return SIDECARS in path.split("/")[:-1] and path.endswith((".sidecar", ".origins", ".tokenizer"))
+
+
 def _is_data(path: str, *, texts: bool) -> bool:
     """`texts` admits a README or a licence, which may be a document like any other."""
     steps = path.split("/")
-    ours = steps[-1] == MANIFEST or (SIDECARS in steps[:-1] and path.endswith((".sidecar", ".origins", ".tokenizer")))
+    ours = steps[-1] == MANIFEST or _is_sidecar(path)
     is_admitted = texts and steps[-1].lower().endswith((".md", ".txt"))
     return not (ours or "__MACOSX" in steps or (NOT_DATA.fullmatch(steps[-1]) and not is_admitted))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from tokenbale._core import storage
-from tokenbale._core.columns import is_text, text_column, token_column
+from tokenbale._core.columns import FEATURE, is_text, mark, text_column, token_column
 from tokenbale._core.errors import DataError, TokenbaleError
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Part
@@ -79,13 +79,17 @@ def shared_schema(
     return unify(sound), column
 
 
-def check_file(file: File, schema: pa.Schema, shared: pa.Schema, column: str | None) -> None:
-    """Refuse a file that was not seen when `shared` was made, and would lose a column under it."""
+def check_file(file: File, schema: pa.Schema, shared: pa.Schema, column: str | None, read: Sequence[str]) -> None:
+    """Refuse a file that was not seen when `shared` was made, and would lose a column or its meaning under it."""
     if column:
         _check_column(file, schema, shared.field(column))
     if extra := [name for name in schema.names if name not in shared.names]:
         problem = f"it has a column {extra[0]!r} that the first file lacks"
         raise DataError(file.path, problem, "Give the files of each kind as a source of their own, with a glob.")
+    for field in schema:
+        if field.name in read and mark(field, FEATURE) != mark(shared.field(field.name), FEATURE):
+            problem = f"the features of {field.name!r}, such as the names of its labels, are not the first file's"
+            raise DataError(file.path, problem, f"Leave it out with --drop-columns {field.name}.")
 
 
 def _check_column(file: File, schema: pa.Schema, field: pa.Field) -> None:

@@ -1,12 +1,12 @@
 """One schema for tables that differ, and casts to it that alter no value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from tokenbale._core import features
-from tokenbale._core.columns import FEATURE, JSON_TEXT, SPAN_END, is_text, mark
+from tokenbale._core.columns import FEATURE, JSON_TEXT, REFUSED, SPAN_END, is_text, mark
 from tokenbale._core.errors import DataError
 from tokenbale._core.ragged import is_list
 
@@ -61,16 +61,24 @@ def unify(schemas: Sequence[pa.Schema]) -> pa.Schema:
     return pa.schema(fields.values())
 
 
+def on_lost_features(schemas: Iterable[pa.Schema], joined: pa.Schema) -> Iterator[str]:
+    stated = {field.name for schema in schemas for field in schema if mark(field, FEATURE)}
+    for name in (field.name for field in joined if field.name in stated and not mark(field, FEATURE)):
+        yield f"Only some files state the features of {name!r}, such as names of labels, so it keeps plain values."
+
+
 def _join_fields(a: pa.Field, b: pa.Field) -> pa.Field:
     if a.equals(b, check_metadata=True):
         return a
-    for key, problem in (
-        (SPAN_END, "its spans include their end in one source and exclude it in another"),
-        (FEATURE, "its features, such as the names of its labels, differ between files or sources"),
+    marks = (b.metadata or {}) | (a.metadata or {})
+    for key, reason in (
+        (SPAN_END, b"has spans that include their end in some files and exclude it in others"),
+        (FEATURE, b"has features, such as the names of its labels, that differ between files"),
     ):
         if len({mark(a, key), mark(b, key)} - {None}) > 1:
-            raise DataError(f"column {a.name!r}", problem, f"Convert them apart, or pass --drop-columns {a.name}.")
-    marks = (b.metadata or {}) | (a.metadata or {})
+            marks[REFUSED] = reason
+    if not all(mark(field, FEATURE) or pa.types.is_null(field.type) for field in (a, b)):
+        marks.pop(FEATURE, None)
     kind = common_type(a.type, b.type)
     if kind is None or (JSON_TEXT in marks and not is_text(kind)):
         kind, marks[JSON_TEXT] = pa.string(), b"1"

@@ -49,7 +49,7 @@ def test_spans_keep_their_convention_or_are_refused(shared, tmp_path):
     source = shared / "golden" / "fast-llm-v3-spans"
     tokenbale.convert(source, tmp_path / "a")
     assert mark(read_table(tmp_path / "a").schema.field("loss_masking_spans"), SPAN_END) == "included"
-    with pytest.raises(DataError, match="include their end in one source"):
+    with pytest.raises(DataError, match="include their end in some files"):
         tokenbale.convert([source, shared / "golden" / "fast-llm-single-file-spans"], tmp_path / "b")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -165,6 +166,7 @@ def test_a_ds_file_without_its_index_is_split_at_eos_or_left_out(tmp_path):
     folder, _ = written(tmp_path, to="datatrove")
     for name in ("tokenbale.json", "README.md", "00000.ds.index"):
         (folder / name).unlink()
+    shutil.rmtree(folder / "sidecars")
     assert tokenbale.repair(folder, tmp_path / "split", eos=EOS).lost == []
     assert read_rows(tmp_path / "split") == DOCUMENTS
     report = tokenbale.repair(folder, tmp_path / "less")
@@ -183,3 +185,73 @@ def test_a_repair_with_another_eos_is_another_run(pairs, tmp_path):
     tokenbale.repair(pairs, tmp_path / "saved", eos=DOCUMENTS[0][0], input_dtype="uint16")
     with pytest.raises(tokenbale.UsageError, match="--overwrite"):
         tokenbale.repair(pairs, tmp_path / "saved", eos=EOS, input_dtype="uint16")
+
+
+@pytest.mark.parametrize("to", ["megatron", "fast-llm", "mds", "llmc"])
+def test_a_damaged_manifest_is_refused_and_its_sidecars_are_then_a_loss(to, tmp_path):
+    folder, _ = written(tmp_path, to=to)
+    os.truncate(folder / "tokenbale.json", 100)
+    with pytest.raises(tokenbale.DataError, match=r"tokenbale\.json.*move it away"):
+        tokenbale.repair(folder, tmp_path / "saved", eos=EOS, input_dtype="uint16")
+    (folder / "tokenbale.json").unlink()
+    report = tokenbale.repair(folder, tmp_path / "saved")
+    assert report.tokens == len(flat(DOCUMENTS))
+    assert ["sidecars" in loss["reason"] for loss in report.lost] == [True] * (to != "mds")
+    assert ("Sidecars" in " ".join(tokenbale.verify(folder).notes)) == (to != "mds")
+
+
+def test_a_missing_mds_shard_is_found_without_the_top_index(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        ours, _ = written(tmp_path / name, to="mds", compression="none")
+        index = json.loads((ours / "index.json").read_text())
+        (folder := tmp_path / "theirs" / name).mkdir(parents=True)
+        for number, shard in enumerate(index["shards"]):
+            (ours / shard["raw_data"]["basename"]).rename(folder / f"shard.{number:05d}.mds")
+            shard["raw_data"]["basename"] = f"shard.{number:05d}.mds"
+        (folder / "index.json").write_text(json.dumps(index))
+    (tmp_path / "theirs" / "index.json").write_text('{"shards": [')
+    (folder / "shard.00001.mds").unlink()
+    (loss,) = tokenbale.repair(tmp_path / "theirs", tmp_path / "saved").lost
+    assert (loss["file"], loss["rows"]) == ("b/shard.00001.mds", index["shards"][1]["samples"])
+    (folder / "index.json").unlink()
+    report = tokenbale.repair(folder, tmp_path / "by name")
+    assert [loss["file"] for loss in report.lost] == ["shard.00001.mds"]
+    assert "would go unseen" in " ".join(report.notes)
+
+
+def test_files_that_nothing_lists_are_losses(pairs, tmp_path):
+    ours, table = written(tmp_path)
+    pq.write_table(table, ours / "data" / "extra.parquet")
+    assert [loss["file"] for loss in tokenbale.repair(ours, tmp_path / "1").lost] == ["data/extra.parquet"]
+    (theirs := tmp_path / "theirs" / "data").mkdir(parents=True)
+    for path in (theirs / "train-00000-of-00001.parquet", theirs.parent / "more.parquet"):
+        pq.write_table(table, path)
+    assert [loss["file"] for loss in tokenbale.repair(theirs.parent, tmp_path / "2").lost] == ["more.parquet"]
+    (pairs / "data").mkdir()
+    for ending in ("bin", "idx"):
+        (pairs / f"a.{ending}").rename(pairs / f"data/train-00000-of-00001.{ending}")
+    assert [loss["file"] for loss in tokenbale.repair(pairs, tmp_path / "3").lost] == ["b.bin", "c.bin"]
+
+
+def test_a_blends_weights_are_said_to_stay_behind(pairs, tmp_path):
+    tree = {"type": "blended", "datasets": list(map(leaf, "abc")), "weights": [0.1, 0.1, 0.8]}
+    (pairs / "fast_llm_config.yaml").write_text(yaml.dump(tree))
+    assert "weights" in " ".join(tokenbale.repair(pairs, tmp_path / "saved").notes)
+
+
+@pytest.mark.parametrize("harm", [os.remove, lambda path: path.write_text("other|4\n7\n")])
+def test_datatrove_metadata_costs_no_row(harm, tmp_path):
+    folder, table = written(tmp_path, to="datatrove")
+    harm(folder / "00001.ds.metadata")
+    assert tokenbale.repair(folder, tmp_path / "saved").lost == []
+    assert read_table(tmp_path / "saved").equals(table)
+
+
+@pytest.mark.parametrize("to", ["megatron", "fast-llm", "datatrove", "llmc"])
+def test_best_fit_rows_keep_their_format_and_lengths(to, tmp_path):
+    source, _ = written(tmp_path)
+    tokenbale.pack(source, packed := tmp_path / "packed", to=to, eos=EOS, length=64, strategy="best-fit", config="fit")
+    report = tokenbale.repair(packed, saved := tmp_path / "saved", input_config="fit")
+    assert (report.format, read_table(saved).equals(read_table(packed))) == (to, True)
+    assert "--input-config fit" in (saved / "README.md").read_text()

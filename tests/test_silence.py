@@ -1,6 +1,7 @@
 """Whatever a run leaves out or changes, it says; and what it says that it removed is gone."""
 
 import inspect
+import json
 import os
 import shutil
 
@@ -11,7 +12,7 @@ import pytest
 
 import tokenbale
 from support.corpora import flat, published, random_documents, read_rows, read_table, write_jsonl, write_parquet
-from support.tokenizers import reference_ids, sample_texts, special_id, write_tokenizer
+from support.tokenizers import reference_ids, sample_texts, special_id, tokenizer_document, write_tokenizer
 from tokenbale import DataError, UsageError
 
 EOS = 50256
@@ -75,6 +76,23 @@ def test_readmes_among_documents_are_noted_and_a_glob_takes_them(tmp_path):
         write_jsonl(tmp_path / "docs" / name, ["text"])
     assert "leaves out sub/README.md" in notes(tokenbale.convert(tmp_path / "docs", tmp_path / "out"))
     assert read_rows(tmp_path / "docs/**/*.md", column="id") == ["a.md", "sub/README.md"]
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**", "**/*.txt"])
+def test_licences_among_documents_are_noted_under_any_glob(pattern, tmp_path):
+    for name in ("a.txt", "README.md", "sub/LICENSE", "sub/notice.txt"):
+        write_jsonl(tmp_path / "docs" / name, ["text"])
+    report = tokenbale.convert(tmp_path / "docs" / pattern, tmp_path / "out")
+    unread = set() if pattern.endswith(".txt") else {"README.md", "sub/LICENSE", "sub/notice.txt"}
+    assert {name for name in ("README.md", "sub/LICENSE", "sub/notice.txt") if name in notes(report)} == unread
+
+
+def test_a_source_that_was_partly_read_gets_no_count_of_epochs(tmp_path):
+    for number in range(20):
+        write_jsonl(tmp_path / "many" / f"{number}.jsonl", [{"input_ids": [number] * 10}] * 10)
+    (source,) = tokenbale.convert(tmp_path / "many", tmp_path / "out", max_tokens=150).sources
+    assert source["is_whole"] is False
+    assert "| at least 200 | 150 | 100.0% | under 1 |" in (tmp_path / "out" / "README.md").read_text()
 
 
 def test_null_rows_are_counted_where_there_is_no_other_column(tmp_path):
@@ -145,6 +163,71 @@ def test_class_labels_keep_their_names(tmp_path):
     with pytest.raises(DataError, match="names of its labels"):
         tokenbale.convert([theirs, other], tmp_path / "out")
     assert published(tmp_path / "out") == {}
+
+
+def with_feature(path, feature, values=(0, 1)):
+    stated = json.dumps({"info": {"features": {"label": feature}}}) if feature else "{}"
+    path.parent.mkdir(exist_ok=True)
+    pq.write_table(pa.table({"input_ids": [[1], [2]], "label": values}, metadata={"huggingface": stated}), path)
+    return path
+
+
+LABEL = {"names": ["no", "yes"], "_type": "ClassLabel"}
+
+
+def test_labels_that_differ_within_a_folder_can_be_dropped(tmp_path):
+    with_feature(tmp_path / "both" / "a.parquet", LABEL)
+    with_feature(tmp_path / "both" / "b.parquet", LABEL | {"names": ["yes", "no"]})
+    with pytest.raises(DataError, match="--drop-columns label"):
+        tokenbale.convert(tmp_path / "both", tmp_path / "out")
+    assert tokenbale.convert(tmp_path / "both", tmp_path / "out", drop_columns="label").rows == 4
+    assert tokenbale.inspect(tmp_path / "both").tokens == 4
+    (loss,) = tokenbale.repair(tmp_path / "both", tmp_path / "saved").lost
+    assert "column 'label'" in loss["reason"]
+
+
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize(("other", "is_kept"), [({"id": None, "num_classes": 2, **LABEL}, True), (None, False)])
+def test_labels_are_kept_where_every_file_states_them_in_any_spelling(together, other, is_kept, tmp_path):
+    files = [with_feature(tmp_path / "in" / f"{at}.parquet", feature) for at, feature in enumerate([LABEL, other])]
+    report = tokenbale.convert(tmp_path / "in" if together else files, tmp_path / "out")
+    feature = datasets.load_dataset(str(tmp_path / "out"), split="train").features["label"]
+    assert (isinstance(feature, datasets.ClassLabel), "plain values" not in notes(report)) == (is_kept, is_kept)
+
+
+@pytest.mark.parametrize("feature", [[{"k": LABEL}], {"feature": {"k": LABEL}, "_type": "List"}])
+def test_labels_in_a_list_of_structs_keep_their_names(feature, tmp_path):
+    tokenbale.convert(with_feature(tmp_path / "a.parquet", feature, [[{"k": 0}], [{"k": 1}]]), out := tmp_path / "out")
+    expected = datasets.Features(label=[{"k": datasets.ClassLabel(names=LABEL["names"])}])["label"]
+    for loaded in (datasets.load_dataset(str(out), split="train"), tokenbale.load(out, split="train")):
+        assert loaded.features["label"] == expected
+
+
+@pytest.mark.parametrize("kind", ["BertProcessing", "TemplateProcessing"])
+def test_only_the_separators_of_a_post_processor_leave_the_text(kind, tmp_path):
+    document = tokenizer_document("WordLevel", added=["[MASK]"])
+    bos, eos, mask = (
+        next(item["id"] for item in document["added_tokens"] if item["content"] == name)
+        for name in ("<|startoftext|>", "<|endoftext|>", "[MASK]")
+    )
+    edges = {"cls": ["<|startoftext|>", bos], "sep": ["<|endoftext|>", eos]}
+    single = [{"SpecialToken": {"id": name, "type_id": 0}} for name, _ in edges.values()]
+    single.insert(1, {"Sequence": {"id": "A", "type_id": 0}})
+    specials = {name: {"id": name, "ids": [number], "tokens": [name]} for name, number in edges.values()}
+    template = {
+        "single": single,
+        "pair": [*single, {"Sequence": {"id": "B", "type_id": 1}}],
+        "special_tokens": specials,
+    }
+    processor = {"type": kind, **(edges if kind == "BertProcessing" else template)}
+    (tmp_path / "old.json").write_text(json.dumps(document | {"post_processor": processor}))
+    word = document["model"]["vocab"]["is"]
+    source, new = (
+        write_parquet(tmp_path / "ids", [[bos, word, eos], [mask, word, mask]]),
+        write_tokenizer(tmp_path / "new"),
+    )
+    tokenbale.convert(source, tmp_path / "out", from_tokenizer=tmp_path / "old.json", tokenizer=new, eos="none")
+    assert read_rows(tmp_path / "out") == reference_ids(new, ["is", "[MASK] is [MASK]"])
 
 
 def test_an_old_eos_that_nothing_names_does_not_become_text(bpe, tmp_path):

@@ -88,7 +88,7 @@ def no_tokens(schema: pa.Schema, where: str) -> UsageError:
 
 def require_readable(field: pa.Field, where: str) -> None:
     if reason := mark(field, REFUSED):
-        cure = f"Write it again in another encoding, or leave it out with --drop-columns {field.name}."
+        cure = f"Change that in the source, or leave it out with --drop-columns {field.name}."
         raise DataError(where, f"column {field.name!r} {reason}", cure)
 
 

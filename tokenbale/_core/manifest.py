@@ -105,6 +105,7 @@ class SourceRecord:
     tokens: int  # with separators
     used_tokens: int  # in a mix or under --max-tokens, those taken for training
     training_tokens: int | None = None  # then, those that there were to take from; the ratio is its epochs
+    is_whole: bool = True  # False where only its start was read, and the counts are those of the start
 
 
 @dataclass(frozen=True)
@@ -204,7 +205,7 @@ def decode_schema(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text, validate=True)))
 
 
-_CURE = "Copy it again from its origin, or move it away to read the files without it."
+_CURE = "Copy it again from its origin, or move it away to read the bare files, without their configs and sidecars."
 
 
 def read_manifest(folder: str) -> Manifest | None:
@@ -224,7 +225,7 @@ def parse_manifest(value: Any, where: str) -> Manifest:
         for config in manifest.configs:
             _check(config)
         if value.get("checksum") != _checksum(value):
-            raise ValueError("it has changed since it was written, by its own checksum")
+            raise ValueError("its checksum is missing or wrong, so it has changed since it was written")
     except (ValueError, OSError, pa.ArrowException) as error:
         raise DataError(where, f"it is not a sound manifest: {error}", _CURE) from None
     return manifest

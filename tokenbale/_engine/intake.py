@@ -194,11 +194,12 @@ def _input(verb: str, source: Source, options: Options, tokenizer: "Tokenizer | 
     decoder = _old_decoder(verb, source, options, tokenizer)
     lossy = "" if decoder.tokenizer.lossless else " It is lossy: the ids can differ from those of the original text."
     notes.append(f"{where} was decoded with {decoder.tokenizer.record.name} and tokenized again.{lossy}")
-    if decoder.eos is None and (specials := decoder.tokenizer.special_ids):
-        decoder = replace(decoder, likely=specials if decoder.bos is None else (*specials, decoder.bos))
+    if decoder.eos is None and (likely := decoder.tokenizer.likely_separators)[1]:
+        decoder = replace(decoder, likely=likely if decoder.bos is None else ((decoder.bos,), likely[1]))
+        first, last = (", ".join(map(str, ids[:8])) + ", ..." * bool(ids[8:]) or "none" for ids in decoder.likely)
         notes.append(
-            f"Nothing names the EOS of {decoder.tokenizer.record.name}, so one of its special tokens at the start or "
-            "end of a document is taken for a separator, and is no part of the text."
+            f"Nothing names the EOS of {decoder.tokenizer.record.name}, so a special id that starts a document "
+            f"({first}) or ends it ({last}) is taken for a separator, and is no part of the text."
         )
     return Input(source, ids, decoder=decoder, dropped=dropped)
 

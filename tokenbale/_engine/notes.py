@@ -9,6 +9,7 @@ from tokenbale._core.quantities import plural
 from tokenbale._engine.intake import Intake
 from tokenbale._engine.scan import Scan
 from tokenbale.converters.base import Writer
+from tokenbale.converters.unify import on_lost_features
 
 
 def on_reading(intake: Intake, scans: Sequence[Scan]) -> Iterator[str]:
@@ -36,6 +37,7 @@ def on_reading(intake: Intake, scans: Sequence[Scan]) -> Iterator[str]:
 
 
 def on_columns(intake: Intake, stored: pa.Schema, schema: pa.Schema, writer: Writer, traces: bool) -> Iterator[str]:
+    yield from on_lost_features((item.source.schema for item in intake.inputs), stored)
     if parked := ", ".join(name for name in schema.names if name not in writer.schema.names):
         yield f"{writer.name} files have no place for {parked}: kept in sidecars that tokenbale reads."
     others = ", ".join(name for name in stored.names if name not in (intake.column, SEQ_LENGTHS))

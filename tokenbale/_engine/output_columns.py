@@ -37,6 +37,8 @@ def require_carried(intake: Intake, others: Sequence[pa.Field]) -> None:
     stored = writer_for(intake, pa.schema([(intake.column, pa.list_(pa.int32())), *others])).schema.names
     steering = [field.name for field in others if columns.steers_training(field)]
     steering = [name for name in steering if name != SEQ_LENGTHS or intake.verb == "convert"]
+    if all(item.source.config and SEQ_LENGTHS in item.source.config.sidecar_columns for item in intake.inputs):
+        stored.append(SEQ_LENGTHS)  # it goes from one sidecar to another
     if refused := [name for name in steering if changes or name not in stored]:
         why = "would no longer line up with the tokens" if changes else f"has no place in {options.to} files"
         raise UsageError(

@@ -75,8 +75,8 @@ def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Pl
     intake.notes.extend(notes.on_columns(intake, stored, schema, writer, bool(packing and packing.traces)))
     totals = [Counts.total(corpus.counts for corpus in own.values()) for own in sources]
     records = [
-        SourceRecord(item.source.label, item.source.format, total.rows, total.tokens, *draw)
-        for item, total, draw in zip(intake.inputs, totals, draws or [(t.tokens, None) for t in totals], strict=True)
+        SourceRecord(item.input.source.label, item.input.source.format, total.rows, total.tokens, *draw, item.is_whole)
+        for item, total, draw in zip(scans, totals, draws or [(t.tokens, None) for t in totals], strict=True)
     ]
     plan = Plan(
         layouts,

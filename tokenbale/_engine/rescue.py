@@ -13,8 +13,9 @@ from tokenbale._core.options import Options
 from tokenbale._core.parts import Part, Source
 from tokenbale._engine import rescue_foreign, rescue_stored
 from tokenbale.converters import fast_llm, mds, megatron
+from tokenbale.converters.base import Listing
 from tokenbale.converters.salvage import Loss, Saved, Step
-from tokenbale.converters.sources import listing_of, open_source
+from tokenbale.converters.sources import ORPHANED, listing_of, manifest_of, open_source, sidecars_of
 from tokenbale.converters.unify import conform, unify
 
 
@@ -46,6 +47,7 @@ def configs_of(location: str, options: Options) -> tuple[str, ...]:
 
 def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
     listing, source, failure = listing_of(location), None, None
+    manifest_of(listing, location)  # without a sound one, our configs, sidecars and formats cannot be told apart
     try:
         source = open_source(location, replace(options, on_error="skip"))
     except DataError as error:
@@ -65,7 +67,8 @@ def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
         assert failure
         raise failure
     elif source.parsed:
-        return replace(source, problems=()), [Loss(item.where, item.problem) for item in source.problems]
+        lost = [Loss(item.where, item.problem) for item in source.problems]
+        return replace(source, problems=(), strays=()), lost + _left_behind(listing, source, set())
     else:
         format, steps = source.format, rescue_foreign.part_steps(source, options)
     found = {
@@ -74,6 +77,7 @@ def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
     }
     every = [saved for items in found.values() for saved in items]
     lost += [loss for saved in every for loss in saved.lost]
+    lost += _left_behind(listing, source, {path for items in steps.values() for path, _ in items})
     if not (schemas := [schema for saved in every for _, schema in saved.parts]):
         raise NothingSound(
             listing.root,
@@ -99,8 +103,16 @@ def rescue(location: str, options: Options) -> tuple[Source, list[Loss]]:
         label=storage.name(storage.absolute(location)),
         made_with=repr((options.eos, options.input_dtype, options.input_config)),
     )
-    notes = tuple(dict.fromkeys(note for saved in every for note in saved.notes))
-    return replace(rescued, rows_are=source.rows_are if source and source.format != "raw" else None, notes=notes), lost
+    opened = source if source and source.format == format else rescued  # a `.bin` without its index opens as raw ids
+    notes = tuple(dict.fromkeys([*opened.notes, *(note for saved in every for note in saved.notes)]))
+    return replace(rescued, rows_are=opened.rows_are, notes=notes), lost
+
+
+def _left_behind(listing: Listing, source: Source | None, tried: set[str]) -> list[Loss]:
+    lost = [Loss(path, rescue_foreign.UNLISTED) for path in (source.strays if source else ()) if path not in tried]
+    if not (source and source.config) and sidecars_of(listing):
+        lost.append(Loss(listing.root, f"its sidecars are not read: {ORPHANED}"))
+    return lost
 
 
 def _attempt(task: tuple[str, Step]) -> Saved:

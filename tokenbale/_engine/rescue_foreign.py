@@ -1,35 +1,36 @@
 """How to save the rows of a dataset that has no manifest of ours."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
-
-import pyarrow as pa
 
 from tokenbale._core import storage
 from tokenbale._core.errors import DataError
 from tokenbale._core.options import Options
 from tokenbale._core.parts import Source
 from tokenbale._core.storage import File
-from tokenbale._engine.survey import readable_columns
 from tokenbale.converters import fast_llm, layouts, mds, megatron, salvage
 from tokenbale.converters.base import Listing
 from tokenbale.converters.flat import Flat, FlatPart, companion
 from tokenbale.converters.mds_index import Entry, read_index
 from tokenbale.converters.salvage import Loss, Saved, Step, Steps
 
+UNLISTED = "nothing lists it among the shards, so it is not copied; if it belongs, convert it as a source of its own"
+_NO_INDEX = "No index says which shards there were, so the loss of a folder's last shards would go unseen."
+_NUMBERED = re.compile(r"(.*/shard\.)(\d{5})\.mds")
+
 
 def part_steps(source: Source, options: Options) -> Steps:
     """For a format whose parts are sound or not as a whole."""
-    schema = pa.schema(map(source.schema.field, readable_columns(source)))
     problems = {item.where: Loss(item.where, item.problem) for item in source.problems}
     doubted, steps = set(problems), Steps()
     for name, parts in source.splits.items():
         own = steps.setdefault(name, [])
         for part in parts:
             if part.where not in doubted:
-                own.append((part.where, partial(salvage.save_part, part, schema)))
+                own.append((part.where, partial(salvage.save_part, part, source.schema)))
             elif isinstance(part, FlatPart) and isinstance(options.eos, int) and part.where in problems:
                 del problems[part.where]
                 typed = replace(options, input_dtype=part.ids.dtype)  # it lacks the index that its neighbours have
@@ -39,10 +40,24 @@ def part_steps(source: Source, options: Options) -> Steps:
 
 
 def _listed_shards(listing: Listing) -> Iterator[tuple[str, Entry]]:
+    """What the topmost readable indexes list."""
     for index in mds.top_indexes(listing):
-        with suppress(DataError):
+        folder = storage.parent(index.path)
+        try:
             entries = [entry for entry in read_index(index) if isinstance(entry, Entry)]
-            yield from ((storage.join(storage.parent(index.path), entry.raw_data.basename), entry) for entry in entries)
+            yield from ((storage.join(folder, entry.raw_data.basename), entry) for entry in entries)
+        except DataError:
+            below = (file for file in listing.files if file != index and storage.contains(folder, file.path))
+            yield from _listed_shards(replace(listing, files=tuple(below)))
+
+
+def _gaps(paths: Collection[str]) -> Iterator[str]:
+    """The absent shards that the numbers of these imply."""
+    numbers = defaultdict(set)
+    for match in filter(None, map(_NUMBERED.fullmatch, paths)):
+        numbers[match[1]].add(int(match[2]))
+    for start, present in numbers.items():
+        yield from (f"{start}{number:05d}.mds" for number in range(max(present)) if number not in present)
 
 
 def shard_steps(listing: Listing, options: Options) -> Steps:
@@ -55,8 +70,12 @@ def shard_steps(listing: Listing, options: Options) -> Steps:
             steps[file] = partial(salvage.save_shard, file, entry, options)
             if listed and not entry:
                 steps[file] = partial(_save_unlisted, storage.relative(file.path, listing.root), steps[file])
+            elif not entry and listing.is_folder:
+                steps[file] = partial(_save_noting, _NO_INDEX, steps[file])
         elif entry:
             steps[File(path, 0, "")] = partial(salvage.lose, Loss(path, "it is missing", 0, entry.samples))
+    for path in _gaps(files) if listing.is_folder and not listed else ():
+        steps[File(path, 0, "")] = partial(salvage.lose, Loss(path, "it is missing, by the numbers of the others"))
     splits = layouts.splits_by_folder(listing, list(steps))
     is_merged = any(storage.parent(index.path) == listing.root for index in mds.top_indexes(listing))
     return {
@@ -67,8 +86,13 @@ def shard_steps(listing: Listing, options: Options) -> Steps:
 
 def pair_steps(listing: Listing, options: Options) -> Steps:
     """Pairs in the order and the splits that their names give."""
-    splits = layouts.splits_by_name(listing, list(megatron.prefixes_of(listing).values()), [])
-    return {name: [_pair_step(listing, file.path[:-4], options) for file in files] for name, files in splits.items()}
+    every = list(megatron.prefixes_of(listing).values())
+    splits = layouts.splits_by_name(listing, every, [])
+    steps = {name: [_pair_step(listing, file.path[:-4], options) for file in files] for name, files in splits.items()}
+    placed = {file for files in splits.values() for file in files}
+    others = (f"{file.path[:-4]}.bin" for file in every if file not in placed)
+    steps[next(iter(steps))] += [(path, partial(salvage.lose, Loss(path, UNLISTED))) for path in others]
+    return steps
 
 
 def fast_llm_steps(listing: Listing, options: Options) -> Steps:
@@ -94,8 +118,12 @@ def fast_llm_steps(listing: Listing, options: Options) -> Steps:
 
 
 def _save_unlisted(name: str, step: Step, saved: Saved) -> None:
+    _save_noting(f"No index lists {name}. Its rows follow the others.", step, saved)
+
+
+def _save_noting(note: str, step: Step, saved: Saved) -> None:
     step(saved)
-    saved.notes.append(f"No index lists {name}. Its rows follow the others.")
+    saved.notes.append(note)
 
 
 def _listed_step(listing: Listing, path: str, item: Flat | DataError, options: Options) -> tuple[str, Step]:

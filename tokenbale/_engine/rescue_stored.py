@@ -17,6 +17,7 @@ from tokenbale._core.ragged import Ragged, offsets_of
 from tokenbale._core.storage import File
 from tokenbale._core.tally import Tally
 from tokenbale.converters import salvage
+from tokenbale.converters.datatrove import METADATA
 from tokenbale.converters.flat import Even, Flat, FlatPart, Numbers
 from tokenbale.converters.mds import ShardPart
 from tokenbale.converters.salvage import Loss, Saved, Steps
@@ -73,6 +74,7 @@ class _StoredShard:
     def save(self, opened: Sequence[Part], saved: Saved) -> None:
         shard, writer = self.shard, writer_of(self.config)
         files = [_sound(self.root, file) for file in shard.files]
+        needed = [file for file, stored in zip(files, shard.files, strict=True) if not stored.path.endswith(METADATA)]
         sidecar = _sound(self.root, shard.sidecar) if shard.sidecar else None
         data = storage.stat(self.path)
         cut = data if data and data.size < shard.files[0].size else None
@@ -80,7 +82,7 @@ class _StoredShard:
         if all(files) and opened and (sidecar or not shard.sidecar):
             for part in opened:
                 salvage.save_part(part, self.config.schema, saved)
-        elif all(files) and writer.keeps_boundaries:
+        elif all(needed) and writer.keeps_boundaries:
             parts = writer.reopen(tuple(file.file for file in files if file), shard)
             placed = list(zip(parts, offsets_of([part.rows or 0 for part in parts]).tolist(), strict=False))
         elif cut and self.config.format == "mds":

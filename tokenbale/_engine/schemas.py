@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from tokenbale._core.columns import SEQ_LENGTHS
+from tokenbale._core.columns import SEQ_LENGTHS, require_readable
 from tokenbale._core.corpus import MARKS, ROW, SOURCE
 from tokenbale._core.errors import UsageError
 from tokenbale._engine import dtypes, output_columns
@@ -28,6 +28,8 @@ def stored(intake: Intake, scans: Sequence[Scan]) -> pa.Schema:
             found.append(pa.schema(field.with_name(intake.column) if field.name == ids else field for field in fields))
     if not len(schema := unify(found)):
         raise UsageError("--drop-columns leaves no column to write.")
+    for field in schema:
+        require_readable(field, ", ".join(item.input.source.label for item in scans))
     return schema
 
 

@@ -20,10 +20,10 @@ class Decoder:
     tokenizer: Tokenizer
     eos: int | None
     bos: int | None
-    likely: tuple[int, ...] = ()  # in the place of those two, where nothing names EOS
+    likely: tuple[tuple[int, ...], ...] = ()  # first and last ids in the place of those two, where nothing names EOS
 
     def texts(self, rows: Ragged, where: str) -> pa.Array:
-        bare = separators.strip_any(rows, self.likely) if self.likely else separators.strip(rows, self.eos, self.bos)
+        bare = separators.strip_any(rows, *self.likely) if self.likely else separators.strip(rows, self.eos, self.bos)
         return self.tokenizer.decode(bare, where)
 
 

@@ -134,6 +134,18 @@ class Definition:
         unknown = self.model.get("unk_id", self.added_ids.get(str(self.model.get("unk_token"))))
         return [number for number in ids if number is not None and number != unknown]
 
+    @property
+    def edge_ids(self) -> tuple[int | None, int | None]:
+        """The ids that the post-processor puts before and after a text."""
+        top, edges = self.document.get("post_processor") or {}, (None, None)
+        for step in top.get("processors", [top]):
+            if "cls" in step and "sep" in step:
+                edges = step["cls"][0], step["sep"][0]
+            elif pieces := step.get("single"):
+                edges = pieces[0].get("SpecialToken", {}).get("id"), pieces[-1].get("SpecialToken", {}).get("id")
+        first, last = (None if token is None else self.id_of(token) for token in edges)
+        return first, last
+
     def id_of(self, token: str) -> int | None:
         return self.added_ids.get(token, next((number for number, known in self.vocabulary if known == token), None))
 

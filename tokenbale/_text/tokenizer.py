@@ -95,8 +95,14 @@ class Tokenizer:
             return False
 
     @property
-    def special_ids(self) -> tuple[int, ...]:
-        return tuple(Definition.parse(self.data, self.record.name).special_ids)
+    def likely_separators(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Ids that may start and end a document: the post-processor's, or else any special token."""
+        _ = self._codec  # the library has then checked the post-processor's form
+        definition = Definition.parse(self.data, self.record.name)
+        (first, last), specials = definition.edge_ids, tuple(definition.special_ids)
+        if last is not None:
+            return () if first is None else (first,), (last,)
+        return specials if first is None else (first,), specials
 
     def token(self, id: int) -> str | None:
         return self._tokens.get(id)

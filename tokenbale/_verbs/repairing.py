@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from tokenbale._core import storage
-from tokenbale._core.columns import REFUSED, mark, steers_training
+from tokenbale._core.columns import REFUSED, SEQ_LENGTHS, mark, steers_training
 from tokenbale._core.errors import UsageError
 from tokenbale._core.locations import Location
 from tokenbale._core.manifest import DEFAULT_CONFIG, Config
-from tokenbale._core.options import FORMATS, Options
+from tokenbale._core.options import FORMATS, Options, flag_of
 from tokenbale._core.quantities import plural
 from tokenbale._engine.rescue import NothingSound, configs_of, rescue
 from tokenbale._engine.rules import require_writable_names
@@ -26,8 +26,8 @@ _LISTED_IN_THE_CARD = 50
 def repair(source: Location, destination: Location, **options: Any) -> Report:
     """Copy the sound rows of a damaged dataset, with a new index. `lost` lists the rest. The source is not touched.
 
-    The copy has the source's format where tokenbale writes it, and is otherwise Parquet. Every config is copied,
-    unless `input_config` names one.
+    The copy has the source's format where tokenbale writes it and no mask or span comes with the tokens, and is
+    otherwise Parquet. Every config is copied, unless `input_config` names one.
 
     >>> repair("broken", "saved").lost
     [{'file': 'shard.00002.mds', 'reason': 'the shard is cut short, ...', 'first_row': 17, 'rows': 23}]
@@ -62,9 +62,12 @@ def _repair(location: str, folder: str, parsed: Options, name: str | None) -> Re
     saved, lost = rescue(location, parsed)
     refused = tuple(field.name for field in saved.schema if mark(field, REFUSED))
     lost += [Loss(saved.root, f"its column {name!r} {mark(saved.schema.field(name), REFUSED)}") for name in refused]
-    keeps_format = saved.format in FORMATS and not (
-        formats.writer(saved.format).needs_tokens and any(map(steers_training, saved.schema))
-    )
+    keeps_format = saved.format in FORMATS
+    if keeps_format and formats.writer(saved.format).needs_tokens:
+        steering = [field.name for field in saved.schema if steers_training(field)]
+        if unplaced := [name for name in steering if not (saved.config and name == SEQ_LENGTHS)]:
+            keeps_format, note = False, f"The copy is Parquet, which keeps {', '.join(unplaced)} beside the tokens."
+            saved = replace(saved, notes=(*saved.notes, note))
     writing = Options(
         to=saved.format if keeps_format else "parquet",
         drop_columns=refused,
@@ -82,7 +85,8 @@ def _repair(location: str, folder: str, parsed: Options, name: str | None) -> Re
         more = [f"{len(lines) - _LISTED_IN_THE_CARD:,} more losses are not listed."] * (
             len(lines) > _LISTED_IN_THE_CARD
         )
-        flags = ("--eos", str(parsed.eos), "--input-dtype", parsed.input_dtype) if parsed.input_dtype else ()
+        given = (option for option in ("eos", "input_dtype", "input_config") if option in parsed.given)
+        flags = [word for option in given for word in (flag_of(option), str(getattr(parsed, option)))]
         command = ("tokenbale", "repair", saved.label, "-o", "OUT", *flags)
         return replace(config, command=command, notes=(*config.notes, *lines[:_LISTED_IN_THE_CARD], *more))
 
