@@ -96,7 +96,6 @@ def stream(trial):
             "tokenbale.load": script("test", "stream.py", shard),
             "StreamingDataset": baseline("reference", "streaming_dataset.py", shard),
         },
-        once=True,
     )
     trial.require("tokens streamed", printed(ours_on_shard), printed(peer))
     our_rate, their_rate = (printed(each) / each.wall_seconds for each in (ours, peer))

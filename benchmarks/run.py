@@ -3,24 +3,26 @@
 import argparse
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "scripts"))
 
 from corpora import CACHE, MAKERS, corpus
-from environments import ensure
+from environments import ROOT, ensure
 from jobs import JOBS
 from report import describe_machine, markdown, publish
 from trial import SCRATCH, Trial, WrongResult
 
 RESULTS = CACHE / "results"
+SOURCE = ("tokenbale", "converters", "builders", "cards")
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(JOBS)} (default: all)")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each command (default: 3)")
+    parser.add_argument("--repeats", type=int, default=5, help="runs of each command (default: 5)")
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument("--small", action="store_true", help="try the jobs on an eighth of the data; keeps no results")
     modes.add_argument("--prepare", action="store_true", help="make every corpus and environment, and stop")
@@ -56,6 +58,8 @@ def main():
         for name in MAKERS:
             corpus(name)
         return 0
+    # pip has compiled the baselines' libraries, and an editable install may never be.
+    subprocess.check_call([ensure("test"), "-m", "compileall", "-q", *SOURCE], cwd=ROOT)
     results, failures = [], []
     for name in arguments.jobs or (() if arguments.publish else JOBS):
         try:

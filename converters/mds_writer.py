@@ -28,6 +28,7 @@ from tokenbale.converters.mds_index import HASHES, INDEX, Data, Entry
 
 # On token ids, level 1 with a larger table comes within 1% of level 3's size, in three quarters of its time.
 _TUNED = {"window_log": 21, "hash_log": 17, "min_match": 6}
+_JOIN_BYTES = 1 << 20  # samples are put together in runs that stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,8 @@ class MdsWriter(Writer):
         column = column.cast(pa.large_binary())
         return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
-    def _samples(self, table: pa.Table) -> pa.Array:
+    def _pieces(self, table: pa.Table) -> list[pa.Array]:
+        """Each row's sample is its values in these, end to end."""
         pieces, sizes = [], []
         for name, encoding in self._columns.items():
             cell = [self._body(table, name)]
@@ -147,20 +149,28 @@ class MdsWriter(Writer):
                 sizes.append(sum(map(lengths_of, cell)))
             pieces += cell
         words = np.stack(sizes, axis=1).astype("<u4") if sizes else np.empty(0, "<u4")
-        return _joined([binary_array(words.ravel(), np.full(table.num_rows, 4 * len(sizes))), *pieces])
+        return [binary_array(words.ravel(), np.full(table.num_rows, 4 * len(sizes))), *pieces]
 
-    def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
-        samples = [self._samples(table) for table in tables if table.num_rows]
-        sizes = np.concatenate([lengths_of(piece) for piece in samples])
+    def _shard(self, tables: Iterator[pa.Table]) -> tuple[pa.Buffer, int]:
+        """Its bytes, and its count of samples."""
+        runs = [self._pieces(table) for table in tables if table.num_rows]
+        sizes = np.concatenate([sum(map(lengths_of, pieces)) for pieces in runs])
         offsets = offsets_of(sizes) + self.shard_overhead + 4 * len(sizes)
         limits.check_size("MDS output", "a shard", int(offsets[-1]), limits.SHARD_BYTES, "Split the longest rows.")
         head = np.append(len(sizes), offsets).astype("<u4").tobytes() + json.dumps(self._header).encode()
-        # zstd is much faster on one buffer than on a stream, and then states the size, which the real reader needs.
         data = pa.allocate_buffer(int(offsets[-1]))
-        pieces = [head, *map(json_values.content_of, samples)]
-        np.concatenate([np.frombuffer(piece, np.uint8) for piece in pieces], out=np.frombuffer(data, np.uint8))
-        del samples, pieces
-        details = {**self._header, "samples": len(sizes), "raw_data": self._data(data), "zip_data": None}
+        with pa.FixedSizeBufferWriter(data) as stream:
+            stream.write(head)
+            for pieces in runs:
+                step = max(len(sizes) * _JOIN_BYTES // len(data), 1)
+                for at in range(0, len(pieces[0]), step):
+                    stream.write(json_values.content_of(_joined([piece.slice(at, step) for piece in pieces])))
+        return data, len(sizes)
+
+    def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
+        # zstd is much faster on one buffer than on a stream, and then states the size, which the real reader needs.
+        data, samples = self._shard(tables)
+        details = {**self._header, "samples": samples, "raw_data": self._data(data), "zip_data": None}
         if compression := self._header["compression"]:
             level = compression.partition(":")[2]
             tuning = {} if level else _TUNED
