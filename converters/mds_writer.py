@@ -159,10 +159,10 @@ class MdsWriter(Writer):
         limits.check_size("MDS output", "a shard", int(offsets[-1]), limits.SHARD_BYTES, "Split the longest rows.")
         head = np.append(len(sizes), offsets).astype("<u4").tobytes() + json.dumps(self._header).encode()
         data = pa.allocate_buffer(int(offsets[-1]))
+        step = max(len(sizes) * _JOIN_BYTES // len(data), 1)
         with pa.FixedSizeBufferWriter(data) as stream:
             stream.write(head)
             for pieces in runs:
-                step = max(len(sizes) * _JOIN_BYTES // len(data), 1)
                 for at in range(0, len(pieces[0]), step):
                     stream.write(json_values.content_of(_joined([piece.slice(at, step) for piece in pieces])))
         return data, len(sizes)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._core import limits
-from tokenbale._core.columns import REFUSED, mark
+from tokenbale._core.columns import readable
 from tokenbale._core.errors import DataError, UsageError
 from tokenbale._core.options import Options
 from tokenbale._core.parts import TOKENS, Part
@@ -50,7 +50,7 @@ def lose(loss: Loss, saved: Saved) -> None:
 def save_part(part: Part, schema: pa.Schema, saved: Saved) -> None:
     """All of its rows, or none."""
     try:
-        part.read([column.name for column in schema if not mark(column, REFUSED)])
+        part.read(readable(schema))
         saved.parts.append((part, schema))
     except DataError as error:
         saved.lost.append(Loss(part.where, error.problem, getattr(part, "first", getattr(part, "start", 0)), part.rows))

@@ -86,6 +86,11 @@ def no_tokens(schema: pa.Schema, where: str) -> UsageError:
     )
 
 
+def readable(schema: pa.Schema) -> tuple[str, ...]:
+    """Every column but those that are never read, such as pickled ones."""
+    return tuple(field.name for field in schema if not mark(field, REFUSED))
+
+
 def require_readable(field: pa.Field, where: str) -> None:
     if reason := mark(field, REFUSED):
         cure = f"Change that in the source, or leave it out with --drop-columns {field.name}."

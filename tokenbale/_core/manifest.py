@@ -146,10 +146,14 @@ class Config:
         return Tally.total(shard.tally for shard in self.shards)
 
     @property
+    def origins_files(self) -> list[StoredFile]:
+        return [origins.file for split in self.splits.values() for origins in split.origins]
+
+    @property
     def files(self) -> list[StoredFile]:
         """Every file that belongs to this config."""
         files = [file for shard in self.shards for file in (*shard.files, shard.sidecar)]
-        files += [origins.file for split in self.splits.values() for origins in split.origins]
+        files += self.origins_files
         return [file for file in (*files, self.tokenizer and self.tokenizer.file, *self.indexes) if file]
 
     def narrowed(self, splits: dict[str, Split]) -> "Config":

@@ -251,6 +251,11 @@ class Options:
 
     given: frozenset[str] = frozenset()
 
+    @property
+    def unwanted(self) -> set[str]:
+        """`drop_columns`, casefolded."""
+        return {name.casefold() for name in self.drop_columns}
+
     @staticmethod
     def parse(verb: str, values: Mapping[str, Any]) -> "Options":
         """Options from keywords or flags. None leaves an option at its default."""

@@ -171,7 +171,7 @@ def _shared_record(sources: Sequence[Source], notes: list[str]) -> TokenizerReco
 
 def _input(verb: str, source: Source, options: Options, tokenizer: "Tokenizer | None", notes: list[str]) -> Input:
     schema, where = source.schema, source.label
-    unwanted = {name.casefold() for name in options.drop_columns}
+    unwanted = options.unwanted
     dropped = tuple(name for name in schema.names if name.casefold() in unwanted and name not in (options.column,))
     for name in dropped:
         schema = schema.remove(schema.get_field_index(name))
@@ -194,14 +194,20 @@ def _input(verb: str, source: Source, options: Options, tokenizer: "Tokenizer | 
     decoder = _old_decoder(verb, source, options, tokenizer)
     lossy = "" if decoder.tokenizer.lossless else " It is lossy: the ids can differ from those of the original text."
     notes.append(f"{where} was decoded with {decoder.tokenizer.record.name} and tokenized again.{lossy}")
-    if decoder.eos is None and (likely := decoder.tokenizer.likely_separators)[1]:
-        decoder = replace(decoder, likely=likely if decoder.bos is None else ((decoder.bos,), likely[1]))
-        first, last = (", ".join(map(str, ids[:8])) + ", ..." * bool(ids[8:]) or "none" for ids in decoder.likely)
-        notes.append(
-            f"Nothing names the EOS of {decoder.tokenizer.record.name}, so a special id that starts a document "
-            f"({first}) or ends it ({last}) is taken for a separator, and is no part of the text."
-        )
-    return Input(source, ids, decoder=decoder, dropped=dropped)
+    return Input(source, ids, decoder=decoder if decoder.lasts else _guessing_eos(decoder, notes), dropped=dropped)
+
+
+def _guessing_eos(decoder: "Decoder", notes: list[str]) -> "Decoder":
+    firsts, lasts = decoder.tokenizer.likely_separators
+    if not lasts:
+        return decoder
+    firsts = decoder.firsts or firsts
+    first, last = (", ".join(map(str, ids[:8])) + ", ..." * bool(ids[8:]) or "none" for ids in (firsts, lasts))
+    notes.append(
+        f"Nothing names the EOS of {decoder.tokenizer.record.name}, so a special id that starts a document "
+        f"({first}) or ends it ({last}) is taken for a separator, and is no part of the text."
+    )
+    return replace(decoder, firsts=firsts, lasts=lasts)
 
 
 def _old_decoder(verb: str, source: Source, options: Options, new: "Tokenizer") -> "Decoder":
@@ -224,7 +230,6 @@ def _old_decoder(verb: str, source: Source, options: Options, new: "Tokenizer") 
 def decoder_of(tokenizer: "Tokenizer", known: Separators) -> "Decoder":
     from tokenbale._planning.decoding import Decoder
 
-    record = tokenizer.record
-    return Decoder(
-        tokenizer, record.eos if known.eos is None else known.eos, record.bos if known.bos is None else known.bos
-    )
+    bos = tokenizer.record.bos if known.bos is None else known.bos
+    eos = tokenizer.record.eos if known.eos is None else known.eos
+    return Decoder(tokenizer, () if bos is None else (bos,), () if eos is None else (eos,))

@@ -113,7 +113,7 @@ def _with_packing_of_source(intake: Intake, config: Config, out: Publication) ->
     root, old = packed[0][0].source.root, packed[0][1]
 
     def copy(item: Origins) -> Origins:
-        data = origins.copy_without(sealed(root, item.file), {name.casefold() for name in intake.options.drop_columns})
+        data = origins.copy_without(sealed(root, item.file), intake.options.unwanted)
         name = storage.name(item.file.path).rpartition("-")[0]
         return replace(item, file=out.add(out.sidecar_path(name, hashlib.sha256(data).hexdigest(), ORIGINS), data))
 

@@ -35,7 +35,7 @@ def part_steps(source: Source, options: Options) -> Steps:
                 del problems[part.where]
                 typed = replace(options, input_dtype=part.ids.dtype)  # it lacks the index that its neighbours have
                 own.append((part.where, partial(salvage.save_bare, part.file, typed)))
-    steps[next(iter(steps))] += [(path, partial(salvage.lose, loss)) for path, loss in problems.items()]
+    steps[next(iter(steps))] += map(_losing, problems.values())
     return steps
 
 
@@ -91,7 +91,7 @@ def pair_steps(listing: Listing, options: Options) -> Steps:
     steps = {name: [_pair_step(listing, file.path[:-4], options) for file in files] for name, files in splits.items()}
     placed = {file for files in splits.values() for file in files}
     others = (f"{file.path[:-4]}.bin" for file in every if file not in placed)
-    steps[next(iter(steps))] += [(path, partial(salvage.lose, Loss(path, UNLISTED))) for path in others]
+    steps[next(iter(steps))] += [_losing(Loss(path, UNLISTED)) for path in others]
     return steps
 
 
@@ -108,13 +108,17 @@ def fast_llm_steps(listing: Listing, options: Options) -> Steps:
     ]
     if opened.lost_slices:
         losses.append(Loss(listing.root, "its slices cannot be placed in damaged files, so its splits are not kept"))
-    steps[next(iter(steps))] += [(loss.file, partial(salvage.lose, loss)) for loss in losses]
+    steps[next(iter(steps))] += map(_losing, losses)
     unlisted = [prefix for prefix in megatron.prefixes_of(listing) if prefix not in opened.whole_files]
     for path, step in (_pair_step(listing, prefix, options) for prefix in unlisted):
         steps.setdefault("train", []).append(
             (path, partial(_save_unlisted, storage.relative(path, listing.root), step))
         )
     return steps
+
+
+def _losing(loss: Loss) -> tuple[str, Step]:
+    return loss.file, partial(salvage.lose, loss)
 
 
 def _save_unlisted(name: str, step: Step, saved: Saved) -> None:
@@ -131,14 +135,12 @@ def _listed_step(listing: Listing, path: str, item: Flat | DataError, options: O
         return item.ids.file.path, partial(salvage.save_flat, item)
     if companion(listing, f"{path}.bin"):
         return _pair_step(listing, path, options)
-    return item.where, partial(salvage.lose, Loss(item.where, item.problem))
+    return _losing(Loss(item.where, item.problem))
 
 
 def _pair_step(listing: Listing, prefix: str, options: Options) -> tuple[str, Step]:
     data, index = companion(listing, path := f"{prefix}.bin"), companion(listing, f"{prefix}.idx")
-    return path, partial(_save_bin, data, index, options) if data else partial(
-        salvage.lose, Loss(path, "it is missing")
-    )
+    return (path, partial(_save_bin, data, index, options)) if data else _losing(Loss(path, "it is missing"))
 
 
 def _save_bin(data: File, index: File | None, options: Options, saved: Saved) -> None:

@@ -45,8 +45,7 @@ def with_sound_records(root: str, config: Config) -> tuple[Config, list[Loss]]:
     if (record := config.tokenizer) and record.file and not _sound(root, record.file):
         lost.append(Loss(storage.join(root, record.file.path), "the copy of the tokenizer is missing or has changed"))
         config = replace(config, tokenizer=replace(record, file=None))
-    files = [item.file for split in config.splits.values() for item in split.origins]
-    if damaged := [file for file in files if not _sound(root, file)]:
+    if damaged := [file for file in config.origins_files if not _sound(root, file)]:
         reason = "it is missing or has changed, so the rows' documents and their other columns are no longer known"
         lost += [Loss(storage.join(root, file.path), reason) for file in damaged]
         config = replace(config, splits={name: replace(split, origins=()) for name, split in config.splits.items()})
@@ -58,6 +57,10 @@ def _sound(root: str, stored: StoredFile) -> Sealed | None:
         (file := sealed(root, stored)).check()
         return file
     return None
+
+
+def _end_to_end(parts: Sequence[Part]) -> Placed:
+    return list(zip(parts, offsets_of([part.rows or 0 for part in parts]).tolist(), strict=False))
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,7 @@ class _StoredShard:
             for part in opened:
                 salvage.save_part(part, self.config.schema, saved)
         elif all(needed) and writer.keeps_boundaries:
-            parts = writer.reopen(tuple(file.file for file in files if file), shard)
-            placed = list(zip(parts, offsets_of([part.rows or 0 for part in parts]).tolist(), strict=False))
+            placed = _end_to_end(writer.reopen(tuple(file.file for file in files if file), shard))
         elif cut and self.config.format == "mds":
             placed = self._of_cut_mds(cut, saved)
         elif cut and is_pair and files[-1]:
@@ -123,7 +125,7 @@ class _StoredShard:
             is_exact = self._are_its_rows(parts := [part for part, _ in found.parts])
         if not (is_exact or self.config.sidecar_columns):
             saved.lost.append(Loss(data.path, "its rows are cut at EOS, which does not give the rows that it had"))
-        return list(zip(parts, offsets_of([part.rows or 0 for part in parts]).tolist(), strict=False)), is_exact
+        return _end_to_end(parts), is_exact
 
     def _are_its_rows(self, parts: Sequence[Part]) -> bool:
         tally, found = self.shard.tally, (Ragged.from_arrow(part.read([TOKENS]).column(0)) for part in parts)

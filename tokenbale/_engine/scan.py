@@ -67,7 +67,7 @@ def main_split(names: Collection[str]) -> str:
 
 def prepare(intake: Intake, item: Input, part: Part, stored: pa.Schema, padding: int = 0) -> Prepared:
     """The part under a schema of its own. Packed rows lose their padding, unless they are copied or traced."""
-    ids, unwanted = ids_name(item), {name.casefold() for name in intake.options.drop_columns}
+    ids, unwanted = ids_name(item), intake.options.unwanted
     strips = intake.verb == "pack" or (intake.verb == "unpack" and not item.is_traced)
     others = [f for f in stored if f.name != ids and f.name not in item.dropped and f.name.casefold() not in unwanted]
     for other in others:

@@ -61,7 +61,7 @@ def output(intake: Intake, scans: Sequence[Scan], stored: pa.Schema, working: pa
     if intake.verb == "unpack":
         fields = [tokens.with_type(pa.list_(values))]
         if item.is_traced:
-            unwanted = {name.casefold() for name in intake.options.drop_columns}
+            unwanted = intake.options.unwanted
             others = [field for field in origins.fields_of(item.source) if field.name.casefold() not in unwanted]
             output_columns.require_carried(intake, others)
             fields[:0] = others

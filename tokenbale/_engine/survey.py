@@ -7,7 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from tokenbale._core import progress
-from tokenbale._core.columns import REFUSED, mark
+from tokenbale._core.columns import readable
 from tokenbale._core.executors import Executor, run_all
 from tokenbale._core.parts import ALL_COLUMNS, Part, Source
 from tokenbale._core.ragged import Ragged
@@ -29,8 +29,7 @@ def survey(source: Source, column: str | None, executor: Executor) -> dict[str, 
 
 
 def readable_columns(source: Source) -> tuple[str, ...]:
-    """Every column but those that are never read, such as pickled ones."""
-    return ALL_COLUMNS if source.parsed else tuple(field.name for field in source.schema if not mark(field, REFUSED))
+    return ALL_COLUMNS if source.parsed else readable(source.schema)
 
 
 def extent(source: Source) -> tuple[int | None, str]:

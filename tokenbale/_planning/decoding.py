@@ -18,13 +18,11 @@ class Decoder:
     """Separators at a document's edges are no part of its text."""
 
     tokenizer: Tokenizer
-    eos: int | None
-    bos: int | None
-    likely: tuple[tuple[int, ...], ...] = ()  # first and last ids in the place of those two, where nothing names EOS
+    firsts: tuple[int, ...]  # the ids that are separators at a document's start
+    lasts: tuple[int, ...]  # and at its end
 
     def texts(self, rows: Ragged, where: str) -> pa.Array:
-        bare = separators.strip_any(rows, *self.likely) if self.likely else separators.strip(rows, self.eos, self.bos)
-        return self.tokenizer.decode(bare, where)
+        return self.tokenizer.decode(separators.strip(rows, self.firsts, self.lasts), where)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def fields_of(source: Source) -> list[pa.Field]:
 
 
 def _files_of(source: Source) -> list[StoredFile]:
-    return [item.file for split in (source.config.splits.values() if source.config else ()) for item in split.origins]
+    return source.config.origins_files if source.config else []
 
 
 def copy_without(file: Sealed, dropped: Collection[str]) -> bytes:

@@ -41,15 +41,9 @@ def remove(rows: Ragged, marks: Ints) -> Ragged:
     return Ragged.from_lengths(gather(rows.values, starts, stops), stops - starts)
 
 
-def strip_any(rows: Ragged, firsts: Sequence[int], lasts: Sequence[int]) -> Ragged:
+def strip(rows: Ragged, firsts: Sequence[int], lasts: Sequence[int]) -> Ragged:
     """The rows without a first and a last id that is one of these."""
     marks, filled = np.zeros(len(rows), np.uint8), rows.lengths > 0
     for mark, ids, edges in ((ADDED_EOS, lasts, rows.offsets[1:] - 1), (ADDED_BOS, firsts, rows.offsets[:-1])):
         marks[filled] |= np.isin(rows.values[edges[filled]], ids) * np.uint8(mark)
     return remove(rows, marks)
-
-
-def strip(rows: Ragged, eos: int | None, bos: int | None) -> Ragged:
-    """The rows without a last EOS and a first BOS."""
-    known = ADDED_EOS * (eos is not None) | ADDED_BOS * (bos is not None)
-    return remove(rows, known & ~lacking(rows, eos, bos))

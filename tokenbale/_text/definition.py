@@ -147,7 +147,9 @@ class Definition:
         return first, last
 
     def id_of(self, token: str) -> int | None:
-        return self.added_ids.get(token, next((number for number, known in self.vocabulary if known == token), None))
+        if token in self.added_ids:
+            return self.added_ids[token]
+        return next((number for number, known in self.vocabulary if known == token), None)
 
     def _digest(self, text: str) -> str:
         try:
