@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tokenbale._core.errors import UsageError
-from tokenbale._core.locations import Location
-from tokenbale._text.census_schema import MODELS, SCHEMAS
-from tokenbale._text.census_tables import open_census_source
+from tokenbale._base.errors import UsageError
+from tokenbale._base.locations import Location
+from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS
+from tokenbale._tokenizers.census_tables import open_census_source
 from tokenbale.builders.corpus import CorpusBuilder
 
 

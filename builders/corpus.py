@@ -7,10 +7,10 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from tokenbale._core import features
-from tokenbale._core.locations import Location, locations
-from tokenbale._core.options import Options
-from tokenbale._core.tables import regroup
+from tokenbale._base.locations import Location, locations
+from tokenbale._model import features
+from tokenbale._model.tables import regroup
+from tokenbale._options.options import Options
 from tokenbale.builders.views import DOCUMENTS, Shard, View
 
 _BATCH_BYTES = 4 << 20

@@ -7,25 +7,26 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from tokenbale._core import columns, records, storage
-from tokenbale._core.errors import DataError, UsageError
-from tokenbale._core.options import SPECS, Options
-from tokenbale._core.parts import ALL_COLUMNS, Part, Source
-from tokenbale._core.progress import log
-from tokenbale._engine import rules
-from tokenbale._engine.intake import take_in
-from tokenbale._engine.plan import check_early, make_plan
-from tokenbale._engine.record import notes_of
-from tokenbale._engine.run import run_id, stages_in
-from tokenbale._planning.jobs import Job
+from tokenbale._base.errors import DataError, UsageError
+from tokenbale._base.progress import log
+from tokenbale._model import columns, records
+from tokenbale._model.parts import ALL_COLUMNS, Part, Source
+from tokenbale._options.options import GROUP_OF, Options
+from tokenbale._pipeline.output.record import notes_of
+from tokenbale._pipeline.plan import check_early, make_plan
+from tokenbale._pipeline.planners.jobs import Job
+from tokenbale._pipeline.resolve import rules
+from tokenbale._pipeline.resolve.intake import take_in
+from tokenbale._pipeline.run import run_id, stages_in
+from tokenbale._sources.opening import open_source
+from tokenbale._storage import storage
 from tokenbale._version import VERSION
-from tokenbale.converters.sources import open_source
-from tokenbale.converters.unify import conform
+from tokenbale.converters.shared.unify import conform
 
 DOCUMENTS = "documents"
 _PACKED = re.compile(r"packed-([1-9][0-9]{0,8})")
 _PACKING = {"length", "strategy", "tail", "pad", "bos_at"}
-_AS_STORED = {name for name, spec in SPECS.items() if spec.group in ("Reading", "Running")}
+_AS_STORED = {name for name, group in GROUP_OF.items() if group in ("Reading", "Running")}
 
 
 class Shard(Protocol):
@@ -66,12 +67,12 @@ class View:
     def of(locations: Sequence[str], name: str | None, options: Options) -> "View":
         if not locations:
             raise UsageError("Give at least one source.")
-        sources = [open_source(location, options) for location in locations]
+        sources = [open_source(location, options.reading) for location in locations]
         first, packs = sources[0], bool(options.given & _PACKING)
         names = tuple(dict.fromkeys([*first.configs, DOCUMENTS, "packed-1024", *first.groups]))
         if name in first.configs and not options.input_config:
             options = replace(options, input_config=name)
-            sources = [open_source(location, options) for location in locations]
+            sources = [open_source(location, options.reading) for location in locations]
         elif name in first.groups and len(sources) == 1:
             sources = [replace(first, splits={"train": first.groups[name]})]
         elif match := _PACKED.fullmatch(name or ""):

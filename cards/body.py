@@ -7,27 +7,17 @@ from string import Template
 
 import pyarrow as pa
 
-from tokenbale._core import columns
-from tokenbale._core.manifest import DEFAULT_CONFIG, Config, Shard
-from tokenbale._core.quantities import plural, show_size
-from tokenbale._core.tally import Tally
+from tokenbale._base.quantities import plural, show_size
+from tokenbale._model import columns
+from tokenbale._model.manifest import DEFAULT_CONFIG, Config, Shard
+from tokenbale._model.tally import Tally
 from tokenbale.cards.features import type_name
 from tokenbale.cards.figures import histogram_lines, ledger_lines
 from tokenbale.cards.markdown import code, fence, prose, shell_word, table
 from tokenbale.cards.metadata import is_left_alone, left_out
+from tokenbale.converters import formats
 
 HERE = "."
-_FORMATS = {
-    "parquet": "Parquet",
-    "mds": "MDS",
-    "megatron": "Megatron `.bin/.idx`",
-    "fast-llm": "Fast-LLM",
-    "llmc": "llm.c",
-    "jsonl": "JSON Lines",
-    "arrow": "Arrow",
-    "npy": "NumPy",
-    "csv": "CSV",
-}
 _STRATEGIES = {
     "concat": "Documents are joined end to end and cut into rows, so one may continue in the next row.",
     "best-fit": "Documents are fitted into rows whole; only those longer than a row are split.",
@@ -70,7 +60,7 @@ def _title(config: Config) -> str:
 
 
 def _format(name: str) -> str:
-    return _FORMATS.get(name) or prose(name)
+    return formats.get(name).title if name in formats.readable() else prose(name)
 
 
 def _size(shards: list[Shard] | tuple[Shard, ...]) -> str:

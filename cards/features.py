@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from tokenbale._core import columns
-from tokenbale._core.ragged import is_list
+from tokenbale._model import columns
+from tokenbale._model.ragged import is_list
 
 _RENAMED = {
     "halffloat": "float16",

@@ -1,7 +1,7 @@
 """The length histogram and the ledger as plain text, for cards and for the terminal."""
 
-from tokenbale._core.manifest import Ledger
-from tokenbale._core.tally import Tally
+from tokenbale._model.manifest import Ledger
+from tokenbale._model.tally import Tally
 
 _BAR = 32
 

@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from tokenbale._core import limits
-from tokenbale._core.errors import DataError
+from tokenbale._base import limits
+from tokenbale._base.errors import DataError
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"

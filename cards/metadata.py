@@ -7,22 +7,18 @@ from typing import Any
 import pyarrow as pa
 from yaml import MappingNode, Node
 
-from tokenbale._core.errors import DataError
-from tokenbale._core.manifest import DEFAULT_CONFIG, NOT_FINITE, Config, Manifest, Split
+from tokenbale._base.errors import DataError
+from tokenbale._model.manifest import DEFAULT_CONFIG, Config, Manifest, Split
 from tokenbale.cards import features
 from tokenbale.cards.header import CURE, Header, fields, items, node, text_of
-from tokenbale.converters.layout_cards import NOT_LOADABLE
+from tokenbale.converters import formats
+from tokenbale.converters.base import DatasetsReading
+from tokenbale.converters.shared.layout_cards import NOT_LOADABLE
 
 STAMP = re.compile(r"tokenbale stamp \w+")
 Entries = dict[str, Any]  # by config name: the card's own node, or a dict to write in its place
 
 _SIZES = ("1K", "10K", "100K", "1M", "10M", "100M", "1B", "10B", "100B", "1T")
-# By format, the file names from which `load_dataset` picks a reader that gives the same rows as ours.
-_LOADABLE = {
-    "parquet": re.compile(r".*\.parquet"),
-    "jsonl": re.compile(r".*\.(jsonl?|ndjson)(\.(gz|zst|bz2|xz))?"),
-    "arrow": re.compile(r".*\.arrow"),
-}
 _SPLIT = re.compile(r"\w+(\.\w+)*")
 
 
@@ -34,18 +30,22 @@ def loadable(manifest: Manifest) -> list[str]:
 
 def is_left_alone(config: Config) -> bool:
     """Others' tables or texts, which `load_dataset` may read, though not as we do. Our keys could only break that."""
-    return not config.written_by and config.format in ("csv", "text", *_LOADABLE) and not _could_load(config)
+    return not config.written_by and bool(formats.get(config.format).in_datasets) and not _could_load(config)
+
+
+def _reading(config: Config) -> DatasetsReading:
+    return formats.get(config.format).in_datasets or DatasetsReading()
 
 
 def _could_load(config: Config) -> bool:
-    names = _LOADABLE.get(config.format)
+    names, refuses = _reading(config).file_names, _reading(config).refuses
     paths = [file.path for shard in config.shards for file in shard.files]
     return bool(
         names
         and all(names.fullmatch(path) and "::" not in path for path in paths)
         and all(map(_SPLIT.fullmatch, config.splits))
         and _splits(config)
-        and not any(NOT_FINITE in shard.details for shard in config.shards)
+        and not (refuses and any(map(refuses, config.shards)))
         and len(left_out(config)) < len(_stored(config))
     )
 
@@ -56,7 +56,7 @@ def _stored(config: Config) -> list[pa.Field]:
 
 def left_out(config: Config) -> list[str]:
     """Parquet columns that would make `load_dataset` fail, so that the card tells it to skip them."""
-    if config.format != "parquet" or features.names_own_features(config.schema):
+    if not _reading(config).skips_columns or features.names_own_features(config.schema):
         return []
     return [field.name for field in _stored(config) if features.feature(field) is None]
 
@@ -96,9 +96,9 @@ def _features(config: Config, old: Node | None, chosen: list[str]) -> list[Any] 
     stored = [field for field in _stored(config) if field.name not in left_out(config)]
     stored = [field for field in stored if not chosen or field.name in chosen]
     known = {text_of(fields(item).get("name")): item for item in items(old)}
-    if config.format in ("parquet", "arrow") and features.names_own_features(config.schema):
+    if _reading(config).finds_features and features.names_own_features(config.schema):
         return items(old) if list(known) == [field.name for field in stored] and not config.written_by else None
-    if config.format == "jsonl" and not all(map(features.survives_json, stored)):
+    if _reading(config).parses_json and not all(map(features.survives_json, stored)):
         return None
     described = [
         known[field.name] if _says_more(known.get(field.name), field) else features.feature(field) for field in stored

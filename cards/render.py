@@ -3,9 +3,10 @@
 import posixpath
 import re
 
-from tokenbale._core import limits, storage
-from tokenbale._core.errors import DataError
-from tokenbale._core.manifest import Manifest
+from tokenbale._base import limits
+from tokenbale._base.errors import DataError
+from tokenbale._model.manifest import Manifest
+from tokenbale._storage import storage
 from tokenbale.cards import body, metadata
 from tokenbale.cards.header import CURE, Header, fields, items, text_of
 

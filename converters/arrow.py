@@ -1,20 +1,22 @@
 """Arrow files, and the folders of `save_to_disk`. A stream has no index, so it is read once, from its start."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from tokenbale._core import records, storage
-from tokenbale._core.errors import RESTORE, DataError
-from tokenbale._core.options import Options
-from tokenbale._core.parts import Source
-from tokenbale._core.storage import File
-from tokenbale.converters import layouts, parsed
-from tokenbale.converters.base import Listing
-from tokenbale.converters.layouts import Layout
-from tokenbale.converters.parsed import ParsedPart
-from tokenbale.converters.unify import plain
+from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._base.reading import ReadOptions
+from tokenbale._model import records
+from tokenbale._model.parts import Source
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+from tokenbale.converters.base import DatasetsReading, Format, Listing
+from tokenbale.converters.shared import layouts, parsed
+from tokenbale.converters.shared.layouts import Layout
+from tokenbale.converters.shared.parsed import ParsedPart
+from tokenbale.converters.shared.unify import plain
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
@@ -91,6 +93,16 @@ def _saved(listing: Listing) -> Layout | None:
     return layout
 
 
-def open_source(listing: Listing, options: Options) -> Source:
+def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = (listing.is_folder and _saved(listing)) or layouts.layout_of(listing, options, "arrow")
     return parsed.source_of(layout, options, lambda files, _: [Batches(file, False) for file in files])
+
+
+FORMAT = Format(
+    "arrow",
+    "Arrow",
+    recognise,
+    open_source,
+    may_hold_null_rows=True,
+    in_datasets=DatasetsReading(re.compile(r".*\.arrow"), finds_features=True),
+)

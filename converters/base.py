@@ -1,23 +1,24 @@
-"""What a format's module provides: a `recognise` and an `open_source` function, and a `Writer` if it writes."""
+"""What a format provides: a `Format` object, and a `Writer` if tokenbale can write it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, BinaryIO, ClassVar, Literal, Protocol
+from typing import Any, BinaryIO, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._core import storage
-from tokenbale._core.errors import UsageError
-from tokenbale._core.manifest import Config, Shard
-from tokenbale._core.options import Options
-from tokenbale._core.parts import Part, Source
-from tokenbale._core.ragged import Ints
-from tokenbale._core.storage import File
-from tokenbale._core.tables import row_bytes
+from tokenbale._base.errors import UsageError
+from tokenbale._base.reading import ReadOptions
+from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.parts import Part, Source
+from tokenbale._model.ragged import Ints
+from tokenbale._model.tables import row_bytes
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
 
 ZSTD = r"zstd(?::([1-9]|1[0-9]|2[0-2]))?"  # as `--compression` spells it, with its level
 CardUse = Literal["all", "files", "none"]  # how much of a folder's card to believe
@@ -52,14 +53,13 @@ class Listing:
         return [file for file in self.files if file.path.lower().endswith(suffixes)]
 
 
-class Reader(Protocol):
-    """A format's module."""
+@dataclass(frozen=True)
+class WriteOptions:
+    """What the user asked of the written files."""
 
-    def recognise(self, listing: Listing) -> bool:
-        """Whether the listing is in this format, by names and first bytes."""
-
-    def open_source(self, listing: Listing, options: Options) -> Source:
-        """Read indexes and headers, and no rows beyond a first few."""
+    compression: str | None = None
+    hashes: tuple[str, ...] = ()
+    shard_size: int | None = None
 
 
 Create = Callable[[str], AbstractContextManager[BinaryIO]]
@@ -111,7 +111,7 @@ class Writer(ABC):
     keeps_boundaries: ClassVar[bool] = True  # where False, the sidecar keeps each row's length
 
     @classmethod
-    def check_options(cls, options: Options) -> None:
+    def check_options(cls, options: WriteOptions) -> None:
         """Refuse `compression`, `hashes` or a `shard_size` that the format cannot honour, before any work."""
         if options.hashes or options.compression not in (None, "none"):
             raise UsageError(f"{cls.name} files take neither --compression nor --hashes. Leave them out.")
@@ -120,6 +120,14 @@ class Writer(ABC):
     def dtype_for_vocabulary(cls, largest_id: int) -> str | None:
         """The type that this format's trainers assume for a vocabulary, if they assume one."""
         return None
+
+    @classmethod
+    def usual_dtype(cls, largest_id: int | None, *, new_rows: bool, tokenizer_named: bool) -> str | None:
+        """The type to write ids in when the user names none. None keeps the type of the source.
+
+        `largest_id` is the vocabulary's, if it is known. `new_rows` says that the run packs or tokenizes.
+        """
+        return None if largest_id is None else cls.dtype_for_vocabulary(largest_id)
 
     def stores(self) -> list[str]:
         """The columns that the format's own files hold."""
@@ -166,7 +174,7 @@ class Writer(ABC):
         """
         from tokenbale.converters import formats
 
-        source = formats.reader(self.name).open_source(Listing(storage.parent(files[0].path), files, False), Options())
+        source = formats.get(self.name).open(Listing(storage.parent(files[0].path), files, False), ReadOptions())
         source.require_sound()
         return source.parts
 
@@ -174,3 +182,38 @@ class Writer(ABC):
     def token_dtype(self) -> np.dtype[Any]:
         dtype: np.dtype[Any] = np.dtype(str(self.schema.field(self.column).type.value_type))
         return dtype
+
+
+@dataclass(frozen=True)
+class Block:
+    """The fewest rows of a file that can be read alone."""
+
+    rows: int
+    batches: Callable[[Sequence[str]], Iterator[pa.Table]]  # from column names
+
+
+@dataclass(frozen=True)
+class DatasetsReading:
+    """How plain `load_dataset` reads a format. Cards are written to suit it."""
+
+    file_names: re.Pattern[str] | None = None  # those from which it gets the same rows as we do
+    skips_columns: bool = False  # a card can tell it to leave columns out
+    finds_features: bool = False  # the files themselves state features such as class labels
+    parses_json: bool = False  # it casts values from JSON, which not every type survives
+    refuses: Callable[[Shard], bool] | None = None  # whether it would fail on a shard that we wrote
+    needs_file_list: bool = False  # the card must list each shard, and so can add a config to anyone's folder
+
+
+@dataclass(frozen=True)
+class Format:
+    """All that the rest of tokenbale knows about one format."""
+
+    name: str
+    title: str  # its name in a card, as Markdown
+    recognise: Callable[[Listing], bool]  # by file names and first bytes
+    open: Callable[[Listing, ReadOptions], Source]  # reads indexes and headers, and at most a few rows
+    writer: type[Writer] | None = None
+    extension: str | None = None  # a user who gives `-o` this file extension means this format
+    may_hold_null_rows: bool = False
+    in_datasets: DatasetsReading | None = None  # None where `load_dataset` has no reader for it
+    blocks: Callable[[str], list[Block]] | None = None  # of a file, where those are smaller than its parts

@@ -12,13 +12,13 @@ from itertools import chain
 
 import pyarrow as pa
 
-from tokenbale._core import limits
-from tokenbale._core.errors import DataError
-from tokenbale._core.options import Options
-from tokenbale._core.parts import Source
-from tokenbale.converters import layouts, parsed
-from tokenbale.converters.base import Listing
-from tokenbale.converters.parsed import ParsedPart
+from tokenbale._base import limits
+from tokenbale._base.errors import DataError
+from tokenbale._base.reading import ReadOptions
+from tokenbale._model.parts import Source
+from tokenbale.converters.base import DatasetsReading, Format, Listing
+from tokenbale.converters.shared import layouts, parsed
+from tokenbale.converters.shared.parsed import ParsedPart
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -77,6 +77,9 @@ def recognise(listing: Listing) -> bool:
     return layouts.format_of(listing) == "csv"
 
 
-def open_source(listing: Listing, options: Options) -> Source:
+def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "csv")
     return parsed.source_of(layout, options, lambda files, skip: [Sheet(file, skip) for file in files])
+
+
+FORMAT = Format("csv", "CSV", recognise, open_source, in_datasets=DatasetsReading())

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._core import storage
-from tokenbale._core.errors import RESTORE, DataError
-from tokenbale._core.manifest import Config, Shard
-from tokenbale._core.options import Options
-from tokenbale._core.parts import Part, Source
-from tokenbale._core.ragged import Ints, from_numpy, is_list, lengths_of, offsets_of
-from tokenbale._core.storage import File
-from tokenbale.converters import flat, layouts
-from tokenbale.converters.base import Create, Listing, Place, Writer
-from tokenbale.converters.flat import Flat, Index, Missing, Numbers, companion
+from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._base.reading import ReadOptions
+from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.parts import Part, Source
+from tokenbale._model.ragged import Ints, from_numpy, is_list, lengths_of, offsets_of
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+from tokenbale.converters.base import Create, Format, Listing, Place, Writer
+from tokenbale.converters.shared import flat, layouts
+from tokenbale.converters.shared.flat import Flat, Index, Missing, Numbers, companion
 
 _LOSS = pa.field("loss", pa.list_(pa.bool_()))
 _METADATA = re.compile(r"[^\n]*?(?:\|([24]))?[ \t]*\r?\n\s*(\d{1,19})\s*(?:\n|$)")
@@ -56,7 +56,7 @@ def recognise(listing: Listing) -> bool:
     return bool(listing.ending(*_ENDINGS))
 
 
-def _open(listing: Listing, options: Options, notes: list[str], any_file: File) -> Flat:
+def _open(listing: Listing, options: ReadOptions, notes: list[str], any_file: File) -> Flat:
     path = any_file.path[: any_file.path.lower().rindex(".ds") + 3]
     if (file := listing.find(path)) is None:
         raise Missing(path, "this file is missing", "Copy it from its origin.")
@@ -92,7 +92,7 @@ def _open(listing: Listing, options: Options, notes: list[str], any_file: File) 
     return Flat(ids, Ends(ends, Numbers(loss, 0, "u1", count) if loss else None), (file, *others))
 
 
-def open_source(listing: Listing, options: Options) -> Source:
+def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
     files = {file.path[: file.path.lower().rindex(".ds")]: file for file in reversed(listing.ending(*_ENDINGS))}
     splits = layouts.splits_by_name(listing, sorted(files.values(), key=lambda file: storage.natural(file.path)), notes)
@@ -137,7 +137,7 @@ class DatatroveWriter(Writer):
 
     def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
         alone = Listing(storage.parent(files[0].path), files, True)  # as a folder, it finds no other companions
-        return _open(alone, Options(), [], files[0]).parts()
+        return _open(alone, ReadOptions(), [], files[0]).parts()
 
     def stem(self, place: Place) -> str:
         return f"{place.folder}{place.index:05d}"
@@ -151,4 +151,4 @@ def _rounded(count: int) -> str:
     return f"{count / 1000**step:.1f} {('', 'k', 'M', 'G', 'T')[step]}T"
 
 
-WRITER = DatatroveWriter
+FORMAT = Format("datatrove", "datatrove", recognise, open_source, DatatroveWriter, extension=".ds")

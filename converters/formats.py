@@ -1,37 +1,57 @@
-"""The formats that there are. Their modules are imported on first use, which keeps start-up short."""
+"""The list of formats. A format's module is imported on first use, which keeps start-up short."""
 
 from collections.abc import Iterator
 from importlib import import_module
-from typing import cast
+from typing import TYPE_CHECKING, NamedTuple
 
-from tokenbale.converters.base import Reader, Writer
+if TYPE_CHECKING:
+    from tokenbale.converters.base import Format, Writer
+
+
+class Entry(NamedTuple):
+    module: str  # it defines `FORMAT`
+    writes: bool = False  # stated here, so that `--help` can list the formats without importing them
+
 
 # In the order of recognition: a format with an index comes before those that its files could be taken for.
-_READERS = {
-    "mds": "mds",
-    "fast-llm": "fast_llm",
-    "megatron": "megatron",
-    "datatrove": "datatrove",
-    "llmc": "llmc",
-    "npy": "npy",
-    "arrow": "arrow",
-    "parquet": "parquet",
-    "jsonl": "jsonl",
-    "csv": "csv",
-    "text": "text",
-    "raw": "raw",
+REGISTRY = {
+    "mds": Entry("tokenbale.converters.mds", writes=True),
+    "fast-llm": Entry("tokenbale.converters.fast_llm", writes=True),
+    "megatron": Entry("tokenbale.converters.megatron", writes=True),
+    "datatrove": Entry("tokenbale.converters.datatrove", writes=True),
+    "llmc": Entry("tokenbale.converters.llmc", writes=True),
+    "npy": Entry("tokenbale.converters.npy"),
+    "arrow": Entry("tokenbale.converters.arrow"),
+    "parquet": Entry("tokenbale.converters.parquet", writes=True),
+    "jsonl": Entry("tokenbale.converters.jsonl", writes=True),
+    "csv": Entry("tokenbale.converters.csv"),
+    "text": Entry("tokenbale.converters.text"),
+    "raw": Entry("tokenbale.converters.raw"),
 }
-_WRITERS = {**_READERS, "mds": "mds_writer", "parquet": "parquet_writer", "jsonl": "jsonl_writer"}
+DEFAULT = "parquet"
+
+# The choices of `--for`. `trainers.py` describes each one.
+TRAINERS = ("llm-foundry", "modernbert", "megatron", "fast-llm", "nanotron", "saelens", "trl")
 
 
-def reader(name: str) -> Reader:
-    return cast(Reader, import_module(f"tokenbale.converters.{_READERS[name]}"))
+def readable() -> tuple[str, ...]:
+    return tuple(REGISTRY)
 
 
-def readers() -> Iterator[Reader]:
-    return map(reader, _READERS)
+def writable() -> tuple[str, ...]:
+    return tuple(name for name, entry in REGISTRY.items() if entry.writes)
 
 
-def writer(name: str) -> type[Writer]:
-    """The `WRITER` of one of `options.FORMATS`."""
-    return cast(type[Writer], import_module(f"tokenbale.converters.{_WRITERS[name]}").WRITER)
+def get(name: str) -> "Format":
+    format: Format = import_module(REGISTRY[name].module).FORMAT
+    return format
+
+
+def each() -> Iterator["Format"]:
+    return map(get, REGISTRY)
+
+
+def writer(name: str) -> type["Writer"]:
+    found = get(name).writer
+    assert found, f"{name} is listed as writable and has no writer"
+    return found

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._core import storage
-from tokenbale._core.errors import RESTORE, DataError, UsageError
-from tokenbale._core.manifest import Config
-from tokenbale._core.options import Options
-from tokenbale._core.parts import Source
-from tokenbale._core.ragged import Ragged
-from tokenbale._core.storage import File
-from tokenbale.converters import flat, layouts
-from tokenbale.converters.base import Create, Listing, Place, Writer
-from tokenbale.converters.flat import Flat, Numbers
+from tokenbale._base.errors import RESTORE, DataError, UsageError
+from tokenbale._base.reading import ReadOptions
+from tokenbale._model.manifest import Config
+from tokenbale._model.parts import Source
+from tokenbale._model.ragged import Ragged
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+from tokenbale.converters.base import Create, Format, Listing, Place, WriteOptions, Writer
+from tokenbale.converters.shared import flat, layouts
+from tokenbale.converters.shared.flat import Flat, Numbers
 
 _HEADER_BYTES = 1024
 _STARTS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}  # magic and version
@@ -44,7 +44,7 @@ def _open(file: File) -> Flat:
     return Flat.stream(ids)
 
 
-def open_source(listing: Listing, options: Options) -> Source:
+def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
     splits = layouts.splits_by_name(listing, listing.ending(".bin"), notes)
     return flat.source_of(
@@ -60,7 +60,7 @@ class LlmcWriter(Writer):
     keeps_boundaries = False
 
     @classmethod
-    def check_options(cls, options: Options) -> None:
+    def check_options(cls, options: WriteOptions) -> None:
         super().check_options(options)
         if (options.shard_size or 0) >= 1 << 32:
             raise UsageError("--shard-size: an llm.c file stays below 4 GiB, since its token count has 31 bits.")
@@ -93,4 +93,4 @@ class LlmcWriter(Writer):
         return lines
 
 
-WRITER = LlmcWriter
+FORMAT = Format("llmc", "llm.c", recognise, open_source, LlmcWriter)

@@ -9,15 +9,16 @@ from tokenize import TokenError
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._core import limits, storage
-from tokenbale._core.errors import RESTORE, DataError, UsageError
-from tokenbale._core.options import Options
-from tokenbale._core.parts import Source
-from tokenbale._core.ragged import Ints, to_numpy
-from tokenbale._core.storage import File
-from tokenbale.converters import flat, layouts
-from tokenbale.converters.base import Listing
-from tokenbale.converters.flat import Even, Flat, Index, Numbers
+from tokenbale._base import limits
+from tokenbale._base.errors import RESTORE, DataError, UsageError
+from tokenbale._base.reading import ReadOptions
+from tokenbale._model.parts import Source
+from tokenbale._model.ragged import Ints, to_numpy
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+from tokenbale.converters.base import Format, Listing
+from tokenbale.converters.shared import flat, layouts
+from tokenbale.converters.shared.flat import Even, Flat, Index, Numbers
 
 _CSV = pa.schema({"start": pa.int64(), "end": pa.int64(), "id": pa.string(), "src": pa.string(), "loc": pa.int64()})
 
@@ -80,7 +81,7 @@ def _open_numpy(file: File, head: io.BytesIO) -> Flat:
     return Flat(ids, Even(shape[1], ids.count), (file,), row_length=shape[1])
 
 
-def _open(listing: Listing, options: Options, notes: list[str], file: File) -> Flat:
+def _open(listing: Listing, options: ReadOptions, notes: list[str], file: File) -> Flat:
     head = storage.read(file.path, 0, 1 << 16).to_pybytes()
     if head.startswith(b"\x93NUMPY"):
         return _open_numpy(file, io.BytesIO(head))
@@ -107,8 +108,11 @@ def recognise(listing: Listing) -> bool:
     return bool(listing.ending(".npy"))
 
 
-def open_source(listing: Listing, options: Options) -> Source:
+def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
     splits = layouts.splits_by_name(listing, listing.ending(".npy"), notes)
     opened = {split: flat.open_each(partial(_open, listing, options, notes), files) for split, files in splits.items()}
     return flat.source_of("npy", listing, opened, options, notes)
+
+
+FORMAT = Format("npy", "NumPy", recognise, open_source)

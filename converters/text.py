@@ -6,13 +6,14 @@ from functools import partial
 
 import pyarrow as pa
 
-from tokenbale._core import limits, storage
-from tokenbale._core.options import Options
-from tokenbale._core.parts import Source
-from tokenbale._core.storage import File
-from tokenbale.converters import layouts, parsed
-from tokenbale.converters.base import Listing
-from tokenbale.converters.parsed import ParsedPart
+from tokenbale._base import limits
+from tokenbale._base.reading import ReadOptions
+from tokenbale._model.parts import Source
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+from tokenbale.converters.base import DatasetsReading, Format, Listing
+from tokenbale.converters.shared import layouts, parsed
+from tokenbale.converters.shared.parsed import ParsedPart
 
 _FILES_IN_A_PART = 1000
 
@@ -72,5 +73,8 @@ def recognise(listing: Listing) -> bool:
     return layouts.format_of(listing) == "text"
 
 
-def open_source(listing: Listing, options: Options) -> Source:
+def open_source(listing: Listing, options: ReadOptions) -> Source:
     return parsed.source_of(layouts.layout_of(listing, options, "text"), options, partial(_parts, listing.root))
+
+
+FORMAT = Format("text", "text", recognise, open_source, in_datasets=DatasetsReading())

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import tokenbale
-from tokenbale._core import manifest
-from tokenbale._core.options import Options
-from tokenbale._engine.survey import readable_columns
-from tokenbale.converters.sources import open_source
+from tokenbale._base.reading import ReadOptions
+from tokenbale._checks.reading.survey import readable_columns
+from tokenbale._model import manifest
+from tokenbale._sources.opening import open_source
 
 # The format to write, the file to mutate, and whether our manifest stays beside it.
 TARGETS = {
@@ -58,7 +58,7 @@ def read(name, data):
     sound = True
     for location in (folder, file) if name == "mds-shard" else (folder,):
         with suppress(tokenbale.TokenbaleError):
-            source = open_source(str(location), Options())
+            source = open_source(str(location), ReadOptions())
             source.require_sound()
             for part in source.parts:
                 part.read(readable_columns(source)).validate(full=True)

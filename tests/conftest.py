@@ -35,10 +35,10 @@ def shared():
 @pytest.fixture
 def small_parts(monkeypatch):
     """Parts, jobs and windows of a few rows, so that a small corpus crosses every boundary that a large one does."""
-    monkeypatch.setattr("tokenbale._core.limits.PART_BYTES", 600)
-    monkeypatch.setattr("tokenbale._engine.plan._SMALLEST_JOB", 300)
-    monkeypatch.setattr("tokenbale._planning.concat._SLICE_TOKENS", 50)
-    monkeypatch.setattr("tokenbale._planning.fitting.window_tokens", lambda length: 40 * length)
+    monkeypatch.setattr("tokenbale._base.limits.PART_BYTES", 600)
+    monkeypatch.setattr("tokenbale._pipeline.plan._SMALLEST_JOB", 300)
+    monkeypatch.setattr("tokenbale._pipeline.planners.concat._SLICE_TOKENS", 50)
+    monkeypatch.setattr("tokenbale._pipeline.planners.fitting.window_tokens", lambda length: 40 * length)
 
 
 @pytest.fixture

@@ -6,20 +6,23 @@ The names in `__all__`, and those of `tokenbale.builders`, are the public interf
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from tokenbale._core.errors import DataError, TokenbaleError, Unfinished, UsageError
-from tokenbale._verbs.base import Report
+from tokenbale._base.errors import DataError, TokenbaleError, Unfinished, UsageError
+from tokenbale._commands.report import Report
+from tokenbale._options.verbs import VERBS as _VERBS
 from tokenbale._version import VERSION as __version__
 
 if _TYPE_CHECKING:
-    from tokenbale._verbs.carding import card
-    from tokenbale._verbs.censusing import census
-    from tokenbale._verbs.identifying import identify
-    from tokenbale._verbs.inspecting import inspect
-    from tokenbale._verbs.loading import load
-    from tokenbale._verbs.pushing import push
-    from tokenbale._verbs.repairing import repair
-    from tokenbale._verbs.verifying import verify
-    from tokenbale._verbs.writing import convert, pack, unpack
+    from tokenbale._commands.card import card
+    from tokenbale._commands.census import census
+    from tokenbale._commands.convert import convert
+    from tokenbale._commands.identify import identify
+    from tokenbale._commands.inspect import inspect
+    from tokenbale._commands.load import load
+    from tokenbale._commands.pack import pack
+    from tokenbale._commands.push import push
+    from tokenbale._commands.repair import repair
+    from tokenbale._commands.unpack import unpack
+    from tokenbale._commands.verify import verify
 
 __all__ = [
     "DataError",
@@ -41,26 +44,14 @@ __all__ = [
     "verify",
 ]
 
-# A verb is imported on first use, so that `--help` waits for no library.
-_MODULES = {
-    "card": "carding",
-    "census": "censusing",
-    "convert": "writing",
-    "identify": "identifying",
-    "inspect": "inspecting",
-    "load": "loading",
-    "pack": "writing",
-    "push": "pushing",
-    "repair": "repairing",
-    "unpack": "writing",
-    "verify": "verifying",
-}
 
+if not _TYPE_CHECKING:  # so that a type checker rejects a name that does not exist
 
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'tokenbale' has no attribute {name!r}")
-    return getattr(_import_module(f"tokenbale._verbs.{_MODULES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        """A verb is imported on first use, so that `--help` waits for no library."""
+        if name not in _VERBS:
+            raise AttributeError(f"module 'tokenbale' has no attribute {name!r}")
+        return getattr(_import_module(f"tokenbale._commands.{name}"), name)
 
 
 def __dir__() -> list[str]:

@@ -7,75 +7,14 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import tokenbale
-from tokenbale._core.errors import TokenbaleError, Unfinished, UsageError
-from tokenbale._core.options import flag_of, help_of, specs_for
+from tokenbale._base.errors import TokenbaleError, Unfinished, UsageError
+from tokenbale._options.options import GROUP_OF, definitions_for, flag_of, help_of
+from tokenbale._options.verbs import JOBS, VERBS
 
-
-@dataclass(frozen=True)
-class _Verb:
-    job: str
-    arguments: str  # names, with "..." for one or more, "[...]" for any number, and "-o" for a destination
-    examples: tuple[str, ...]
-
-
-_VERBS = {
-    "pack": _Verb(
-        "pack documents, as tokens or text, into rows of one length",
-        "SRC... -o",
-        (
-            "pack corpus/ -o packed --eos 50256",
-            "pack 'texts/*.jsonl.gz' -o packed --tokenizer openai-community/gpt2 --shuffle",
-            "pack web/ code/ -o mix --weights 70,30 --max-tokens 10B --holdout validation=0.001",
-        ),
-    ),
-    "convert": _Verb(
-        "write the same rows and columns in another format",
-        "SRC... -o",
-        (
-            "convert corpus/ -o pairs --to megatron",
-            "convert texts.jsonl -o shards --for llm-foundry --tokenizer openai-community/gpt2",
-        ),
-    ),
-    "unpack": _Verb("turn packed rows back into documents", "SRC -o", ("unpack packed -o texts --decode --to jsonl",)),
-    "inspect": _Verb(
-        "describe a dataset: format, schema, counts, lengths, separators and rows",
-        "SRC",
-        (
-            "inspect corpus/",
-            "inspect packed --row 12345 --tokenizer openai-community/gpt2",
-            "inspect corpus/ --for megatron",
-        ),
-    ),
-    "verify": _Verb(
-        "check a dataset for damage, or against another", "SRC", ("verify corpus/", "verify pairs --against corpus/")
-    ),
-    "repair": _Verb(
-        "save what is sound, rebuild a lost index, and list what is lost",
-        "SRC -o",
-        ("repair broken/ -o saved", "repair corpus.bin -o saved --eos 50256 --input-dtype uint16"),
-    ),
-    "census": _Verb(
-        "describe tokenizers in the tables `models` and `tokenizers`",
-        "[MODEL_OR_PATH...] -o",
-        (
-            "census openai-community/gpt2 FacebookAI/roberta-base -o census",
-            "census --author EleutherAI --limit 100 -o census",
-            "census 4ddf928b --census census --export -o tokenizer.json",
-        ),
-    ),
-    "identify": _Verb("find the tokenizer that made a dataset's ids", "SRC", ("identify corpus.bin --census census",)),
-    "card": _Verb(
-        "write a dataset's card again from its data",
-        "DEST",
-        ("card packed", "card packed --check", "card user/name --push"),
-    ),
-    "push": _Verb("publish a dataset on the Hugging Face Hub", "DEST USER/NAME", ("push packed user/name --private",)),
-}
-_EXITS = "exit codes: 0 done or sound, 1 bad data or a failed check, 2 wrong usage, 3 a --task that left work"
+_EXITS = "exit codes: 0 success, 1 bad data or a failed check, 2 wrong usage, 3 a --task has more work to do"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -87,63 +26,79 @@ def _epilog(examples: Sequence[str]) -> str:
     return "\n".join(["examples:", *(f"  tokenbale {example}" for example in examples), "", _EXITS])
 
 
+def _verb_list() -> str:
+    lines = []
+    for job, verbs in JOBS.items():
+        lines += ["", f"{job}:", *(f"  {verb.name:<10}{verb.summary}" for verb in verbs if verb.arguments)]
+    return "\n".join(lines)
+
+
 def _top_parser() -> argparse.ArgumentParser:
-    verbs = "\n".join(f"  {name:<10}{verb.job}" for name, verb in _VERBS.items())
+    purpose = (tokenbale.__doc__ or "").partition("\n")[0]
     parser = _Parser(
         prog="tokenbale",
         usage="tokenbale VERB ... (each verb has its own --help)",
-        description=f"{(tokenbale.__doc__ or '').partition(chr(10))[0]}\n\nverbs:\n{verbs}",
-        epilog=_epilog([_VERBS[name].examples[0] for name in ("pack", "convert", "inspect", "push")]),
+        description=f"{purpose}\n{_verb_list()}",
+        epilog=_epilog([VERBS[name].examples[0] for name in ("pack", "convert", "inspect", "push")]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("verb", choices=_VERBS, metavar="VERB", help=argparse.SUPPRESS)
+    commands = [name for name, verb in VERBS.items() if verb.arguments]
+    parser.add_argument("verb", choices=commands, metavar="VERB", help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=f"tokenbale {tokenbale.__version__}")
     return parser
 
 
 def verb_parser(name: str) -> argparse.ArgumentParser:
-    verb = _VERBS[name]
+    verb, arguments = VERBS[name], VERBS[name].arguments or ""
     parser = _Parser(
         prog=f"tokenbale {name}",
-        usage=f"%(prog)s {verb.arguments.replace('-o', '-o DEST')} [options]",
-        description=f"{verb.job[0].upper()}{verb.job[1:]}.",
+        usage=f"%(prog)s {arguments.replace('-o', '-o DEST')} [options]",
+        description=f"{verb.summary[0].upper()}{verb.summary[1:]}.",
         epilog=_epilog(verb.examples),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,  # a prefix that works today would stop working when a flag is added
     )
-    for word in verb.arguments.split():
-        if word == "-o":
-            parser.add_argument(
-                "-o", "--output", dest=word, required=True, metavar="DEST", help="the folder or URL to write"
-            )
-        else:
-            count = "*" if word.startswith("[") else "+" if word.endswith("...") else None
-            about = "a file, folder, glob, .bin/.idx prefix or URL, in any format" if word.startswith("SRC") else None
-            parser.add_argument(word, nargs=count, metavar=word.strip("[.]"), help=about)
-    groups = {"Running": None} | dict.fromkeys(spec.group for spec in specs_for(name).values())
-    sections = {title: parser.add_argument_group(title) for title in [*list(groups)[1:], "Running"]}
-    for key, spec in specs_for(name).items():
-        how: dict[str, Any] = {"action": "append" if spec.repeats else "store", "metavar": spec.metavar}
-        how = how if spec.metavar else {"action": "store_true", "default": None}
-        sections[spec.group].add_argument(flag_of(key), dest=key, help=help_of(key).replace("%", "%%"), **how)
+    for word in arguments.split():
+        _add_argument(parser, word)
+    definitions = definitions_for(name)
+    titles = dict.fromkeys([*(GROUP_OF[key] for key in definitions), "Running"])
+    sections = {title: parser.add_argument_group(title) for title in titles}
+    for key, definition in definitions.items():
+        how: dict[str, Any] = {"action": "store_true", "default": None}
+        if definition.metavar:
+            how = {"action": "append" if definition.repeats else "store", "metavar": definition.metavar}
+        sections[GROUP_OF[key]].add_argument(flag_of(key), dest=key, help=help_of(key, name).replace("%", "%%"), **how)
     sections["Running"].add_argument("--json", action="store_true", help="print the result as one JSON object")
     return parser
+
+
+def _add_argument(parser: argparse.ArgumentParser, word: str) -> None:
+    if word == "-o":
+        parser.add_argument(
+            "-o", "--output", dest=word, required=True, metavar="DEST", help="the folder or URL to write"
+        )
+        return
+    is_optional, is_list = word.startswith("["), "..." in word
+    count = {(False, False): None, (False, True): "+", (True, False): "?", (True, True): "*"}[is_optional, is_list]
+    about = "a file, folder, glob, .bin/.idx prefix or URL, in any format" if word.startswith("SRC") else None
+    parser.add_argument(word, nargs=count, metavar=word.strip("[.]"), help=about)
 
 
 def _run(words: Sequence[str]) -> int:
     name = _top_parser().parse_args(words[:1] or ["--help"]).verb
     values = vars(verb_parser(name).parse_intermixed_args(words[1:]))
-    as_json, arguments = values.pop("json"), [values.pop(word) for word in _VERBS[name].arguments.split()]
+    as_json = values.pop("json")
+    arguments = [values.pop(word) for word in (VERBS[name].arguments or "").split()]
     report = getattr(tokenbale, name)(*arguments, **values)
     print(json.dumps(dict(report)) if as_json else report, flush=True)
     return 0 if report["ok"] else 1
 
 
 def _explained(error: OSError) -> str:
-    cures = {errno.ENOSPC: "Free some space", errno.EDQUOT: "Free some space", errno.EFBIG: "Lower --shard-size"}
-    cure = cures.get(error.errno or 0, "Put that right")
+    fixes = {errno.ENOSPC: "Free some space", errno.EDQUOT: "Free some space", errno.EFBIG: "Lower --shard-size"}
+    fix = fixes.get(error.errno or 0, "Fix that")
     place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}. {cure}, and run the same command again to go on."
+    return f"{place}{error.strerror or error}. {fix}, then run the same command again to continue."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -161,9 +116,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
-        status, message = 130, "stopped. Run the same command again to go on."
+        status, message = 130, "stopped. Run the same command again to continue."
+    except UsageError as error:
+        status, message = 2, str(error)
+    except Unfinished as error:
+        status, message = 3, str(error)
     except TokenbaleError as error:
-        status, message = 2 if isinstance(error, UsageError) else 3 if isinstance(error, Unfinished) else 1, str(error)
+        status, message = 1, str(error)
     except OSError as error:
         status, message = 1, _explained(error)
     except MemoryError:

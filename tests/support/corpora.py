@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenbale._core.options import Options
-from tokenbale._core.parts import ALL_COLUMNS
+from tokenbale._base.reading import ReadOptions
+from tokenbale._model.parts import ALL_COLUMNS
+
+FORMATS = ("parquet", "mds", "megatron", "fast-llm", "datatrove", "llmc", "jsonl")
+CONSUMERS = ("llm-foundry", "modernbert", "megatron", "fast-llm", "nanotron", "saelens", "trl")
 
 
 def naive_pack(documents, length, eos):
@@ -41,9 +44,9 @@ def write_parquet(folder, documents, *, files=1, dtype="uint16", **columns):
 
 def read_table(location, split=None, **options):
     """Every row of a source, or of one split, through our own reader."""
-    from tokenbale.converters.sources import open_source
+    from tokenbale._sources.opening import open_source
 
-    source = open_source(str(location), Options(**options))
+    source = open_source(str(location), ReadOptions(**options))
     source.require_sound()
     names = ALL_COLUMNS if source.parsed else source.schema.names
     parts = source.splits[split] if split else source.parts

@@ -31,8 +31,8 @@ class Launcher:
 
 
 def _child(words, step):
-    from tokenbale._core import limits
-    from tokenbale._engine import plan
+    from tokenbale._base import limits
+    from tokenbale._pipeline import plan
     from tokenbale.cli import main
 
     signal.alarm(300)
@@ -57,7 +57,7 @@ if __name__ == "__main__":
     import tokenbale
 
     for module in pkgutil.walk_packages(tokenbale.__path__, "tokenbale."):
-        if not any(word in module.name for word in ("ray_", "builders", "loading", "__main__")):
+        if not any(word in module.name for word in ("ray_", "builders", ".load", "__main__")):
             import_module(module.name)
     for line in sys.stdin:
         words, step, after = json.loads(line)

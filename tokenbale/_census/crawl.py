@@ -12,21 +12,23 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tokenbale._base import progress
+from tokenbale._base.errors import DataError
 from tokenbale._census import rows
 from tokenbale._census.inputs import Model, models
 from tokenbale._census.store import Store
-from tokenbale._core import progress, records, storage
-from tokenbale._core.errors import DataError
-from tokenbale._core.executors import Threads
-from tokenbale._core.manifest import Config
-from tokenbale._core.options import Options
-from tokenbale._core.parts import Part, Source
-from tokenbale._core.remote_retry import Unreachable
-from tokenbale._engine.destination import Destination
-from tokenbale._engine.run import run
-from tokenbale._text.census_schema import MODELS, SCHEMAS, TOKENIZERS
-from tokenbale._text.census_tables import Table, open_table
-from tokenbale._text.definition import Definition
+from tokenbale._execution.executors import Threads
+from tokenbale._model import records
+from tokenbale._model.manifest import Config
+from tokenbale._model.parts import Part, Source
+from tokenbale._options.options import Options
+from tokenbale._pipeline.output.destination import Destination
+from tokenbale._pipeline.run import run
+from tokenbale._storage import storage
+from tokenbale._storage.retry import Unreachable
+from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS, TOKENIZERS
+from tokenbale._tokenizers.census_tables import Table, open_table
+from tokenbale._tokenizers.definition import Definition
 
 _DOWNLOADS = 8
 

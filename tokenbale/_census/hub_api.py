@@ -10,10 +10,10 @@ from urllib.parse import quote, urlencode
 from huggingface_hub import constants, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status  # type: ignore[attr-defined]
 
+from tokenbale._base import limits
+from tokenbale._base.errors import DataError
 from tokenbale._census.rows import EXPAND
-from tokenbale._core import limits
-from tokenbale._core.errors import DataError
-from tokenbale._core.remote_retry import HUB_ACCESS, retrying
+from tokenbale._storage.retry import HUB_ACCESS, retrying
 
 _TIMEOUT_SECONDS = 60
 _PAGE = 500

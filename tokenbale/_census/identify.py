@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from tokenbale._base.errors import DataError
 from tokenbale._census.sieve import mergeable_share
-from tokenbale._core.errors import DataError
-from tokenbale._core.executors import Threads, run_all
-from tokenbale._core.parts import Source
-from tokenbale._core.ragged import Ints, Ragged, ramp
-from tokenbale._core.tally import Tally
-from tokenbale._engine.survey import readable_columns, tables_of
-from tokenbale._text import library
-from tokenbale._text.census_schema import MODELS, TOKENIZERS
-from tokenbale._text.census_tables import Block, Table, open_table
-from tokenbale._text.definition import FIELDS, Definition
-from tokenbale._text.lookup import rebuild
+from tokenbale._checks.reading.survey import readable_columns, tables_of
+from tokenbale._execution.executors import Threads, run_all
+from tokenbale._model.parts import Source
+from tokenbale._model.ragged import Ints, Ragged, ramp
+from tokenbale._model.tally import Tally
+from tokenbale._tokenizers import library
+from tokenbale._tokenizers.census_schema import MODELS, TOKENIZERS
+from tokenbale._tokenizers.census_tables import Table, open_table
+from tokenbale._tokenizers.definition import FIELDS, Definition
+from tokenbale._tokenizers.lookup import rebuild
+from tokenbale.converters.base import Block
 
 SURE = 0.99  # the agreement that names a tokenizer
 TIE = 0.001

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from tokenbale._base import limits
+from tokenbale._base.errors import DataError, UsageError
 from tokenbale._census.hub_api import Absent, Client
-from tokenbale._core import limits, storage
-from tokenbale._core.errors import DataError, UsageError
-from tokenbale._core.manifest import CARD, read_manifest
-from tokenbale._core.options import Options
-from tokenbale._text.definition import FILE_NAME, read_file
-from tokenbale._text.finding import recorded_tokenizer
-from tokenbale._text.hub_models import parse_reference
-from tokenbale.converters.sources import open_source
+from tokenbale._model.manifest import CARD, read_manifest
+from tokenbale._options.options import Options
+from tokenbale._sources.opening import open_source
+from tokenbale._storage import storage
+from tokenbale._tokenizers.definition import FILE_NAME, read_file
+from tokenbale._tokenizers.finding import recorded_tokenizer
+from tokenbale._tokenizers.hub_models import parse_reference
 
 _CACHED = re.compile(r"(?:^|/)models--([^/]+)/snapshots/([0-9a-f]{40})/tokenizer\.json$")
 
@@ -119,7 +120,7 @@ def _from_file(file: storage.File, info: dict[str, Any]) -> Fetched:
 
 
 def _from_corpus(folder: str, config: str, options: Options) -> Fetched:
-    tokenizer = recorded_tokenizer(open_source(folder, Options(input_config=config)), options.census)
+    tokenizer = recorded_tokenizer(open_source(folder, Options(input_config=config).reading), options.census)
     if tokenizer is None:
         raise DataError(folder, "its manifest records no tokenizer", "")
     return Fetched(tokenizer.data, {"sha": tokenizer.record.revision})

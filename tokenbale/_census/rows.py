@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from tokenbale._core.errors import DataError
-from tokenbale._text.census_schema import MODELS, SCHEMAS
-from tokenbale._text.definition import FIELDS, Definition
+from tokenbale._base.errors import DataError
+from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS
+from tokenbale._tokenizers.definition import FIELDS, Definition
 
 _TEXT, _IMAGE, _AUDIO, _VIDEO = "text", "image", "audio", "video"
 # The inputs and outputs of tasks whose names are not of the form `inputs-to-outputs`.

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenbale._core.ragged import Ints, from_numpy, gather, offsets_of
-from tokenbale.converters import json_values
+from tokenbale._model.ragged import Ints, from_numpy, gather, offsets_of
+from tokenbale.converters.shared import json_values
 
 _VOCAB = re.compile(rb'"vocab": ?([{\[])')
 _MOST_DIGITS = 7

@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import zstandard
 
+from tokenbale._base import limits
 from tokenbale._census.rows import models_table
-from tokenbale._core import limits
-from tokenbale._core.parts import Part
-from tokenbale._core.ragged import offsets_of
-from tokenbale._text.census_schema import MODELS, SCHEMAS, TOKENIZERS
+from tokenbale._model.parts import Part
+from tokenbale._model.ragged import offsets_of
+from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS, TOKENIZERS
 
 _TABLES = """
 PRAGMA journal_mode = WAL;

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenbale._core.quantities import plural
-from tokenbale._text.census_schema import MODELS, TOKENIZERS
-from tokenbale._text.census_tables import open_table
+from tokenbale._base.quantities import plural
+from tokenbale._tokenizers.census_schema import MODELS, TOKENIZERS
+from tokenbale._tokenizers.census_tables import open_table
 
 _TYPES = {"families": "model_type", "normalizers": "normalizer_type", "pre_tokenizers": "pre_tokenizer_type"}
 _LISTED = 10

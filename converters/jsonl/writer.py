@@ -1,0 +1,108 @@
+"""JSON Lines output, which our reader gives back in the manifest's types."""
+
+import gzip
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import zstandard
+
+from tokenbale._base.errors import RESTORE, DataError, UsageError
+from tokenbale._base.names import DTYPES
+from tokenbale._model.columns import JSON_TEXT, mark
+from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.parts import Part
+from tokenbale._model.ragged import is_list
+from tokenbale._model.tables import regroup
+from tokenbale._storage.storage import File
+from tokenbale.converters.base import ZSTD, Create, Place, WriteOptions, Writer
+from tokenbale.converters.jsonl.reader import blocks
+from tokenbale.converters.shared import json_values
+from tokenbale.converters.shared.parsed import BATCH_BYTES
+from tokenbale.converters.shared.typed_tables import TypedPart
+
+NOT_FINITE = "not_finite"  # in the details of a shard: the columns that hold NaN or infinity
+
+
+@dataclass(frozen=True, repr=False)
+class TypedLines(TypedPart):
+    def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        fields = [self.schema.field(name) for name in columns]
+        loose = [field for field in fields if mark(field, JSON_TEXT)]
+        typed = pa.schema([field for field in fields if field not in loose])
+        for block, _ in blocks(self.file, 0, None, BATCH_BYTES):
+            try:
+                table = json_values.parse_lines(pa.py_buffer(block), typed) if len(typed) else None
+                records = [json.loads(line) for line in block.splitlines()] if loose else []
+                texts = [[record[field.name] for record in records] for field in loose]
+            except (ValueError, KeyError) as error:
+                raise DataError(self.where, f"it does not hold what the manifest lists ({error})", RESTORE) from None
+            arrays = [
+                pa.array([None if v is None else json.dumps(v, ensure_ascii=False) for v in t], pa.string())
+                for t in texts
+            ]
+            yield pa.Table.from_arrays([*(table.columns if table else ()), *arrays], schema=pa.schema([*typed, *loose]))
+
+
+@dataclass(frozen=True)
+class JsonlWriter(Writer):
+    name = "jsonl"
+    default_shard_size = 1 << 27
+    dtypes = DTYPES
+    needs_tokens = False
+
+    @classmethod
+    def check_options(cls, options: WriteOptions) -> None:
+        if options.hashes or not re.fullmatch(f"none|gz|{ZSTD}", options.compression or "none"):
+            raise UsageError("JSON Lines takes --compression none, gz, zstd or zstd:1 to zstd:22, and no --hashes.")
+
+    @classmethod
+    def usual_dtype(cls, largest_id: int | None, *, new_rows: bool, tokenizer_named: bool) -> str | None:
+        return "int32" if new_rows else None  # the convention on the Hub
+
+    def stores(self) -> list[str]:
+        return list(self.schema.names)
+
+    def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
+        codec, not_finite = (self.compression or "none").partition(":")[0], set()
+        with create(".jsonl" + {"none": "", "gz": ".gz", "zstd": ".zst"}[codec]) as file, self._zipped(file) as stream:
+            for table in regroup(tables, BATCH_BYTES):
+                members = {field.name: self._texts(table, field) for field in self.schema}
+                stream.write(json_values.content_of(json_values.join(json_values.objects(members, len(table)), "\n")))
+                not_finite |= {name for name in table.column_names if not all(map(_is_finite, table[name].chunks))}
+        return {NOT_FINITE: sorted(not_finite)} if not_finite else {}
+
+    def caveats(self, config: Config) -> list[str]:
+        names = ", ".join(sorted({name for shard in config.shards for name in shard.details.get(NOT_FINITE, ())}))
+        problem = "JSON has no NaN or infinity, and strict readers such as load_dataset refuse those in"
+        return [f"{problem} {names}. Python's json and tokenbale read them; Parquet holds them too."] * bool(names)
+
+    @staticmethod
+    def _texts(table: pa.Table, field: pa.Field) -> pa.Array:
+        texts = json_values.encode_column(table[field.name], field)
+        return pc.replace_substring_regex(texts, "[\r\n]", " ") if mark(field, JSON_TEXT) else texts
+
+    def _zipped(self, file: BinaryIO) -> Any:
+        codec, _, level = (self.compression or "none").partition(":")
+        if codec == "zstd":
+            return zstandard.ZstdCompressor(int(level or 3), write_checksum=True).stream_writer(file, closefd=False)
+        return gzip.GzipFile("", "wb", 6, file, mtime=0) if codec == "gz" else nullcontext(file)
+
+    def stem(self, place: Place) -> str:
+        return place.hub_stem
+
+    def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
+        return [TypedLines(files[0], self.schema)]
+
+
+def _is_finite(array: pa.Array) -> bool:
+    if pa.types.is_struct(array.type):
+        return all(map(_is_finite, array.flatten()))
+    if is_list(array.type):
+        return _is_finite(array.flatten())
+    return not pa.types.is_floating(array.type) or pc.all(pc.is_finite(array.cast(pa.float64()))).as_py() is not False

@@ -1,0 +1,19 @@
+"""Parquet files."""
+
+import re
+
+from tokenbale.converters.base import DatasetsReading, Format
+from tokenbale.converters.parquet import reader, writer
+
+FORMAT = Format(
+    "parquet",
+    "Parquet",
+    reader.recognise,
+    reader.open_source,
+    writer.ParquetWriter,
+    may_hold_null_rows=True,
+    in_datasets=DatasetsReading(
+        re.compile(r".*\.parquet"), skips_columns=True, finds_features=True, needs_file_list=True
+    ),
+    blocks=reader.row_groups,
+)

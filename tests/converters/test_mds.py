@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+import tokenbale
+from support.corpora import (
+    random_documents,
+    read_rows,
+    read_table,
+    write_parquet,
+)
+from support.oracles import run_oracle
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "none"}, {"compression": "zstd:5", "hashes": "sha1,xxh64"}])
+def test_the_real_streaming_dataset_reads_our_mds(options, tmp_path):
+    documents = [[], *random_documents(900, longest=600), [7] * 70_000]
+    nested = [{"a": [number]} for number in range(len(documents))]
+    source = write_parquet(tmp_path / "source", documents, meta=nested, n=list(range(len(documents))))
+    tokenbale.convert(source, tmp_path / "out", to="mds", shard_size="200KiB", **options)
+    index = json.loads((tmp_path / "out" / "index.json").read_text())
+    assert 128 * 1024 < max(shard["raw_data"]["bytes"] for shard in index["shards"]) <= 200 * 1024
+    rows = run_oracle(
+        """
+        import json, sys
+        from streaming.base.dataset import StreamingDataset
+        remote, local, check = sys.argv[1:]
+        dataset = StreamingDataset(remote=remote, local=local, batch_size=1, validate_hash=check or None)
+        print(json.dumps([row | {"input_ids": row["input_ids"].tolist()} for row in dataset]))
+        """,
+        tmp_path / "out",
+        tmp_path / "cache",
+        "xxh64" if "hashes" in options else "",
+    )
+    assert rows == read_table(source).to_pylist()
+
+
+def test_we_read_what_the_real_mds_writer_makes_and_write_it_back(tmp_path):
+    run_oracle(
+        """
+        import decimal, sys
+        import numpy as np
+        from PIL import Image
+        from streaming.base.format.mds import MDSWriter
+        columns = {"tokens": "ndarray", "grid": "ndarray:float32:2,2", "cube": "ndarray:uint8", "image": "png",
+                   "huge": "str_int", "real": "str_float", "price": "str_decimal", "half": "float16"}
+        with MDSWriter(out=sys.argv[1], columns=columns, compression="zstd", size_limit=300_000) as writer:
+            for number in range(40):
+                writer.write({"tokens": np.arange(1 + 200 * number, dtype="uint16" if number % 2 else "int32"),
+                              "grid": np.full((2, 2), number, "float32"),
+                              "cube": np.ones((1, 300, 1 + number % 2), "uint8"),
+                              "image": Image.new("L", (2, 2), number), "huge": 10**30 + number, "real": number / 3,
+                              "price": decimal.Decimal("1.10"), "half": np.float16(number)})
+        """,
+        tmp_path / "real",
+    )
+    assert read_rows(tmp_path / "real", column="tokens") == [list(range(1 + 200 * number)) for number in range(40)]
+    tokenbale.convert(tmp_path / "real", tmp_path / "parquet")
+    tokenbale.convert(tmp_path / "parquet", tmp_path / "back", to="mds", compression="none")
+    last = run_oracle(
+        """
+        import json, sys
+        from streaming.base.local import LocalDataset
+        row = LocalDataset(sys.argv[1])[39]
+        print(json.dumps([row["grid"].tolist(), row["cube"].shape, row["image"].getpixel((0, 0)), row["huge"],
+                          row["real"], repr(row["price"]), float(row["half"])]))
+        """,
+        tmp_path / "back",
+    )
+    assert last == [[[39, 39]] * 2, [1, 300, 2], 39, 10**30 + 39, 13.0, "Decimal('1.10')", 39]

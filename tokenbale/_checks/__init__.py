@@ -1,0 +1,1 @@
+"""Reading a dataset in order to describe, verify or repair it."""

@@ -1,0 +1,132 @@
+"""What the ids themselves say about separators and their own width, and the mistakes that this points to."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tokenbale._model.manifest import Separators
+from tokenbale._model.ragged import Ints, Ragged
+
+_KEPT = 8  # of each batch's commonest first and last ids
+_WIDTH_SAMPLE = 1 << 16
+_PAST_ANY_VOCABULARY = 1 << 22
+_ENOUGH = 32  # rows or ids, below which a pattern may be chance
+SEPARATOR_SHARE = 0.9  # a full stop alone ends most documents that have no separator
+_DOUBLED_SHARE = 0.05
+
+
+@dataclass
+class Evidence:
+    """Counts that add up over batches. The counters are keyed by id."""
+
+    filled_rows: int = 0
+    first: Counter[int] = field(default_factory=Counter)
+    last: Counter[int] = field(default_factory=Counter)
+    first_twice: Counter[int] = field(default_factory=Counter)
+    last_twice: Counter[int] = field(default_factory=Counter)
+    eos_count: int = 0  # anywhere in a row; counted where the id is known beforehand
+    eos_runs: int = 0
+    eos_pairs: int = 0  # runs of exactly two: a longer one is padding
+
+    def see(self, rows: Ragged, eos: int | None) -> None:
+        values, lengths = rows.values, rows.lengths
+        starts, stops = rows.offsets[:-1], rows.offsets[1:]
+        filled, longer = lengths > 0, lengths > 1
+        self.filled_rows += int(filled.sum())
+        self.first += _commonest(values[starts[filled]])
+        self.last += _commonest(values[stops[filled] - 1])
+        self.first_twice += _commonest(_doubled(values, starts[longer], 1, lengths[longer]))
+        self.last_twice += _commonest(_doubled(values, stops[longer] - 1, -1, lengths[longer]))
+        if eos is not None and eos <= np.iinfo(values.dtype).max:
+            places = np.flatnonzero(values == eos)
+            runs = np.diff(np.flatnonzero(np.diff(places, prepend=-2, append=len(values) + 1) > 1))
+            self.eos_count += len(places)
+            self.eos_runs += len(runs)
+            self.eos_pairs += int((runs == 2).sum())
+
+    def add(self, other: "Evidence") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+    def common(self, counter: Counter[int]) -> int | None:
+        """The id that stands at this edge of nearly every row."""
+        for token, count in counter.most_common(1):
+            if count > 1 and count >= SEPARATOR_SHARE * self.filled_rows:
+                return token
+        return None
+
+
+def _commonest(ids: Ints) -> Counter[int]:
+    found, counts = np.unique(ids, return_counts=True)
+    best = np.argsort(-counts, kind="stable")[:_KEPT]
+    return Counter(dict(zip(found[best].tolist(), counts[best].tolist(), strict=True)))
+
+
+def _doubled(values: Ints, edges: Ints, step: int, lengths: Ints) -> Ints:
+    """The ids that stand exactly twice at an edge of their row."""
+    pairs = values[edges] == values[edges + step]
+    edges, lengths = edges[pairs], lengths[pairs]
+    third = values[np.where(lengths > 2, edges + 2 * step, edges)]
+    return values[edges[(lengths == 2) | (third != values[edges])]]
+
+
+def separator_facts(evidence: Evidence, known: Separators, *, documents: bool) -> dict[str, Any]:
+    """The separators, as known or else as the rows' edges show them, and how often they occur."""
+    eos = evidence.common(evidence.last) if known.eos is None and documents else known.eos
+    bos = evidence.common(evidence.first) if known.bos is None else known.bos
+    facts: dict[str, Any] = {"eos": eos, "bos": bos, "inferred": eos != known.eos}
+    facts |= {"count": None, "doubled": None, "rows_ending": None, "rows_starting": None}
+    if eos is not None:
+        facts["count"] = evidence.last[eos] if known.eos is None else evidence.eos_count
+        facts["rows_ending"] = evidence.last[eos]
+        # Inside a packed row, an id that is also BOS or the padding rightly stands twice.
+        if documents or eos not in (bos, known.pad):
+            facts["doubled"] = evidence.last_twice[eos] if documents else evidence.eos_pairs
+    if bos is not None:
+        facts["rows_starting"] = evidence.first[bos]
+    return facts
+
+
+def separator_doubts(evidence: Evidence, known: Separators, *, documents: bool) -> list[str]:
+    facts, rows, eos = separator_facts(evidence, known, documents=documents), evidence.filled_rows, known.eos
+    doubts = []
+    if eos is not None and rows and not evidence.eos_count and facts["bos"] is None:
+        doubts.append(f"No separators: id {eos} occurs nowhere. Check the tokenizer, or name the separator with --eos.")
+    elif documents and facts["bos"] is None and rows >= (_ENOUGH if eos is None else 1):
+        token, count = (eos, evidence.last[eos]) if eos is not None else evidence.last.most_common(1)[0]
+        if count < SEPARATOR_SHARE * rows:
+            subject = f"id {token}" if eos is not None else f"the commonest last id, {token},"
+            doubts.append(
+                f"No separators after many documents: {subject} ends {count:,} of {rows:,} rows. "
+                "`tokenbale pack --eos ID` adds those that are missing."
+            )
+    ends = rows if documents else evidence.eos_runs
+    if facts["doubled"] and facts["doubled"] >= _DOUBLED_SHARE * ends:
+        doubts.append(
+            f"Doubled separators: id {facts['eos']} stands twice at {facts['doubled']:,} of {ends:,} document "
+            "ends. Two steps may each have added it."
+        )
+    if facts["bos"] is not None and (twice := evidence.first_twice[facts["bos"]]) >= max(_DOUBLED_SHARE * rows, 1):
+        doubts.append(
+            f"Doubled separators: id {facts['bos']} stands twice at the start of {twice:,} of {rows:,} rows. "
+            "The tokenizer and a later step may each have added it."
+        )
+    return doubts
+
+
+def width_doubt(rows: Ragged) -> str | None:
+    """Why these ids look like bytes that were written as another type."""
+    ids = rows.values[:_WIDTH_SAMPLE]
+    if len(ids) < _ENOUGH:
+        return None
+    kind, bits = ids.dtype, ids.itemsize * 8
+    if bits > 16 and (ids >= _PAST_ANY_VOCABULARY).mean() > 0.25:
+        return f"many ids are far past any vocabulary, as when narrower ones are read as {kind}"
+    if kind == np.int16 and (ids < 0).mean() > 0.001:
+        return "some ids are negative, as when uint16 is read as int16"
+    # The high half of a wider id is 0, or for uint32 ids below 2**19, nearly so.
+    if bits < 64 and (ids[1::2] <= (7 if bits == 16 else 0)).all() and len(np.unique(ids[::2])) > 12:
+        return f"every second id is 0 or nearly, as when wider ones are read as {kind}"
+    return None

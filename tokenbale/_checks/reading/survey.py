@@ -1,0 +1,56 @@
+"""One parallel pass that counts what a source holds, for datasets that came without our receipts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from tokenbale._base import progress
+from tokenbale._execution.executors import Executor, run_all
+from tokenbale._model.columns import readable
+from tokenbale._model.parts import ALL_COLUMNS, Part, Source
+from tokenbale._model.ragged import Ragged
+from tokenbale._model.tally import Tally
+from tokenbale._pipeline.scan.prepared import token_rows
+
+
+@dataclass(frozen=True)
+class PartSurvey:
+    tally: Tally  # only `rows` where there is no token column
+    arrow_bytes: int
+
+
+def survey(source: Source, column: str | None, executor: Executor) -> dict[str, list[PartSurvey]]:
+    """What each part of each split holds. Damage raises DataError."""
+    task = partial(_survey_part, readable_columns(source), column)
+    found = iter(run_all(executor, "Reading", task, source.parts, *extent(source)))
+    return {split: [next(found) for _ in parts] for split, parts in source.splits.items()}
+
+
+def readable_columns(source: Source) -> tuple[str, ...]:
+    return ALL_COLUMNS if source.parsed else readable(source.schema)
+
+
+def extent(source: Source) -> tuple[int | None, str]:
+    """The total and the unit of a progress bar over `tables_of`."""
+    return (sum(file.size for file in source.files), "bytes") if source.parsed else (source.rows, "rows")
+
+
+def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Iterator[tuple[pa.Table, list[Ragged]]]:
+    """Each batch of a part, with its token rows if it has any."""
+    done = 0
+    for table in part.batches(columns):
+        pieces = [] if column is None else [token_rows(table, column, part, done)]
+        # Parsed parts count their own bytes.
+        progress.advance(0 if columns == ALL_COLUMNS else table.num_rows, sum(len(rows.values) for rows in pieces))
+        yield table, pieces
+        done += table.num_rows
+
+
+def _survey_part(columns: tuple[str, ...], column: str | None, part: Part) -> PartSurvey:
+    tally, size = Tally(), 0
+    for table, pieces in tables_of(part, columns, column):
+        tally = Tally.total([tally, *(map(Tally.of, pieces) if column else [Tally(rows=table.num_rows)])])
+        size += table.nbytes
+    return PartSurvey(tally, size)

@@ -1,0 +1,1 @@
+"""Saving the sound rows of a damaged dataset."""

@@ -1,0 +1,94 @@
+"""A dataset that we wrote, held against its manifest: hashes, tallies, the ledger and the card."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from tokenbale._base import progress
+from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._checks.reading.dataset import Reading
+from tokenbale._execution.executors import Executor, run_all
+from tokenbale._model.manifest import CARD, MANIFEST, Config
+from tokenbale._model.parts import Source
+from tokenbale._model.tally import Tally
+from tokenbale._sources.stored import HashedFile, StoredPart
+from tokenbale._storage import storage
+from tokenbale.converters import formats
+from tokenbale.converters.shared.layout_cards import read_card
+
+_EDITED = f"Copy {MANIFEST} again from its origin."
+_STALE = "Write the card again with `tokenbale card`."
+
+
+def ledger_faults(source: Source, config: Config) -> Iterator[DataError]:
+    where, ledger = storage.join(source.root, MANIFEST), config.ledger
+    if ledger and ledger.read + ledger.added - ledger.dropped != ledger.written:
+        sum_ = f"{ledger.read:,} read + {ledger.added:,} added - {ledger.dropped:,} dropped"
+        yield DataError(where, f"its ledger does not balance: {sum_} is not {ledger.written:,} written", _EDITED)
+    elif ledger and config.column and ledger.written != config.tally.tokens:
+        problem = f"its ledger has {ledger.written:,} tokens written, and its shards have {config.tally.tokens:,}"
+        yield DataError(where, problem, _EDITED)
+
+
+def card_faults(source: Source, config: Config) -> Iterator[DataError]:
+    """`load_dataset` trusts the card's counts and its lists of files."""
+    try:
+        card = read_card(source.root)
+    except DataError as error:
+        yield DataError(error.where, error.problem, _STALE)
+        return
+    where = storage.join(source.root, CARD)
+    reading = formats.get(config.format).in_datasets
+    counts = card.counts.get(config.name, {}) if card else {}
+    listed = card.configs[config.name].patterns if card and config.name in card.configs else {}
+    for name, split in config.splits.items():
+        if counts.get(name, split.tally.rows) != split.tally.rows:
+            problem = f"it counts {counts[name]:,} rows in split {name!r}, and the files hold {split.tally.rows:,}"
+            yield DataError(where, problem, _STALE)
+        paths = [shard.files[0].path for shard in split.shards]
+        if reading and reading.needs_file_list and card and listed.get(name) != paths:
+            problem = f"it does not list the manifest's files for split {name!r} of config {config.name!r}"
+            yield DataError(where, problem, _STALE)
+
+
+def tally_faults(reading: Reading, config: Config) -> Iterator[DataError]:
+    """Shards whose bytes are sound, and whose receipts say something else of them."""
+    source, same_column = reading.subject.source, reading.subject.column == config.column
+    by_shard = defaultdict(list)
+    for part, examined in zip(source.parts, reading.parts, strict=True):
+        if isinstance(part, StoredPart):
+            by_shard[part.files[0].file.path].append(examined)
+    for shard in config.shards:
+        parts = by_shard.get(storage.join(source.root, shard.files[0].path))
+        if not parts or any(part.damage for part in parts):
+            continue
+        found, listed = asdict(Tally.total(part.tally for part in parts)), asdict(shard.tally)
+        if wrong := [key for key in (found if same_column else ["rows"]) if found[key] != listed[key]]:
+            key = wrong[0]
+            problem = f"it lists {key} {listed[key]} for {shard.files[0].path}, whose rows give {found[key]}"
+            yield DataError(storage.join(source.root, MANIFEST), problem, _EDITED)
+
+
+def hash_faults(reading: Reading, config: Config, executor: Executor) -> list[DataError]:
+    """Hash the files that neither opening nor a sound read has hashed, such as sidecars."""
+    source = reading.subject.source
+    hashed = {storage.join(source.root, index.path) for index in config.indexes}
+    for part, examined in zip(source.parts, reading.parts, strict=True):
+        if isinstance(part, StoredPart) and not examined.damage:
+            hashed.update(hashed_file.file.path for hashed_file in part.files)
+    present = {file.path: file for file in source.files if file.path not in hashed}
+    listed = {storage.join(source.root, stored.path): stored for stored in config.files}
+    tasks = [HashedFile(present[path], stored.sha256) for path, stored in listed.items() if path in present]
+    size = sum(task.file.size for task in tasks)
+    return list(filter(None, run_all(executor, "Hashing", _hash_fault, tasks, size, "bytes")))
+
+
+def _hash_fault(hashed_file: HashedFile) -> DataError | None:
+    try:
+        hashed_file.check()
+    except DataError as error:
+        return error
+    except OSError as error:
+        return DataError(hashed_file.file.path, f"it cannot be read ({error})", RESTORE)
+    progress.advance(hashed_file.file.size)
+    return None

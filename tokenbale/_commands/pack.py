@@ -1,0 +1,23 @@
+"""`pack`: documents to rows of one length."""
+
+from collections.abc import Iterable
+
+from typing_extensions import Unpack
+
+from tokenbale._base.locations import Location, locations
+from tokenbale._commands.report import Report, verb
+from tokenbale._commands.write import write
+from tokenbale._options.keywords import PackOptions
+from tokenbale._options.options import Options
+
+
+@verb
+def pack(sources: Location | Iterable[Location], destination: Location, **options: Unpack[PackOptions]) -> Report:
+    """Pack documents, as token ids or as text, into rows of `length` tokens.
+
+    The report has `rows`, `tokens`, `digest`, `ledger`, `splits` and `notes`. The same call resumes a stopped run.
+
+    >>> pack("corpus/", "packed", eos=50256).ledger["dropped"]
+    971
+    """
+    return write("pack", locations(sources), destination, Options.parse("pack", options))

@@ -1,1 +1,0 @@
-"""Types and services that every layer shares."""

@@ -1,1 +1,0 @@
-"""Runs a plan in resumable stages and commits the result."""

@@ -1,0 +1,105 @@
+"""What the columns of a table mean: which holds tokens or text, and which steer training."""
+
+import re
+
+import pyarrow as pa
+
+from tokenbale._base.errors import DataError, UsageError
+from tokenbale._model.ragged import is_integer_list, is_list
+
+TOKEN_NAMES = ("input_ids", "tokens", "token_ids", "ids")
+TEXT_NAMES = ("text", "content", "document")
+SEQ_LENGTHS = "seq_lengths"
+
+# Field metadata that readers set and writers honour.
+JSON_TEXT = b"tokenbale.json"  # b"1": each string is a JSON value, such as a column whose type varies
+SPAN_END = b"tokenbale.span_end"  # b"included" or b"excluded"
+FEATURE = b"tokenbale.feature"  # the JSON of a `datasets` feature that the type does not show, such as class labels
+REFUSED = b"tokenbale.refused"  # why the column is never read, such as that it is pickled
+
+_STEERING = re.compile(r"mask|^loss|^labels?$|_spans?$|^spans?$|^(position|token_type)_ids$|^seq_lengths$", re.I)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def mark(field: pa.Field, key: bytes) -> str | None:
+    value = (field.metadata or {}).get(key)
+    return None if value is None else str(value.decode())
+
+
+def steers_training(field: pa.Field) -> bool:
+    """Masks, labels and spans: lists that change what a model learns from the tokens beside them."""
+    return is_list(field.type) and bool(_STEERING.search(field.name))
+
+
+def named(schema: pa.Schema, name: str, where: str) -> str:
+    """The column that the user means by `name`, in any letter case."""
+    matches: list[str] = [item for item in schema.names if item == name] or [
+        item for item in schema.names if item.strip().casefold() == name.strip().casefold()
+    ]
+    if len(matches) != 1:
+        raise UsageError(f"{where}: no single column is named {name!r}. Its columns are: {_listing(schema)}.")
+    return matches[0]
+
+
+def token_column(schema: pa.Schema, asked: str | None, where: str) -> str | None:
+    """The column of token ids, or None where there is none or `asked` names text."""
+    if asked is not None:
+        field = schema.field(named(schema, asked, where))
+        require_readable(field, where)
+        if not (is_integer_list(field.type) or is_text(field.type)):
+            raise UsageError(
+                f"{where}: column {field.name!r} holds {field.type}, neither token ids nor text. "
+                f"Give --column one of: {_listing(schema)}."
+            )
+        return field.name if is_integer_list(field.type) else None
+    for field in _by_name(schema, TOKEN_NAMES):
+        require_readable(field, where)
+        if is_integer_list(field.type):
+            return str(field.name)
+    others = [field.name for field in schema if is_integer_list(field.type) and not steers_training(field)]
+    # A lone list of integers beside text may be anything: line offsets, topic ids.
+    return others[0] if len(others) == 1 and not _by_name(schema, TEXT_NAMES) else None
+
+
+def text_column(schema: pa.Schema, asked: str | None, where: str) -> str | None:
+    if asked is not None:
+        name = named(schema, asked, where)
+        return name if is_text(schema.field(name).type) else None
+    fields = _by_name(schema, TEXT_NAMES) or ([] if len(schema) != 1 or _by_name(schema, TOKEN_NAMES) else list(schema))
+    return next((field.name for field in fields if is_text(field.type) or field.type == pa.null()), None)
+
+
+def no_tokens(schema: pa.Schema, where: str) -> UsageError:
+    if text := text_column(schema, None, where):
+        return UsageError(f"{where}: column {text!r} holds text, and none holds token ids. Pass --tokenizer.")
+    if spelled := [field.name for field in _by_name(schema, TOKEN_NAMES) if is_text(field.type)]:
+        return UsageError(
+            f"{where}: column {spelled[0]!r} holds strings, not lists of ids. Write the ids as JSON Lines or Parquet, "
+            f"or if it is text, give --column {spelled[0]} and --tokenizer."
+        )
+    return UsageError(
+        f"{where}: no column is clearly token ids or text. Name one with --column, and for text give --tokenizer. "
+        f"Its columns are: {_listing(schema)}."
+    )
+
+
+def readable(schema: pa.Schema) -> tuple[str, ...]:
+    """Every column but those that are never read, such as pickled ones."""
+    return tuple(field.name for field in schema if not mark(field, REFUSED))
+
+
+def require_readable(field: pa.Field, where: str) -> None:
+    if reason := mark(field, REFUSED):
+        cure = f"Change that in the source, or leave it out with --drop-columns {field.name}."
+        raise DataError(where, f"column {field.name!r} {reason}", cure)
+
+
+def _by_name(schema: pa.Schema, names: tuple[str, ...]) -> list[pa.Field]:
+    return [field for name in names for field in schema if field.name.strip().casefold() == name]
+
+
+def _listing(schema: pa.Schema) -> str:
+    return ", ".join(f"{field.name} ({field.type})" for field in schema) or "none"

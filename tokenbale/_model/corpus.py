@@ -1,0 +1,160 @@
+"""Counted parts in order. A corpus finds any range of tokens from its parts' counts, and holds no row."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._base.errors import CHANGED, DataError
+from tokenbale._model.parts import Part
+from tokenbale._model.ragged import Ints, Ragged, dtype_of, lengths_of, offsets_of, to_numpy
+from tokenbale._model.tables import row_bytes
+
+# Columns that travel with documents and are never written as data.
+MARKS = "__marks"  # the separators that were added: ADDED_EOS | ADDED_BOS
+SOURCE, ROW = "__source", "__row"  # where the document was read
+ADDED_EOS, ADDED_BOS = 1, 2
+
+_RECENT_SPANS = 4
+_recent = threading.local()
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows: int = 0
+    tokens: int = 0  # with the separators that were added
+    eos: int = 0  # added
+    bos: int = 0
+    padding: int = 0  # stripped from the source's rows
+    other_bytes: int = 0  # of the columns beside the tokens, for sizing tasks
+
+    @staticmethod
+    def total(counts: Iterable["Counts"]) -> "Counts":
+        return Counts(*map(sum, zip(*(vars(item).values() for item in counts), strict=True)))
+
+    @staticmethod
+    def by_row(table: pa.Table, column: str | None) -> Ints:
+        """A row of numbers for each field, with one number for each row of the table."""
+        none = np.zeros(table.num_rows, np.int64)
+        marks = to_numpy(table[MARKS]) if MARKS in table.column_names else none
+        tokens = lengths_of(table[column]) if column else none
+        others = row_bytes(table.select([name for name in table.column_names if name != column]))
+        return np.stack([none + 1, tokens, marks & ADDED_EOS > 0, marks & ADDED_BOS > 0, none, others])
+
+    @staticmethod
+    def of(table: pa.Table, column: str | None) -> "Counts":
+        return Counts(*Counts.by_row(table, column).sum(axis=1).tolist())
+
+    def less(self, other: "Counts") -> "Counts":
+        return Counts(*(mine - theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def own_tokens(self) -> int:
+        """Without the separators that were added."""
+        return self.tokens - self.eos - self.bos
+
+    @property
+    def weight(self) -> int:
+        """The work and memory that these rows take, as that of so many tokens."""
+        return self.tokens + self.other_bytes // 2 + 8 * self.rows
+
+
+@dataclass(frozen=True)
+class Span:
+    part: Part
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class Corpus:
+    spans: tuple[Span, ...]
+    schema: pa.Schema
+    column: str | None  # the token column
+
+    @cached_property
+    def starts(self) -> Ints:
+        """The position of each span's first token, and the total."""
+        return offsets_of([span.counts.tokens for span in self.spans])
+
+    @cached_property
+    def first_rows(self) -> Ints:
+        return offsets_of([span.counts.rows for span in self.spans])
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts.total(span.counts for span in self.spans)
+
+    @property
+    def tokens(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def dtype(self) -> np.dtype[np.integer]:
+        return dtype_of(self.schema.field(self.column).type)
+
+    def of(self, spans: Iterable[Span]) -> "Corpus":
+        return Corpus(tuple(spans), self.schema, self.column)
+
+    def read(self, span: Span) -> pa.Table:
+        """A span's rows, which must be the ones that were counted."""
+        table, counts = span.part.read(self.schema.names), span.counts
+        tokens = int(lengths_of(table[self.column]).sum()) if self.column else 0
+        if (table.num_rows, tokens) != (counts.rows, counts.tokens):
+            was, now = f"{counts.rows:,} rows and {counts.tokens:,} tokens", f"{table.num_rows:,} and {tokens:,}"
+            raise DataError(span.part.where, f"it had {was}, and now has {now}", CHANGED)
+        return table
+
+    def read_again(self, span: Span) -> pa.Table:
+        """`read`, for a task that comes back to its last few spans. They are let go when its thread ends."""
+        recent: list[tuple[Span, pa.Table]] = vars(_recent).setdefault("spans", [])
+        table = next((table for known, table in recent if known is span), None)
+        recent[:] = [item for item in recent if item[0] is not span][1 - _RECENT_SPANS :]
+        recent.append((span, self.read(span) if table is None else table))
+        return recent[-1][1]
+
+    def groups(self, size: int, weights: Sequence[int] | None = None) -> list[range]:
+        """Consecutive spans in the fewest groups of about this weight, as even as whole spans allow."""
+        ends = offsets_of([span.counts.weight for span in self.spans] if weights is None else weights)
+        count = min(max(1, -(-int(ends[-1]) // size)), 4 * len(ends))
+        middles = (ends[:-1] + ends[1:]) / 2
+        cuts = {0, *np.searchsorted(middles, np.arange(1, count) * (ends[-1] / count)).tolist(), len(self.spans)}
+        return [range(*pair) for pair in pairwise(sorted(cuts if size > 1 else range(len(ends))))]
+
+    def pick(self, group: range) -> "Corpus":
+        return self.of(self.spans[group.start : group.stop])
+
+    def window(self, start: int, stop: int) -> "Window":
+        first, last = np.searchsorted(self.starts[1:], start), np.searchsorted(self.starts[:-1], stop)
+        return Window(self.of(self.spans[first:last]), int(self.starts[first]), start, stop)
+
+
+@dataclass(frozen=True)
+class Window:
+    """The tokens `[start, stop)` of a corpus."""
+
+    near: Corpus  # the spans that touch them
+    base: int  # the position of the first span's first token
+    start: int
+    stop: int
+
+    def rows(self, *, end_by: int | None = None, again: bool = False) -> Iterator[tuple[pa.Table, Ints]]:
+        """The rows that start here, from each span, and the position of each. `end_by` leaves out those past it."""
+        for span, position in zip(self.near.spans, self.near.starts.tolist(), strict=False):
+            table = self.near.read_again(span) if again else self.near.read(span)
+            offsets = offsets_of(lengths_of(table[self.near.column])) + self.base + position
+            first, last = np.searchsorted(offsets[:-1], [self.start, self.stop]).tolist()
+            if end_by is not None:
+                last = max(first, min(last, int(np.searchsorted(offsets[1:], end_by, "right"))))
+            yield table.slice(first, last - first), offsets[first:last]
+
+    def values(self, start: int, stop: int) -> Ints:
+        """Some of the tokens, whatever rows they lie in."""
+        inner, pieces = self.near.window(start - self.base, stop - self.base), [np.empty(0, self.near.dtype)]
+        for span, position in zip(inner.near.spans, (inner.near.starts + inner.base).tolist(), strict=False):
+            values = Ragged.from_arrow(self.near.read_again(span)[self.near.column]).values
+            pieces.append(values[max(inner.start - position, 0) : inner.stop - position])
+        return np.concatenate(pieces)

@@ -1,0 +1,315 @@
+"""`tokenbale.json`: what a dataset holds and how it was made. docs/stored-formats.md describes it."""
+
+import base64
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from tokenbale._base.errors import DataError
+from tokenbale._base.names import NAME
+from tokenbale._model import records
+from tokenbale._model.records import optional
+from tokenbale._model.tally import Tally
+from tokenbale._storage import storage
+
+MANIFEST = "tokenbale.json"
+CARD = "README.md"
+SIDECARS = "sidecars"
+WORK = ".tokenbale"
+JOURNAL = f"{WORK}/commit.json"  # exists while a commit is switching files
+FORMAT_VERSION = 1
+DEFAULT_CONFIG = "default"
+NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    path: str  # below the dataset's folder
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The receipt of one run of rows: the file, or the few files, that hold it."""
+
+    files: tuple[StoredFile, ...]  # in the order that the writer made them
+    tally: Tally  # only `rows` where the table has no tokens
+    arrow_bytes: int
+    sidecar: StoredFile | None = None  # the columns and row lengths that the format has no place for
+    details: dict[str, Any] = field(default_factory=dict)  # what the writer needs for its index
+
+
+@dataclass(frozen=True)
+class Origins:
+    """A sidecar that names the documents in the packed tokens `[start, stop)` of a split, give or take a row."""
+
+    file: StoredFile
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Split:
+    shards: tuple[Shard, ...]
+    origins: tuple[Origins, ...] = ()
+    tail_padding: int = 0  # pad ids that end the last row; rows with `seq_lengths` state their own
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.total(shard.tally for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """read + added - dropped = written, in tokens, with each reason for adding and dropping."""
+
+    read: int
+    added: int
+    dropped: int
+    written: int
+    added_by: dict[str, int] = field(default_factory=dict)
+    dropped_by: dict[str, int] = field(default_factory=dict)
+    dropped_documents: dict[str, int] = optional(dict)  # by reason, where whole documents were dropped
+
+
+@dataclass(frozen=True)
+class TokenizerRecord:
+    name: str  # a Hub id, a census hash, or the base name of a local file or folder
+    hash: str
+    vocab_hash: str
+    ids_hash: str  # like `vocab_hash`, with the added tokens: equal where every id means the same
+    largest_id: int
+    revision: str | None = None  # set where `name` is a Hub id
+    eos: int | None = None
+    bos: int | None = None
+    special_text: str = ""  # what became of special-token strings in the text
+    file: StoredFile | None = None  # a copy, where the Hub has none
+
+
+@dataclass(frozen=True)
+class Separators:
+    eos: int | None = None
+    bos: int | None = None
+    bos_at: Literal["document", "row", "both"] = "document"
+    pad: int | None = None
+
+
+@dataclass(frozen=True)
+class Dropped:
+    documents: int
+    tokens: int  # without separators
+
+
+@dataclass(frozen=True)
+class SourceRecord:
+    name: str
+    format: str
+    rows: int
+    tokens: int  # with separators
+    used_tokens: int  # in a mix or under --max-tokens, those taken for training
+    training_tokens: int | None = None  # then, those that there were to take from; the ratio is its epochs
+    is_whole: bool = True  # False where only its start was read, and the counts are those of the start
+    separators: int | None = optional()  # how many of `tokens` the run added
+    dropped: dict[str, Dropped] = optional(dict)  # by reason; `rows` and `tokens` include them
+    digest: str | None = optional()  # of what was read, if the source was read in full
+    hub_id: str | None = optional()
+    license: tuple[str, ...] = optional(())  # as the source's own card states it
+    language: tuple[str, ...] = optional(())
+
+
+@dataclass(frozen=True)
+class Parent:
+    """A config of the same folder that this config was made from, as it was then."""
+
+    config: str
+    stamp: str
+
+
+@dataclass(frozen=True)
+class TextRecord:
+    """What a run saw in the text that it tokenized."""
+
+    tokens: int
+    unknown_tokens: int
+    special_strings: int  # such as <|endoftext|>
+    special_tokens: str  # "text" or "ids": how those strings were encoded
+
+
+@dataclass(frozen=True)
+class ChatRecord:
+    """How conversations became tokens."""
+
+    template: str
+    train_on: str
+    variables: dict[str, str] = field(default_factory=dict)  # such as the date that the template printed
+
+
+@dataclass(frozen=True)
+class Addition:
+    """What one `--append` added."""
+
+    sources: tuple[str, ...]
+    rows: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Config:
+    """One dataset in a folder. A folder that others wrote has no ledger, recipe or command."""
+
+    name: str
+    format: str
+    arrow_schema: str  # of the rows as our reader returns them: see `schema`
+    column: str | None  # the token column
+    splits: dict[str, Split]
+    sidecar_columns: tuple[str, ...] = ()  # those of the schema that the shards' sidecars hold
+    rows_are: Literal["documents", "packed", "stream"] | None = None
+    row_length: int | None = None  # of packed rows
+    packed_from: tuple[str, ...] = ()  # the sources that origins refer to by number
+    lost_tokens: int = 0  # that packing dropped, and `unpack` cannot give back
+    untracked_padding: bool = False  # the rows hold padding that neither `seq_lengths` nor `tail_padding` places
+    separators: Separators = Separators()
+    tokenizer: TokenizerRecord | None = None
+    sources: tuple[SourceRecord, ...] = ()
+    ledger: Ledger | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)  # every option that shaped the output
+    command: tuple[str, ...] = ()  # the words of a command that makes it again
+    indexes: tuple[StoredFile, ...] = ()  # the format's own index files, and a consumer's
+    notes: tuple[str, ...] = ()
+    written_by: str = ""
+    made_from: tuple[Parent, ...] = optional(())
+    library_versions: dict[str, str] = optional(dict)
+    text: TextRecord | None = optional()
+    chat: ChatRecord | None = optional()
+    trained_tokens: int | None = optional()  # where the rows have labels or a loss mask
+    document_lengths: tuple[int, ...] = optional(())  # of the documents before packing, like `Tally.histogram`
+    additions: tuple[Addition, ...] = optional(())
+
+    @property
+    def schema(self) -> pa.Schema:
+        return decode_schema(self.arrow_schema)
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for split in self.splits.values() for shard in split.shards]
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.total(shard.tally for shard in self.shards)
+
+    @property
+    def origins_files(self) -> list[StoredFile]:
+        return [origins.file for split in self.splits.values() for origins in split.origins]
+
+    @property
+    def files(self) -> list[StoredFile]:
+        """Every file that belongs to this config."""
+        files = [file for shard in self.shards for file in (*shard.files, shard.sidecar)]
+        files += self.origins_files
+        return [file for file in (*files, self.tokenizer and self.tokenizer.file, *self.indexes) if file]
+
+    def narrowed(self, splits: dict[str, Split]) -> "Config":
+        """This config with some of its shards, less the facts that hold only for all of them."""
+        if splits == self.splits:
+            return self
+        kept = {}
+        for name, split in splits.items():
+            whole = self.splits[name]
+            padding = whole.tail_padding if split.shards[-1] == whole.shards[-1] else 0
+            kept[name] = whole if split.shards == whole.shards else Split(split.shards, tail_padding=padding)
+        return replace(self, splits=kept, ledger=None, indexes=())
+
+    @property
+    def stamp(self) -> str:
+        """Changes with any data file's bytes. In the card, it keeps `load_dataset` from serving cached rows."""
+        return hashlib.sha256(
+            "".join(file.sha256 for shard in self.shards for file in shard.files).encode()
+        ).hexdigest()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format_version: int
+    configs: tuple[Config, ...]  # the default first
+
+    def get(self, name: str) -> Config | None:
+        return next((config for config in self.configs if config.name == name), None)
+
+    def with_config(self, config: Config) -> "Manifest":
+        """This manifest with `config` in the place of its namesake, or last. One named "default" is first."""
+        configs = {item.name: item for item in self.configs} | {config.name: config}
+        return Manifest(FORMAT_VERSION, tuple(sorted(configs.values(), key=lambda item: item.name != DEFAULT_CONFIG)))
+
+    def outdated(self) -> dict[str, list[str]]:
+        """The configs whose parents were replaced or removed since they were made, each with those parents."""
+        stamps = {config.name: config.stamp for config in self.configs}
+        found = {
+            config.name: [parent.config for parent in config.made_from if stamps.get(parent.config) != parent.stamp]
+            for config in self.configs
+        }
+        return {name: parents for name, parents in found.items() if parents}
+
+    def dump(self) -> bytes:
+        value = json.loads(records.dump(self))
+        return records.dump(value | {"checksum": _checksum(value)}, indent=1)
+
+
+def _checksum(value: dict[str, Any]) -> str:
+    """Counts such as `tail_padding` steer later runs, and no other hash covers them."""
+    return hashlib.sha256(json.dumps(value["configs"], sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+EMPTY = Manifest(FORMAT_VERSION, ())
+
+
+def encode_schema(schema: pa.Schema) -> str:
+    return base64.b64encode(schema.serialize()).decode()
+
+
+def decode_schema(text: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text, validate=True)))
+
+
+_CURE = "Copy it again from its origin, or move it away to read the bare files, without their configs and sidecars."
+
+
+def read_manifest(folder: str) -> Manifest | None:
+    file = storage.stat(storage.join(folder, MANIFEST))
+    return None if file is None else parse_manifest(records.read_json(file, _CURE), file.path)
+
+
+def parse_manifest(value: Any, where: str) -> Manifest:
+    version = value.get("format_version") if isinstance(value, dict) else None
+    if type(version) is int and version > FORMAT_VERSION:
+        problem = f"it has format version {version}, and this tokenbale reads up to {FORMAT_VERSION}"
+        raise DataError(where, problem, "Upgrade tokenbale.")
+    try:
+        manifest = records.load(Manifest, value)
+        if version != FORMAT_VERSION:
+            raise ValueError(f"there is no format version {version}")
+        for config in manifest.configs:
+            _check(config)
+        if value.get("checksum") != _checksum(value):
+            raise ValueError("its checksum is missing or wrong, so it has changed since it was written")
+    except (ValueError, OSError, pa.ArrowException) as error:
+        raise DataError(where, f"it is not a sound manifest: {error}", _CURE) from None
+    return manifest
+
+
+def _check(config: Config) -> None:
+    if config.column not in (None, *config.schema.names):
+        raise ValueError(f"the schema lacks the token column {config.column!r}")
+    for name in (config.name, *config.splits):
+        if not NAME.fullmatch(name):
+            raise ValueError(f"{name!r} cannot name a config or a split")
+    for shard in config.shards:
+        if not shard.files or min(shard.tally.rows, shard.tally.tokens) < 0:
+            raise ValueError("a shard has no file or a negative count")
+    for file in config.files:
+        if not storage.stays_inside(file.path):
+            raise ValueError(f"{file.path!r} lies outside the dataset's folder")

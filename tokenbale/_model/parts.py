@@ -1,0 +1,113 @@
+"""What a reader makes of its files: a `Source`, whose splits are lists of `Part`s."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+
+from tokenbale._base.errors import DataError
+from tokenbale._model.manifest import Config, TokenizerRecord
+from tokenbale._model.ragged import Ints, lengths_of
+from tokenbale._storage.storage import File
+
+TOKENS = "input_ids"  # the token column's name where a format has no names
+
+RowsAre = Literal["documents", "packed", "stream"]
+
+
+class Part(ABC):
+    """About `limits.PART_BYTES` of consecutive rows that one worker reads alone.
+
+    Subclasses are frozen dataclasses that hold no rows and no open files. They travel to other machines, and
+    their `repr` keys the cached results of work on them, so it must state all that the rows depend on.
+    """
+
+    @property
+    @abstractmethod
+    def where(self) -> str:
+        """The file to name in a message."""
+
+    @abstractmethod
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        """These columns, in this order. Damage raises DataError and never gives fewer or other rows."""
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """The same rows in tables of bounded size. Parts that cannot be cut up front, like a gzip file, override it."""
+        yield self.read(columns)
+
+    def lengths(self, column: str) -> Ints:
+        """Tokens in each row, as int64. Override it where an index has them."""
+        return lengths_of(self.read([column]).column(0))
+
+    @property
+    def rows(self) -> int | None:
+        """The row count, where it is known without reading."""
+        return None
+
+    @property
+    def size(self) -> int:
+        """The stored bytes of a parsed part, which its progress counts."""
+        return 0
+
+    def locate(self, row: int) -> str:
+        """Where this part's row `row` is, for a message."""
+        return f"{self.where}, row {row}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """One dataset, opened from its metadata alone.
+
+    Opening collects what is wrong in `problems` and goes on, so that `inspect` can describe a damaged dataset and
+    `verify` can list every fault. Whatever reads rows calls `require_sound` first.
+    """
+
+    format: str
+    root: str  # the folder that its files lie below
+    schema: pa.Schema
+    splits: dict[str, tuple[Part, ...]]  # "train" where the format has no splits
+    files: tuple[File, ...]  # every file that the rows depend on, indexes included
+
+    rows_are: RowsAre | None = None  # None where neither format nor manifest says; a stream has no boundaries
+    # Parsed text. Its parts are costly to read and may each find other columns and types than `schema`, which is
+    # that of the first rows. They accept any column names, and `ALL_COLUMNS`; the engine reads them once.
+    parsed: bool = False
+    rows: int | None = None  # as the metadata declares them, missing files included
+    tokens: int | None = None
+    raw_bytes: int | None = None
+
+    problems: tuple[DataError, ...] = ()
+    missing: tuple[str, ...] = ()  # listed files that are absent; `problems` reports them too
+    strays: tuple[str, ...] = ()  # data files that the index does not list
+    notes: tuple[str, ...] = ()  # evidence used, and what cannot be carried over
+    groups: dict[str, tuple[Part, ...]] = field(default_factory=dict)  # sub-folders of a merged MDS index
+
+    configs: tuple[str, ...] = ()  # every config in the folder, the default first
+    config: Config | None = None  # our manifest's record of these rows
+    label: str = ""  # its name in manifests and cards, free of local paths and credentials
+    made_with: str = ""  # for one that was put together and not opened: what its rows depend on beside its files
+
+    def require_sound(self) -> None:
+        if self.problems:
+            first, more = self.problems[0], len(self.problems) - 1
+            rest = f" `tokenbale verify` lists {more} more." if more else ""
+            raise DataError(first.where, first.problem, first.cure + rest)
+
+    @property
+    def tokenizer(self) -> TokenizerRecord | None:
+        """The one that our manifest records."""
+        return self.config.tokenizer if self.config else None
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for parts in self.splits.values() for part in parts]
+
+
+ALL_COLUMNS = ("*",)
+
+
+def look_packed(rows: int, shortest: int | None, longest: int | None) -> bool:
+    """Many rows of one length. Fewer or shorter ones may be documents that happen to be equally long."""
+    return rows >= 8 and shortest == longest and (longest or 0) >= 4

@@ -1,0 +1,1 @@
+"""The options, in the groups that `--help` shows. Each field defines a keyword and its flag."""

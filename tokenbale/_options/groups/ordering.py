@@ -1,0 +1,55 @@
+"""Options that choose the split and the order of documents."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tokenbale._options.definition import option
+from tokenbale._options.values import (
+    COUNT,
+    NUMBER,
+    Kind,
+    parse_fraction,
+    parse_items,
+)
+
+
+def _parse_holdout(value: Any) -> tuple[tuple[str, float], ...]:
+    items = [f"{name}={share}" for name, share in value.items()] if isinstance(value, Mapping) else parse_items(value)
+    pairs = [re.fullmatch(r"(\w{1,100})\s*=\s*(\S+)", item, re.ASCII) for item in items]
+    shares = {pair[1]: parse_fraction(pair[2]) for pair in pairs if pair}
+    if len(shares) != len(pairs) or {"train", "all", "sidecars"} & shares.keys():
+        raise ValueError("expected NAME=FRACTION, such as validation=0.001, each name once and not 'train' or 'all'")
+    if not all(share > 0 for share in shares.values()) or sum(shares.values()) >= 1:
+        raise ValueError("expected fractions above 0 that add up to less than 1")
+    return tuple(shares.items())
+
+
+def _parse_weights(value: Any) -> tuple[float, ...]:
+    weights = tuple(map(parse_fraction, parse_items(value)))
+    if not weights or not all(0 < weight < float("inf") for weight in weights):
+        raise ValueError("expected one number above 0 for each source, such as 70,30")
+    return weights
+
+
+_HOLDOUT = Kind(_parse_holdout, "str | Sequence[str] | Mapping[str, float | str]")
+_WEIGHTS = Kind(_parse_weights, "str | Sequence[float | str]")
+
+
+@dataclass(frozen=True)
+class Ordering:
+    shuffle: bool = option(False, "shuffle the rows of the whole source")
+    seed: int = option(0, "the seed of --shuffle and --holdout", NUMBER, "N")
+    holdout: tuple[tuple[str, float], ...] = option(
+        (),
+        "move this share of the documents to a split of this name; may be repeated",
+        _HOLDOUT,
+        "NAME=FRACTION",
+        repeats=True,
+    )
+    weights: tuple[float, ...] = option(
+        (), "mix the sources so that they have these shares of the tokens", _WEIGHTS, "W,W,..."
+    )
+    max_tokens: int | None = option(None, "the number of tokens to take for training, such as 10B", COUNT, "N")
+    repeat: bool = option(False, "read a source again if it has too few tokens for --max-tokens")

@@ -1,0 +1,216 @@
+"""The keywords of each public function, for editors and type checkers. scripts/generate.py writes this file."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from tokenbale._base.locations import Location
+
+
+class PackOptions(TypedDict, total=False):
+    column: str | None
+    drop_columns: str | Sequence[str] | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    input_rows: str | None
+    on_error: str | None
+    tokenizer: Location | None
+    from_tokenizer: Location | None
+    census: Location | None
+    to: str | None
+    dtype: str | None
+    compression: str | None
+    hashes: str | Sequence[str] | None
+    shard_size: int | float | str | None
+    consumer: str | None
+    config: str | None
+    overwrite: bool | None
+    length: int | float | str | None
+    eos: int | str | None
+    bos: int | str | None
+    bos_at: str | None
+    pad: int | str | None
+    tail: str | None
+    strategy: str | None
+    shuffle: bool | None
+    seed: int | float | str | None
+    holdout: str | Sequence[str] | Mapping[str, float | str] | None
+    weights: str | Sequence[float | str] | None
+    max_tokens: int | float | str | None
+    repeat: bool | None
+    workers: int | float | str | None
+    work_dir: Location | None
+    ray: str | None
+    task: str | Sequence[int] | None
+    dry_run: bool | None
+
+
+class ConvertOptions(TypedDict, total=False):
+    column: str | None
+    drop_columns: str | Sequence[str] | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    input_rows: str | None
+    on_error: str | None
+    tokenizer: Location | None
+    from_tokenizer: Location | None
+    census: Location | None
+    decode: bool | None
+    to: str | None
+    dtype: str | None
+    compression: str | None
+    hashes: str | Sequence[str] | None
+    shard_size: int | float | str | None
+    consumer: str | None
+    config: str | None
+    overwrite: bool | None
+    eos: int | str | None
+    bos: int | str | None
+    shuffle: bool | None
+    seed: int | float | str | None
+    holdout: str | Sequence[str] | Mapping[str, float | str] | None
+    weights: str | Sequence[float | str] | None
+    max_tokens: int | float | str | None
+    repeat: bool | None
+    workers: int | float | str | None
+    work_dir: Location | None
+    ray: str | None
+    task: str | Sequence[int] | None
+    dry_run: bool | None
+
+
+class UnpackOptions(TypedDict, total=False):
+    column: str | None
+    drop_columns: str | Sequence[str] | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    input_rows: str | None
+    in_order: bool | None
+    tokenizer: Location | None
+    census: Location | None
+    decode: bool | None
+    to: str | None
+    dtype: str | None
+    compression: str | None
+    hashes: str | Sequence[str] | None
+    shard_size: int | float | str | None
+    consumer: str | None
+    config: str | None
+    overwrite: bool | None
+    eos: int | str | None
+    bos: int | str | None
+    workers: int | float | str | None
+    work_dir: Location | None
+    ray: str | None
+    task: str | Sequence[int] | None
+    dry_run: bool | None
+
+
+class LoadOptions(TypedDict, total=False):
+    column: str | None
+    drop_columns: str | Sequence[str] | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    input_rows: str | None
+    on_error: str | None
+    tokenizer: Location | None
+    from_tokenizer: Location | None
+    census: Location | None
+    dtype: str | None
+    length: int | float | str | None
+    eos: int | str | None
+    bos: int | str | None
+    bos_at: str | None
+    pad: int | str | None
+    tail: str | None
+    strategy: str | None
+    shuffle: bool | None
+    seed: int | float | str | None
+    holdout: str | Sequence[str] | Mapping[str, float | str] | None
+    weights: str | Sequence[float | str] | None
+    max_tokens: int | float | str | None
+    repeat: bool | None
+    workers: int | float | str | None
+    work_dir: Location | None
+
+
+class InspectOptions(TypedDict, total=False):
+    column: str | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    input_rows: str | None
+    on_error: str | None
+    tokenizer: Location | None
+    census: Location | None
+    consumer: str | None
+    eos: int | str | None
+    quick: bool | None
+    row: int | float | str | None
+    workers: int | float | str | None
+
+
+class VerifyOptions(TypedDict, total=False):
+    column: str | None
+    drop_columns: str | Sequence[str] | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    input_rows: str | None
+    tokenizer: Location | None
+    census: Location | None
+    eos: int | str | None
+    against: Location | None
+    quick: bool | None
+    workers: int | float | str | None
+    ray: str | None
+
+
+class RepairOptions(TypedDict, total=False):
+    input_config: str | None
+    input_dtype: str | None
+    overwrite: bool | None
+    eos: int | str | None
+    workers: int | float | str | None
+
+
+class CardOptions(TypedDict, total=False):
+    column: str | None
+    input_dtype: str | None
+    tokenizer: Location | None
+    census: Location | None
+    check: bool | None
+    revision: str | None
+    push: bool | None
+    workers: int | float | str | None
+
+
+class PushOptions(TypedDict, total=False):
+    private: bool | None
+    revision: str | None
+    workers: int | float | str | None
+    dry_run: bool | None
+
+
+class CensusOptions(TypedDict, total=False):
+    census: Location | None
+    to: str | None
+    shard_size: int | float | str | None
+    overwrite: bool | None
+    author: str | None
+    search: str | None
+    limit: int | float | str | None
+    export: bool | None
+    workers: int | float | str | None
+
+
+class IdentifyOptions(TypedDict, total=False):
+    column: str | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    census: Location | None
+    workers: int | float | str | None

@@ -1,0 +1,11 @@
+"""The verbs, grouped by the job that they do."""
+
+from tokenbale._options.verbs import checking, publishing, tokenizers, writing
+
+JOBS = {
+    "Write a dataset": writing.VERBS,
+    "Check a dataset": checking.VERBS,
+    "Publish a dataset": publishing.VERBS,
+    "Study tokenizers": tokenizers.VERBS,
+}
+VERBS = {verb.name: verb for verbs in JOBS.values() for verb in verbs}

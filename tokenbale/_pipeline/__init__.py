@@ -1,0 +1,1 @@
+"""A run that writes a dataset: resolve, scan, steps, planner, output."""

@@ -1,0 +1,1 @@
+"""Writing the jobs' rows, and committing the files to the destination."""

@@ -1,0 +1,1 @@
+"""Steps choose and order documents. Each takes corpora and returns corpora."""

@@ -1,1 +1,0 @@
-"""Which tokens go where: separators, order and packing."""

@@ -1,0 +1,1 @@
+"""From the path that a user gives to an opened `Source`."""

@@ -1,0 +1,102 @@
+"""The sidecar that names the documents in packed rows. docs/stored-formats.md describes it."""
+
+import io
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._model.corpus import ADDED_EOS, MARKS, ROW, SOURCE
+from tokenbale._model.manifest import Config, Origins, StoredFile
+from tokenbale._model.parts import Source
+from tokenbale._model.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of, to_numpy
+from tokenbale._model.tables import has_nulls, with_column
+from tokenbale._sources.stored import HashedFile, hashed_file
+from tokenbale._storage import storage
+from tokenbale.converters import sidecars
+
+STARTS, SIZES, LOST = "__starts", "__sizes", "__lost"
+BOOKKEEPING = (SOURCE, ROW, MARKS, STARTS, SIZES, LOST)
+
+
+def trace(documents: pa.Table, column: str | None, starts: Ints, sizes: Ints, offsets: Ints) -> pa.Table:
+    """The documents without their tokens, and with the pieces of the job's output that hold those."""
+    lost = lengths_of(documents[column]) - np.diff(offsets_of(sizes)[offsets])
+    marks = to_numpy(documents[MARKS]) & ~((lost > 0) * np.uint8(ADDED_EOS))
+    table = with_column(documents.drop_columns([column]), MARKS, from_numpy(marks))
+    for name, values in ((STARTS, starts), (SIZES, sizes)):
+        table = table.append_column(name, Ragged(values.astype(np.int64), offsets).to_arrow(pa.list_(pa.int64())))
+    return table.append_column(LOST, from_numpy(lost))
+
+
+def read_schema(file: HashedFile) -> pa.Schema:
+    file.check()
+    return sidecars.read_schema(file.file)
+
+
+def read(file: HashedFile) -> Iterator[pa.Table]:
+    """A table for each row group. Each refers to a short stretch of the tokens."""
+    file.check()
+    return sidecars.read_blocks(file.file)
+
+
+def fields_of(source: Source) -> list[pa.Field]:
+    """The documents' other columns, where a source's origins keep any."""
+    files = _files_of(source)
+    return (
+        [field for field in read_schema(hashed_file(source.root, files[0])) if field.name not in BOOKKEEPING]
+        if files
+        else []
+    )
+
+
+def _files_of(source: Source) -> list[StoredFile]:
+    return source.config.origins_files if source.config else []
+
+
+def copy_without(file: HashedFile, dropped: Collection[str]) -> bytes:
+    """The file less these columns, whose names are in lower case."""
+    whole = read_schema(file)
+    schema = pa.schema(field for field in whole if field.name in BOOKKEEPING or field.name.casefold() not in dropped)
+    if len(schema) == len(whole):
+        return bytes(storage.read(file.file.path).to_pybytes())
+    with sidecars.writer(copy := io.BytesIO(), schema) as sink:
+        for table in read(file):
+            sink.add(table.select(schema.names))
+            sink.flush()
+    return copy.getvalue()
+
+
+def columns_with_nulls(source: Source, names: list[str]) -> list[str]:
+    tables = (table for file in _files_of(source) for table in read(hashed_file(source.root, file)))
+    found = {name for table in tables for name in names if has_nulls(table[name])}
+    return [name for name in names if name in found]
+
+
+def documents_in(root: str, config: Config, split: str, start: int, stop: int) -> list[dict[str, Any]] | None:
+    """The documents that the packed tokens `[start, stop)` come from, in their order there."""
+    files, margin = config.splits[split].origins, config.row_length or 0
+    near = (item for item in files if item.start - margin < stop and item.stop + margin > start)
+    found = [document for item in near for document in _overlapping(root, item, start, stop)]
+    for document in found:
+        document["source"] = config.packed_from[document["source"]]
+    return sorted(found, key=lambda document: document["start"]) if files else None
+
+
+def _overlapping(root: str, item: Origins, start: int, stop: int) -> Iterator[dict[str, Any]]:
+    for table in read(hashed_file(root, item.file)):
+        pieces, sizes = Ragged.from_arrow(table[STARTS]), Ragged.from_arrow(table[SIZES]).values
+        starts, stops = (
+            np.maximum(pieces.values + item.start, start),
+            np.minimum(pieces.values + item.start + sizes, stop),
+        )
+        for piece in np.flatnonzero(starts < stops).tolist():
+            values = table.slice(pieces.row_of(piece), 1).to_pylist()[0]
+            own = {"source": values[SOURCE], "source_row": values[ROW]}
+            own |= {"start": int(starts[piece]) - start, "tokens": int(stops[piece] - starts[piece])}
+            others = {
+                f"column {name}" if name in own else name: values[name] for name in values if name not in BOOKKEEPING
+            }
+            yield json.loads(json.dumps(others, default=str)) | own

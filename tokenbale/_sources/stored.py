@@ -1,0 +1,225 @@
+"""Datasets that we wrote, opened from their manifest: files are checked against it, and sidecars joined back."""
+
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._base.quantities import plural
+from tokenbale._model.manifest import MANIFEST, Config, Manifest, Shard, StoredFile
+from tokenbale._model.parts import TOKENS, Part, Source
+from tokenbale._model.ragged import Ints, Ragged, offsets_of, to_numpy
+from tokenbale._model.tables import concat
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+from tokenbale.converters import formats, sidecars
+from tokenbale.converters.base import Listing, Writer
+from tokenbale.converters.shared.unify import conform
+
+ROW_LENGTH = "__length"  # the sidecar column that keeps boundaries for a format without any
+
+
+@dataclass(frozen=True)
+class HashedFile:
+    """A file and the sha256 that it was written with."""
+
+    file: File
+    sha256: str
+
+    def check(self) -> None:
+        """Hash the file, once in each process."""
+        with _locks.setdefault(self, threading.Lock()):
+            if self not in _sound:
+                if sha256_of(self.file.path) != self.sha256:
+                    raise DataError(
+                        self.file.path, "its sha256 is not the one in the manifest: it has changed", RESTORE
+                    )
+                _sound.add(self)
+
+    def forget(self) -> None:
+        _sound.discard(self)
+
+
+_sound: set[HashedFile] = set()
+_locks: dict[HashedFile, threading.Lock] = {}
+
+
+def sha256_of(path: str) -> str:
+    digest = hashlib.sha256()
+    with storage.open_file(path) as file:
+        while block := file.read_buffer(8 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def read_sidecar(sidecar: HashedFile, columns: Sequence[str], first: int, count: int) -> pa.Table:
+    sidecar.check()
+    return sidecars.read_rows(sidecar.file, columns, first, count)
+
+
+@dataclass(frozen=True)
+class StoredPart(Part):
+    """Rows `[first, first + count)` of a shard."""
+
+    inner: tuple[Part, ...]  # one, or the whole shard where only the sidecar has boundaries
+    first: int
+    count: int
+    files: tuple[HashedFile, ...]
+    sidecar: HashedFile | None
+    writer: Writer = field(compare=False)
+    schema: pa.Schema = field(compare=False)
+
+    @property
+    def where(self) -> str:
+        return self.inner[0].where
+
+    @property
+    def rows(self) -> int:
+        return self.count
+
+    def locate(self, row: int) -> str:
+        return f"{self.where}, row {self.first + row}"
+
+    def lengths(self, column: str) -> Ints:
+        if column != self.writer.column or not self.writer.needs_tokens:
+            return super().lengths(column)
+        if self.writer.keeps_boundaries:
+            return self.inner[0].lengths(TOKENS)
+        assert self.sidecar
+        return to_numpy(read_sidecar(self.sidecar, [ROW_LENGTH], self.first, self.count).column(0))
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        return concat(list(self.batches(columns)))
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        wanted = pa.schema([self.schema.field(name) for name in columns])
+        beside = [name for name in columns if name not in self.writer.schema.names]
+        others = read_sidecar(self.sidecar, beside, self.first, self.count) if self.sidecar and beside else None
+        done = 0
+        tables: Iterable[pa.Table] = self._stored([name for name in columns if name not in beside]) or [others]
+        for table in tables:
+            if others is not None and table is not others:
+                for name in beside:
+                    table = table.append_column(others.field(name), others[name].slice(done, table.num_rows))
+            done += table.num_rows
+            yield conform(table.select(list(columns)), wanted, self.where)
+        if done != self.count:
+            raise DataError(self.where, f"it gave {done:,} rows where the manifest lists {self.count:,}", RESTORE)
+
+    def _stored(self, columns: list[str]) -> Iterator[pa.Table] | None:
+        if not columns:
+            return None
+        for hashed_file in self.files:
+            hashed_file.check()
+        token_column = self.writer.column
+        if not self.writer.keeps_boundaries:
+            assert token_column
+            stream = Ragged.join([Ragged.from_arrow(part.read([TOKENS]).column(0)) for part in self.inner])
+            rows = Ragged.from_lengths(stream.values, self.lengths(token_column))
+            return iter([pa.Table.from_arrays([rows.to_arrow()], columns)])
+        names = [TOKENS if self.writer.needs_tokens and name == token_column else name for name in columns]
+        return (table.rename_columns(columns) for table in self.inner[0].batches(names))
+
+
+def writer_of(config: Config) -> Writer:
+    """The writer that made a config's shards, as far as reading them back needs it."""
+    schema = pa.schema([field for field in config.schema if field.name not in config.sidecar_columns])
+    return formats.writer(config.format)(schema, config.column, shard_size=0)
+
+
+def hashed_file(root: str, stored: StoredFile) -> HashedFile:
+    path = storage.join(root, stored.path)
+    if (file := storage.stat(path)) is None:
+        raise DataError(path, "the manifest lists this file, and it is missing", RESTORE)
+    return HashedFile(file, stored.sha256)
+
+
+def open_config(listing: Listing, manifest: Manifest, config: Config) -> Source:
+    root, schema = listing.root, config.schema
+    if config.format not in formats.writable():
+        raise DataError(storage.join(root, MANIFEST), f"it names the format {config.format!r}", "Upgrade tokenbale.")
+    writer = writer_of(config)
+    problems: list[DataError] = []
+    missing: list[str] = []
+    found: dict[str, HashedFile] = {}
+    for stored in config.files:
+        path = storage.join(root, stored.path)
+        if (file := listing.find(path) or storage.stat(path)) is None:
+            missing.append(path)
+        elif file.size != stored.size and stored not in config.indexes:
+            problems.append(
+                DataError(path, f"it has {file.size:,} bytes where the manifest lists {stored.size:,}", RESTORE)
+            )
+        else:
+            found[stored.path] = HashedFile(file, stored.sha256)
+            found[stored.path].forget()  # a long-lived process checks each opening anew
+    if missing:
+        more = f", as are {plural(len(missing) - 1, 'other file')}" if missing[1:] else ""
+        problems.insert(0, DataError(missing[0], f"the manifest lists this file, and it is missing{more}", RESTORE))
+    for index in config.indexes:
+        try:
+            if index.path in found:
+                found[index.path].check()
+        except DataError as error:
+            cure = f"Restore it, or move {MANIFEST} away to read the folder as it now stands."
+            problems.append(DataError(error.where, error.problem, cure))
+
+    def open_shard(shard: Shard) -> list[Part] | DataError:
+        if any(file and file.path not in found for file in (*shard.files, shard.sidecar)):
+            return []
+        files, sidecar = (
+            tuple(found[file.path] for file in shard.files),
+            found[shard.sidecar.path] if shard.sidecar else None,
+        )
+        try:
+            inner = writer.reopen(tuple(item.file for item in files), shard)
+        except DataError as error:
+            return error
+        whole = len(inner) == 1 or not writer.keeps_boundaries
+        groups = [tuple(inner)] if whole else [(part,) for part in inner]
+        counts = [shard.tally.rows] if whole else [part.rows or 0 for part in inner]
+        if sum(counts) != shard.tally.rows or not inner or (not sidecar and _needs_sidecar(config, writer)):
+            return DataError(files[0].file.path, "it does not hold the rows that the manifest lists", RESTORE)
+        placed = zip(groups, offsets_of(counts).tolist(), counts, strict=False)
+        return [StoredPart(group, first, count, files, sidecar, writer, schema) for group, first, count in placed]
+
+    with ThreadPoolExecutor(16 if storage.is_remote(root) else 2) as pool:
+        opened = {name: list(pool.map(open_shard, split.shards)) for name, split in config.splits.items()}
+    problems += [result for results in opened.values() for result in results if isinstance(result, DataError)]
+    tally = config.tally
+    return Source(
+        format=config.format,
+        root=root,
+        schema=schema,
+        splits={
+            name: tuple(part for result in results if isinstance(result, list) for part in result)
+            for name, results in opened.items()
+        },
+        files=tuple(item.file for item in found.values()),
+        rows_are=config.rows_are,
+        rows=tally.rows,
+        tokens=tally.tokens if config.column else None,
+        raw_bytes=sum(shard.arrow_bytes for shard in config.shards),
+        problems=tuple(problems),
+        missing=tuple(missing),
+        strays=_strays(listing, manifest, config),
+        configs=tuple(item.name for item in manifest.configs),
+        config=config,
+    )
+
+
+def _needs_sidecar(config: Config, writer: Writer) -> bool:
+    return bool(config.sidecar_columns) or not writer.keeps_boundaries
+
+
+def _strays(listing: Listing, manifest: Manifest, config: Config) -> tuple[str, ...]:
+    """Files beside this config's shards, and of their kind, that no config lists."""
+    listed = {storage.join(listing.root, file.path) for item in manifest.configs for file in item.files}
+    data = [storage.join(listing.root, file.path) for shard in config.shards for file in shard.files]
+    kinds = {(storage.parent(path), path.rpartition(".")[2]) for path in data}
+    paths = (file.path for file in listing.files if file.path not in listed)
+    return tuple(path for path in paths if (storage.parent(path), path.rpartition(".")[2]) in kinds)

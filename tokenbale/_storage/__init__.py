@@ -1,0 +1,1 @@
+"""Files by path: local disks, buckets, Hub datasets and web servers."""

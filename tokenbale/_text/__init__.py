@@ -1,1 +1,0 @@
-"""Tokenizers: finding, naming and running them."""

@@ -1,0 +1,1 @@
+"""Finding tokenizers, and turning text into ids and back."""

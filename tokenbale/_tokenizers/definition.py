@@ -1,0 +1,213 @@
+"""A `tokenizer.json` as data: its checks, its vocabulary and its hashes. docs/census.md defines the hashes."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, count
+from typing import Any
+
+from tokenbale._base import limits
+from tokenbale._base.errors import DataError
+from tokenbale._storage import storage
+
+FILE_NAME = "tokenizer.json"
+FIELDS = (
+    "version",
+    "truncation",
+    "padding",
+    "added_tokens",
+    "normalizer",
+    "pre_tokenizer",
+    "post_processor",
+    "decoder",
+    "model",
+)
+CURE = "Give a tokenizer.json that the tokenizers library loads."
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(
+        value, sort_keys=True, ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False
+    )
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def read_file(file: storage.File) -> bytes:
+    limits.check_size(file.path, "the tokenizer", file.size, limits.TOKENIZER_BYTES, CURE)
+    return bytes(storage.read(file.path).to_pybytes())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Definition:
+    """The parsed file. Its vocabulary comes from here and never from the library, whose answers vary by version."""
+
+    document: dict[str, Any]
+    where: str
+
+    @staticmethod
+    def parse(data: bytes, where: str) -> "Definition":
+        limits.check_size(where, "the tokenizer", len(data), limits.TOKENIZER_BYTES, CURE)
+        try:
+            document = json.loads(data.decode("utf-8-sig"))
+        except RecursionError:
+            raise DataError(where, _TOO_DEEP, CURE) from None
+        except UnicodeDecodeError:
+            raise DataError(where, "it is not UTF-8 text", CURE) from None
+        except ValueError as error:
+            if data.startswith(b"version https://git-lfs"):
+                raise DataError(where, "it is a Git LFS pointer", "Fetch the file with `git lfs pull`.") from None
+            raise DataError(where, f"it is not valid JSON ({error})", CURE) from None
+        if fault := _fault(document):
+            raise DataError(where, fault, CURE)
+        return Definition(document, where)
+
+    @property
+    def model(self) -> dict[str, Any]:
+        return dict(self.document["model"])
+
+    @property
+    def added_tokens(self) -> list[dict[str, Any]]:
+        return self.document.get("added_tokens") or []
+
+    @property
+    def model_type(self) -> str:
+        """Older files name no type."""
+        model = self.model
+        if isinstance(model.get("type"), str):
+            return str(model["type"])
+        if "merges" in model:
+            return "BPE"
+        if isinstance(model["vocab"], list):
+            return "Unigram"
+        return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """The canonical JSON of each of `FIELDS`, and of any other top-level key that is not null."""
+        others = {key: value for key, value in self.document.items() if value is not None}
+        try:
+            return {key: canonical(value) for key, value in (dict.fromkeys(FIELDS) | others).items()}
+        except ValueError:
+            raise DataError(self.where, "it holds a number that is not finite", CURE) from None
+
+    @cached_property
+    def hash(self) -> str:
+        return self._digest("{" + ",".join(f"{canonical(key)}:{self.texts[key]}" for key in sorted(self.texts)) + "}")
+
+    @cached_property
+    def vocabulary(self) -> list[tuple[int, str]]:
+        """Each id and token of the model, sorted, without the added tokens."""
+        vocab = self.model["vocab"]
+        if isinstance(vocab, list):
+            return [(position, entry[0]) for position, entry in enumerate(vocab)]
+        return sorted(zip(vocab.values(), vocab, strict=True))
+
+    @cached_property
+    def vocab_hash(self) -> str:
+        return self._digest(canonical(self.vocabulary))
+
+    @cached_property
+    def added_ids(self) -> dict[str, int]:
+        """The library disregards the ids that the file states: a token has the vocabulary's id, or else the next."""
+        wanted = dict.fromkeys(token["content"] for token in self.added_tokens if token["content"])
+        known = {token: number for number, token in self.vocabulary if token in wanted}
+        following = count(len(self.vocabulary))
+        return {token: known[token] if token in known else next(following) for token in wanted}
+
+    @cached_property
+    def tokens(self) -> dict[int, str]:
+        """The token of every id, added ones included."""
+        return dict(self.vocabulary) | {number: token for token, number in self.added_ids.items()}
+
+    @cached_property
+    def ids_hash(self) -> str:
+        pairs = sorted(self.tokens.items())
+        return self.vocab_hash if pairs == self.vocabulary else self._digest(canonical(pairs))
+
+    @property
+    def special_ids(self) -> list[int]:
+        """Without the unknown token, which stands for text."""
+        ids = (self.added_ids.get(token["content"]) for token in self.added_tokens if token.get("special"))
+        unknown = self.model.get("unk_id", self.added_ids.get(str(self.model.get("unk_token"))))
+        return [number for number in ids if number is not None and number != unknown]
+
+    @property
+    def edge_ids(self) -> tuple[int | None, int | None]:
+        """The ids that the post-processor puts before and after a text."""
+        top, edges = self.document.get("post_processor") or {}, (None, None)
+        for step in top.get("processors", [top]):
+            if "cls" in step and "sep" in step:
+                edges = step["cls"][0], step["sep"][0]
+            elif pieces := step.get("single"):
+                edges = pieces[0].get("SpecialToken", {}).get("id"), pieces[-1].get("SpecialToken", {}).get("id")
+        first, last = (None if token is None else self.id_of(token) for token in edges)
+        return first, last
+
+    def id_of(self, token: str) -> int | None:
+        if token in self.added_ids:
+            return self.added_ids[token]
+        return next((number for number, known in self.vocabulary if known == token), None)
+
+    def _digest(self, text: str) -> str:
+        try:
+            return _sha256(text)
+        except UnicodeEncodeError:
+            raise DataError(self.where, "it holds a lone surrogate, which is not Unicode text", CURE) from None
+
+
+_TOO_DEEP = f"its JSON is nested past the limit of {limits.NESTING} levels"
+
+
+def _fault(document: Any) -> str | None:
+    model = document.get("model") if isinstance(document, dict) else None
+    if not isinstance(model, dict) or not isinstance(model.get("vocab"), dict | list):
+        return "it is not a tokenizer.json: it has no `model` with a `vocab`"
+    vocab, merges, added = model["vocab"], model.get("merges") or [], document.get("added_tokens") or []
+    if _is_too_deep(document | {"model": model | {"vocab": None, "merges": None}}):
+        return _TOO_DEEP
+    if isinstance(vocab, list):
+        if not (_are_pairs(vocab) and {(type(token), type(score)) for token, score in vocab} <= _SCORED):
+            return "its `vocab` is a list, but not of pairs of a token and a score"
+    elif not _are_ids(list(vocab.values())):
+        return "its `vocab` holds an id that is not a whole number from 0 to 4,294,967,295"
+    if not isinstance(merges, list) or not (
+        _types(merges) <= {str} or (_are_pairs(merges) and _types(chain.from_iterable(merges)) <= {str})
+    ):
+        return "its `merges` are neither strings nor pairs of strings"
+    if not (
+        isinstance(added, list)
+        and all(isinstance(token, dict) and isinstance(token.get("content"), str) for token in added)
+        and _are_ids([token.get("id") for token in added])
+    ):
+        return "its `added_tokens` do not each have an `id` and a `content`"
+    if not isinstance(document.get("version"), str | None):
+        return "its `version` is not a string"
+    return None if vocab or any(token["content"] for token in added) else "its vocabulary is empty"
+
+
+_SCORED = {(str, float), (str, int)}
+
+
+def _types(values: Any) -> set[type]:
+    return set(map(type, values))
+
+
+def _are_pairs(values: list[Any]) -> bool:
+    return _types(values) <= {list} and set(map(len, values)) <= {2}
+
+
+def _are_ids(values: list[Any]) -> bool:
+    return not values or (_types(values) == {int} and min(values) >= 0 and max(values) < 1 << 32)
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.NESTING):
+        inner = chain.from_iterable(item.values() if isinstance(item, dict) else item for item in level)
+        if not (level := [item for item in inner if isinstance(item, dict | list)]):
+            return False
+    return True

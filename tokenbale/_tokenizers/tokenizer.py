@@ -1,0 +1,174 @@
+"""Text to ids and back, between Arrow and NumPy buffers."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._base.errors import DataError
+from tokenbale._model.manifest import TokenizerRecord
+from tokenbale._model.ragged import Ints, Ragged, lengths_of, narrow, offsets_of
+from tokenbale._tokenizers import library
+from tokenbale._tokenizers.definition import Definition
+
+# One call to the library. It holds tens of bytes for each token, and a small batch stays in the processor's cache.
+_BATCH = 1 << 20
+_ROW_COST = 64
+
+# What normalizers and decoders lose: case, accents, compatibility forms, spacing, controls and rare scripts.
+_PROBES = (
+    "Plain Text, isn't it ? Yes .",
+    " a leading space,  two spaces and a trailing one ",
+    "\n\ttabs\r\nand lines\n\n",
+    "caf\u00e9 cafe\u0301 \ufb01 \u2460 \u212b \u00a0 \u2581 \u200b \x00\x07",
+    "\u4e2d\u6587 \ud55c\uae00 \u0639\u0631\u0628\u064a \U0001f9f6 \U00010450",
+)
+
+_loading = threading.Lock()
+
+
+@lru_cache(maxsize=4)
+def _codec(data: bytes, name: str) -> library.Codec:
+    """Kept by the process, so that a worker loads a tokenizer once however many tasks bring it."""
+    return library.Codec(data, name)
+
+
+@dataclass(frozen=True, repr=False)
+class Tokenizer:
+    """Safe to share between threads and to pickle. The library loads it on first use."""
+
+    record: TokenizerRecord
+    data: bytes = field(compare=False)  # its tokenizer.json
+
+    def __repr__(self) -> str:
+        return f"Tokenizer({self.record.hash})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tokenizer, (self.record, self.data)
+
+    @property
+    def library_version(self) -> str:
+        return library.VERSION
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        largest = self.record.largest_id
+        return np.dtype("uint16" if largest < 1 << 16 else "int32" if largest < 1 << 31 else "uint32")
+
+    def encode(self, texts: pa.Array | pa.ChunkedArray) -> Ragged:
+        """Each text's ids, from one call on the whole of it, with no separator added. A null reads as empty."""
+        values, lengths = [np.empty(0, self.dtype)], list[int]()
+        for start, stop in _batches(lengths_of(texts)):
+            try:
+                batch = [text or "" for text in texts.slice(start, stop - start).to_pylist()]
+            except UnicodeDecodeError as error:
+                problem = f"the text near {error.object[max(error.start - 30, 0) : error.end + 10]!r} is not UTF-8"
+                raise DataError("the text column", problem, "Write the source again as UTF-8.") from None
+            rows = self._codec.encode(batch)
+            values.append(narrow(np.concatenate(rows), self.dtype, self.record.name))
+            lengths += map(len, rows)
+        return Ragged.from_lengths(np.concatenate(values), lengths)
+
+    def decode(self, rows: Ragged, where: str) -> pa.Array:
+        """Each row's text, special tokens included."""
+        self._require_known(rows.values, where)
+        texts = []
+        for start, stop in _batches(rows.lengths):
+            batch = rows.slice(start, stop)
+            texts += [text.encode() for text in self._codec.decode(np.split(batch.values, batch.offsets[1:-1]))]
+        offsets = offsets_of([len(text) for text in texts])
+        if offsets[-1] >= 1 << 31:
+            raise DataError(where, "its rows decode to more than 2 GiB of text at once", "Cut them into shorter rows.")
+        buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(b"".join(texts))]
+        return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+    @cached_property
+    def lossless(self) -> bool:
+        """Whether decoding gives back the text, as far as a set of awkward texts shows."""
+        try:
+            return self._codec.decode(self._codec.encode(_PROBES)) == list(_PROBES)
+        except DataError:
+            return False
+
+    @property
+    def likely_separators(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Ids that may start and end a document: the post-processor's, or else any special token."""
+        _ = self._codec  # the library has then checked the post-processor's form
+        definition = Definition.parse(self.data, self.record.name)
+        (first, last), specials = definition.edge_ids, tuple(definition.special_ids)
+        if last is not None:
+            return () if first is None else (first,), (last,)
+        return specials if first is None else (first,), specials
+
+    def token(self, id: int) -> str | None:
+        return self._tokens.get(id)
+
+    @property
+    def _codec(self) -> library.Codec:
+        with _loading:
+            return _codec(self.data, self.record.name)
+
+    @cached_property
+    def _tokens(self) -> dict[int, str]:
+        return Definition.parse(self.data, self.record.name).tokens
+
+    @cached_property
+    def _ids(self) -> Ints:
+        return np.fromiter(self._tokens, np.int64)
+
+    def _require_known(self, ids: Ints, where: str) -> None:
+        # The library decodes an unknown id to nothing.
+        if not len(ids):
+            return
+        strangers = [int(extreme) for extreme in (ids.max(), ids.min()) if int(extreme) not in self._tokens]
+        if not strangers and len(self._tokens) <= self.record.largest_id:
+            strangers = ids[~np.isin(ids, self._ids)][:1].tolist()
+        if strangers:
+            problem = (
+                f"id {strangers[0]} is not in the vocabulary of {self.record.name}, "
+                f"whose largest id is {self.record.largest_id}"
+            )
+            raise DataError(where, problem, "Give the tokenizer that made these ids; `tokenbale identify` finds it.")
+
+
+def _batches(sizes: Ints) -> Iterator[tuple[int, int]]:
+    ends, start = offsets_of(sizes + _ROW_COST), 0
+    while start < len(sizes):
+        stop = max(int(np.searchsorted(ends, ends[start] + _BATCH, "right")) - 1, start + 1)
+        yield start, stop
+        start = stop
+
+
+def describe(definition: Definition, name: str) -> TokenizerRecord:
+    return TokenizerRecord(
+        name=name,
+        hash=definition.hash,
+        vocab_hash=definition.vocab_hash,
+        ids_hash=definition.ids_hash,
+        largest_id=max(definition.tokens),
+        special_text=_special_text(definition),
+    )
+
+
+def _special_text(definition: Definition) -> str:
+    """Telling the library to take special-token strings as text does not stop a model that can spell them."""
+    model = definition.model
+    specials = {token["content"] for token in definition.added_tokens if token.get("special")}
+    if definition.model_type == "BPE" and not model.get("ignore_merges"):
+        merges = model.get("merges") or []
+        as_pairs = bool(merges) and isinstance(merges[0], list)
+        spelled = specials.intersection(map("".join, merges) if as_pairs else (m.replace(" ", "") for m in merges))
+    elif definition.model_type == "WordPiece" and definition.document.get("pre_tokenizer") == _BERT_SPLIT:
+        spelled = {token for token in specials.intersection(model["vocab"]) if token.isalnum()}
+    else:
+        spelled = specials.intersection(token for _, token in definition.vocabulary)
+    if not spelled:
+        return "encoded as plain text"
+    return "encoded as plain text, but the model's own vocabulary holds some, which may still become their ids"
+
+
+_BERT_SPLIT = {"type": "BertPreTokenizer"}  # cuts at every punctuation mark

@@ -1,1 +1,0 @@
-"""One function per command, and what it reports."""
