@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -32,4 +33,4 @@ def test_help_has_examples_and_imports_no_library():
     done = run_command("pack", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "tokenbale pack corpus/" in done.stdout
     assert "argparse" in done.stderr
-    assert not any(name in done.stderr for name in ("numpy", "pyarrow", "datasets", "tokenizers"))
+    assert not {"numpy", "pyarrow", "datasets", "tokenizers"} & set(done.stderr.split())

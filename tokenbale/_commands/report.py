@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from tokenbale._base.fields import fields_of
 from tokenbale._options.options import definitions_for
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,7 +40,7 @@ class Report(Mapping[str, Any]):
 
 
 def _plain(value: object) -> Any:
-    return vars(value) if hasattr(value, "__dataclass_fields__") else str(value)
+    return fields_of(value) if hasattr(value, "__dataclass_fields__") else str(value)
 
 
 def verb(function: F) -> F:

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from tokenbale._base.errors import DataError
+from tokenbale._base.fields import optional
 from tokenbale._base.names import NAME
 from tokenbale._model import records
-from tokenbale._model.records import optional
 from tokenbale._model.tally import Tally
 from tokenbale._storage import storage
 

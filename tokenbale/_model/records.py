@@ -9,25 +9,14 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get
 
 from tokenbale._base import limits
 from tokenbale._base.errors import DataError
+from tokenbale._base.fields import fields_of
 from tokenbale._storage import storage
 
 T = TypeVar("T")
 
 
 def dump(value: Any, indent: int | None = None) -> bytes:
-    return json.dumps(value, default=_fields_of, indent=indent).encode() + b"\n"
-
-
-def optional(default: Any = None) -> Any:
-    """A dataclass field that `dump` leaves out while it is empty. Pass `dict` for an empty dict."""
-    if default is dict:
-        return dataclasses.field(default_factory=dict, metadata={"optional": True})
-    return dataclasses.field(default=default, metadata={"optional": True})
-
-
-def _fields_of(record: Any) -> dict[str, Any]:
-    values = {field: getattr(record, field.name) for field in dataclasses.fields(record)}
-    return {field.name: value for field, value in values.items() if not (field.metadata and value in (None, (), {}))}
+    return json.dumps(value, default=fields_of, indent=indent).encode() + b"\n"
 
 
 def fingerprint(*values: object) -> str:
