@@ -137,8 +137,6 @@ class Trainer:
         for name in self.hides:
             if name in facts.visible_columns and name != facts.column:
                 yield f"It would read the column {name!r} instead of the ids. Remove it with --drop-columns {name}."
-        if self.needs_bos and _lacks_bos(facts.config):
-            yield "Its model expects each document to start with [CLS], and none was added. Give --bos auto."
         yield from self.mask_problems(facts)
         yield from self.problems(facts)
 
@@ -150,15 +148,6 @@ class Trainer:
         present = loss_masks(facts.schema)
         if present and not set(present) & set(self.masks) & set(facts.visible_columns):
             yield f"It ignores the column {present[0]!r}, so it would train on every token."
-
-
-def _lacks_bos(config: Config | None) -> bool:
-    """Whether we tokenized the text ourselves and left out the tokenizer's BOS. Other people's ids may have it."""
-    if config is None or config.tokenizer is None:
-        return False
-    record = config.tokenizer
-    has_own_bos = record.bos is not None and record.bos != record.eos
-    return has_own_bos and bool(record.special_text) and config.separators.bos is None
 
 
 def tokenizer_name_problems(name: str, file: str) -> Iterator[str]:

@@ -66,6 +66,20 @@ class ModernBert(Trainer):
         if facts.source and _stores_bytes(facts):
             yield "Its non-streaming loader drops every column that is not an array, and these ids are `bytes`."
 
+    def advice(self, config: Config) -> list[str]:
+        if not _lacks_bos(config):
+            return []
+        return ["modernbert expects each document to start with [CLS], and none was added. Give --bos auto."]
+
+
+def _lacks_bos(config: Config) -> bool:
+    """Whether we tokenized the text ourselves and left out the tokenizer's BOS. Other people's ids may have it."""
+    if config.tokenizer is None:
+        return False
+    record = config.tokenizer
+    has_own_bos = record.bos is not None and record.bos != record.eos
+    return has_own_bos and bool(record.special_text) and config.separators.bos is None
+
 
 def _stores_bytes(facts: Facts) -> bool:
     """Whether the first index says that the token column has the encoding `bytes`."""
