@@ -53,8 +53,32 @@ def relative(path: str, folder: str) -> str:
 
 def contains(folder: str, path: str) -> bool:
     """Whether `path` is `folder` or lies below it, links resolved."""
-    folder, path = (item if is_remote(item) else os.path.realpath(item) for item in (folder, path))
+    folder, path = resolve(folder), resolve(path)
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def resolve(path: str) -> str:
+    """The path with every link resolved. A URL has none."""
+    return path if is_remote(path) else os.path.realpath(path).replace(os.sep, "/")
+
+
+def lies_inside(folder: str, path: str) -> bool:
+    """Whether replacing or deleting `path` changes only what is inside `folder`.
+
+    Links to folders on the way are resolved. A link at `path` itself is not, because those operations act on the link.
+    """
+    if is_remote(path) and ".." in path.split("/"):
+        return False
+    return name(path) not in ("", ".", "..") and contains(folder, parent(path))
+
+
+def require_inside(folder: str, paths: Iterable[str]) -> None:
+    """Refuse to go on if one of these paths leads out of `folder`."""
+    # Paths in one folder share their answer, and resolving links is slow on a network file system.
+    for path in {parent(path): path for path in paths}.values():
+        if not lies_inside(folder, path):
+            problem = f"it leads out of {folder}, to {resolve(path)}, and tokenbale changes nothing out there"
+            raise DataError(path, problem, "If a folder on this path is a link, replace the link with a real folder.")
 
 
 def stays_inside(listed: str) -> bool:
@@ -82,20 +106,52 @@ def stat(path: str) -> File | None:
 
 
 def require_unchanged(file: File) -> None:
-    if not file.path.startswith("hf://") and stat(file.path) != file:  # those are pinned to a commit
-        raise DataError(file.path, "it is not as it was when the run began", CHANGED)
+    if file.path.startswith("hf://"):
+        return  # it is pinned to a commit
+    if stat(file.path) != file:
+        raise DataError(file.path, "it has changed since the run began", CHANGED)
 
 
 def walk(folder: str, *, hidden: bool = False, links: bool = True) -> list[File]:
-    """Every file below `folder` in natural order. `hidden` takes in dot-names, and `links` linked folders."""
+    """Every file below `folder`, in natural order. `hidden` includes the names that start with a dot.
+
+    Without `links`, no link below `folder` is followed. Each link is then listed as a small file of its own.
+    """
     if is_remote(folder):
         found = [File(*entry) for entry in remote.walk(folder)]
         return _sorted(file for file in found if hidden or "/." not in "/" + relative(file.path, folder))
-    paths = []
-    for top, folders, names in os.walk(folder, followlinks=links, onerror=_raise_unless_absent):
-        folders[:] = [item for item in folders if (hidden or item[0] != ".") and not contains(join(top, item), top)]
-        paths += [join(top, item) for item in names if hidden or item[0] != "."]
-    return _sorted(map(stat, paths))
+    return _sorted(map(stat if links else _stat_link, _local_paths(folder, hidden, links, ())))
+
+
+def _local_paths(folder: str, hidden: bool, links: bool, above: tuple[str, ...]) -> Iterator[str]:
+    """The path of everything but folders. `above` holds the real paths of the folders that led here."""
+    try:
+        with os.scandir(folder) as found:
+            entries = [entry for entry in found if hidden or not entry.name.startswith(".")]
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    above = (*above, resolve(folder))
+    for entry in entries:
+        path = join(folder, entry.name)
+        if not entry.is_symlink():
+            is_folder = entry.is_dir()
+        else:
+            is_folder = links and os.path.isdir(path)
+            if is_folder and any(contains(path, earlier) for earlier in above):
+                continue  # following it would go round in a circle
+        if is_folder:
+            yield from _local_paths(path, hidden, links, above)
+        else:
+            yield path
+
+
+def _stat_link(path: str) -> File | None:
+    """Like `stat`, but it describes a link itself."""
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return None
+    return File(path, status.st_size, str(status.st_mtime_ns))
 
 
 def glob(pattern: str) -> list[File]:
@@ -108,13 +164,8 @@ def _sorted(files: Iterable[File | None]) -> list[File]:
     return sorted(filter(None, files), key=lambda file: natural(file.path))
 
 
-def _raise_unless_absent(error: OSError) -> None:
-    if not isinstance(error, FileNotFoundError | NotADirectoryError):
-        raise error
-
-
 def open_file(path: str) -> pa.NativeFile:
-    """A seekable stream. Nothing is mapped: a file that shrinks under a map kills the process."""
+    """Open a seekable stream. It is not memory-mapped, because a mapped file that shrinks kills the process."""
     return pa.PythonFile(remote.open_file(path), mode="r") if is_remote(path) else pa.OSFile(os.fsencode(path))
 
 
@@ -130,7 +181,7 @@ def read(path: str, start: int = 0, stop: int | None = None) -> pa.Buffer:
 
 @contextmanager
 def create(path: str) -> Iterator[BinaryIO]:
-    """A file that appears at `path` whole and durable when the block ends, or not at all."""
+    """Write a file. It appears at `path`, complete and synced to disk, when the block ends without an error."""
     if is_remote(path):
         with remote.create(path) as file:
             yield file
@@ -144,7 +195,8 @@ def create(path: str) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         os.replace(temporary, path)
     except OSError as error:
-        error.filename = error.filename or (parent(path) if error.errno else None)
+        if error.errno and not error.filename:
+            error.filename = parent(path)
         raise
     finally:
         with suppress(FileNotFoundError):
@@ -156,7 +208,10 @@ def write(path: str, data: bytes) -> None:
         file.write(data)
 
 
-def move(source: str, target: str) -> None:
+def move(source: str, target: str, *, within: str | None = None) -> None:
+    """Rename a file, replacing any at `target`. Both paths must lie inside the folder `within`, if it is given."""
+    if within is not None:
+        require_inside(within, [source, target])
     if is_remote(source):
         remote.move(source, target)
     else:
@@ -165,7 +220,7 @@ def move(source: str, target: str) -> None:
 
 
 def sync_folders(paths: Iterable[str]) -> None:
-    """Make the renames that gave these paths outlast a power cut."""
+    """Sync the folders of these paths, so that renames in them survive a power cut."""
     for folder in {parent(path) for path in paths if not is_remote(path) and os.name != "nt"}:
         handle = os.open(folder, os.O_RDONLY)
         try:
@@ -175,8 +230,12 @@ def sync_folders(paths: Iterable[str]) -> None:
 
 
 def remove(paths: Iterable[str], *, up_to: str) -> None:
-    """Delete these files where they exist, then the folders below `up_to` that this leaves empty."""
+    """Delete these files where they exist, then the folders below `up_to` that this leaves empty.
+
+    If a path leads out of `up_to`, nothing is deleted.
+    """
     paths = list(paths)
+    require_inside(up_to, paths)
     if is_remote(up_to):
         remote.remove(paths)
         return
