@@ -57,6 +57,16 @@ class Part(ABC):
 
 
 @dataclass(frozen=True)
+class InventoryEntry:
+    """One file under a source, and what becomes of it."""
+
+    path: str  # relative to the source's root; a hidden folder is one entry, which ends in "/"
+    role: Literal["data", "companion", "ignored"]  # a companion is an index, a sidecar or a card
+    split: str | None = None  # of a data file
+    reason: str | None = None  # why it is ignored, such as "index.json does not list it"
+
+
+@dataclass(frozen=True)
 class Source:
     """One dataset, opened from its metadata alone.
 
@@ -87,13 +97,24 @@ class Source:
     configs: tuple[str, ...] = ()  # every config in the folder, the default first
     config: Config | None = None  # our manifest's record of these rows
     label: str = ""  # its name in manifests and cards, free of local paths and credentials
-    made_with: str = ""  # for one that was put together and not opened: what its rows depend on beside its files
+    made_with: str = ""  # what its rows depend on, other than the content of its files
+
+    inventory: tuple[InventoryEntry, ...] = ()  # every file; one that two splits share has an entry for each
+    # By `Part.where`, the keys and values of Hive folders such as `lang=en/`. Hive's mark for a null gives None.
+    partitions: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    license: tuple[str, ...] = ()  # as its own card states them
+    language: tuple[str, ...] = ()
+    hub_id: str | None = None  # "user/name", for a source on the Hub
 
     def require_sound(self) -> None:
         if self.problems:
             first, more = self.problems[0], len(self.problems) - 1
             rest = f" `tokenbale verify` lists {more} more." if more else ""
             raise DataError(first.where, first.problem, first.cure + rest)
+
+    @property
+    def ignored(self) -> tuple[InventoryEntry, ...]:
+        return tuple(entry for entry in self.inventory if entry.role == "ignored")
 
     @property
     def tokenizer(self) -> TokenizerRecord | None:

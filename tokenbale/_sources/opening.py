@@ -8,6 +8,7 @@ from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.manifest import CARD, JOURNAL, MANIFEST, NOT_DATA, SIDECARS, WORK, Config, Manifest, read_manifest
 from tokenbale._model.parts import Source
+from tokenbale._sources.inventory import with_inventory
 from tokenbale._sources.stored import open_config
 from tokenbale._storage import hub_files, remote, storage
 from tokenbale._storage.storage import File
@@ -35,7 +36,7 @@ def open_source(location: str, options: ReadOptions, card: CardUse = "all") -> S
                 f"{location} has no split {split!r}. Give --input-split one of: {', '.join(source.splits)}."
             )
         source = _only_split(source, split)
-    return replace(source, label=_label(location, listing))
+    return replace(with_inventory(source, listing), label=_label(location, listing))
 
 
 def manifest_of(listing: Listing, location: str) -> Manifest | None:
