@@ -13,6 +13,7 @@ import tokenbale
 from support.corpora import naive_pack, read_rows, write_jsonl
 from support.tokenizers import BOS, EOS, reference_ids, sample_texts, special_id, write_tokenizer
 from tokenbale import DataError, UsageError
+from tokenbale._tokenizers.finding import find_tokenizer
 
 FAMILIES = ["BPE", "WordPiece", "Unigram", "WordLevel"]
 TEXTS = [*sample_texts(30), "caf\u00e9 \u4e2d\u6587 \U0001f9f6\n\ttab", " ".join(sample_texts(200))]
@@ -140,7 +141,7 @@ def test_a_real_model_gives_its_eos_and_its_revision(name, eos, tmp_path):
 
 @pytest.mark.parametrize("stated", [[5000, 5001, 7000, 6000, 3], [0, 0, 0, 0, 0]])
 @pytest.mark.parametrize("holes", [0, 50])
-def test_added_tokens_have_the_ids_that_the_library_gives_them(stated, holes, tmp_path, caplog):
+def test_added_tokens_have_the_ids_that_the_library_gives_them(stated, holes, tmp_path):
     file = write_tokenizer(tmp_path / "tokenizer") / "tokenizer.json"
     document = json.loads(file.read_text(encoding="utf-8"))
     vocab, contents = document["model"]["vocab"], ["<|endoftext|>", "<one>", "<listed>", "<two>", "<three>"]
@@ -155,4 +156,4 @@ def test_added_tokens_have_the_ids_that_the_library_gives_them(stated, holes, tm
     assert tokenbale.inspect(tmp_path / "ids").tokenizer["largest_id"] == max(row[0] for row in rows)
     tokenbale.convert(tmp_path / "ids", tmp_path / "texts", decode=True)
     assert read_rows(tmp_path / "texts", column="text") == [f"{text}a" for text in contents]
-    assert "is listed as id" in caplog.text
+    assert "is listed as id" in find_tokenizer(str(file), None).warnings[0]

@@ -1,53 +1,64 @@
-"""EOS and BOS, as the files beside a `tokenizer.json` name them. That file alone names neither."""
+"""The files beside a tokenizer, such as `tokenizer_config.json`. A `tokenizer.json` alone names no EOS or BOS."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
-from tokenbale._base import limits
 from tokenbale._base.errors import DataError
-from tokenbale._base.progress import log
 from tokenbale._model import records
 from tokenbale._storage import storage
-from tokenbale._tokenizers.definition import Definition
+from tokenbale._tokenizers.definition import Definition, read_file
 
 _NAMING_TOKENS = ("tokenizer_config.json", "special_tokens_map.json")
 _NAMING_IDS = ("config.json", "generation_config.json")
-_CURE = "Mend it, or move it away and give --eos."
-
-Settings = Callable[[str], dict[str, Any]]  # a companion's content by file name; empty where there is none
+_FIX = "Fix the file, or move it away and give --eos."
 
 
-def settings_from(locate: Callable[[str], str | None]) -> Settings:
-    """Reads a companion when first asked for it, since each may cost a request."""
+class Companions:
+    """Reads each file when it is first asked for, because on the Hub each costs a request."""
 
-    @cache
-    def settings(name: str) -> dict[str, Any]:
-        file = storage.stat(path) if (path := locate(name)) else None
-        if file is None:
+    def __init__(self, locate: Callable[[str], str | None] = lambda name: None, known: dict[str, bytes] | None = None):
+        self._locate = locate
+        self._contents: dict[str, bytes | None] = dict(known or {})
+        self._paths: dict[str, str] = {}
+
+    def read(self, name: str) -> bytes | None:
+        """Return the bytes of the file, or None if there is no such file."""
+        if name not in self._contents:
+            path = self._locate(name)
+            file = storage.stat(path) if path else None
+            if file:
+                self._paths[name] = file.path
+            self._contents[name] = read_file(file) if file else None
+        return self._contents[name]
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """Return the object in a JSON file, or an empty one if there is no such file."""
+        data = self.read(name)
+        if data is None:
             return {}
-        if not isinstance(value := records.read_json(file, _CURE, limits.TOKENIZER_BYTES), dict):
-            raise DataError(file.path, "it is not a JSON object", _CURE)
+        where = self._paths.get(name, name)
+        value = records.parse_json(data, where, _FIX)
+        if not isinstance(value, dict):
+            raise DataError(where, "it is not a JSON object", _FIX)
         return value
 
-    return settings
 
-
-def separator(role: str, definition: Definition, settings: Settings) -> int | None:
-    """The id of `role`, "eos" or "bos". The first file that speaks of it decides, also by saying that there is none."""
+def separator(role: str, definition: Definition, companions: Companions, warnings: list[str]) -> int | None:
+    """Return the id of `role`, "eos" or "bos". The first file that mentions it decides, even by saying null."""
     for name in _NAMING_TOKENS:
-        if f"{role}_token" in settings(name):
-            token = settings(name)[f"{role}_token"]
+        settings = companions.settings(name)
+        if f"{role}_token" in settings:
+            token = settings[f"{role}_token"]
             token = token.get("content") if isinstance(token, dict) else token
             number = definition.id_of(token) if isinstance(token, str) else None
             if token and number is None:
-                log.warning(
-                    "%s: %s names the %s token %r, which the vocabulary lacks", definition.where, name, role, token
-                )
+                warnings.append(f"{name} names the {role.upper()} token {token!r}, which is not in the vocabulary.")
             return number
     for name in _NAMING_IDS:
-        for section in (settings(name), settings(name).get("text_config")):
-            if isinstance(section, dict) and (value := section.get(f"{role}_token_id")) is not None:
+        settings = companions.settings(name)
+        for section in (settings, settings.get("text_config")):
+            value = section.get(f"{role}_token_id") if isinstance(section, dict) else None
+            if value is not None:
                 # Chat models list several ids that stop generation; which of them ends a document is not said.
                 value = value[0] if isinstance(value, list) and len(value) == 1 else value
                 return value if type(value) is int and value in definition.tokens else None

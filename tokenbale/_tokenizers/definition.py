@@ -128,6 +128,18 @@ class Definition:
         pairs = sorted(self.tokens.items())
         return self.vocab_hash if pairs == self.vocabulary else self._digest(canonical(pairs))
 
+    def steps(self, part: str) -> list[dict[str, Any]]:
+        """Return the steps of a part such as "normalizer" in order, with each Sequence replaced by its members."""
+        return _steps(self.document.get(part))
+
+    @cached_property
+    def unknown_id(self) -> int | None:
+        """The id that stands for text which the vocabulary cannot spell."""
+        number, token = self.model.get("unk_id"), self.model.get("unk_token")
+        if isinstance(number, int):
+            return number
+        return self.id_of(token) if isinstance(token, str) else None
+
     @property
     def special_ids(self) -> list[int]:
         """Without the unknown token, which stands for text."""
@@ -157,6 +169,15 @@ class Definition:
             return _sha256(text)
         except UnicodeEncodeError:
             raise DataError(self.where, "it holds a lone surrogate, which is not Unicode text", CURE) from None
+
+
+def _steps(part: Any) -> list[dict[str, Any]]:
+    if not isinstance(part, dict):
+        return []
+    for key in ("normalizers", "pretokenizers", "decoders", "processors"):
+        if isinstance(part.get(key), list):
+            return [step for member in part[key] for step in _steps(member)]
+    return [part]
 
 
 _TOO_DEEP = f"its JSON is nested past the limit of {limits.NESTING} levels"

@@ -1,16 +1,17 @@
 """From what a user or a manifest calls a tokenizer to the tokenizer itself."""
 
+import json
 import os
 from dataclasses import replace
 
 from tokenbale._base.errors import RESTORE, DataError, UsageError
-from tokenbale._base.progress import log
 from tokenbale._model.manifest import TokenizerRecord
 from tokenbale._model.parts import Source
 from tokenbale._storage import storage
-from tokenbale._tokenizers.companions import Settings, separator, settings_from
+from tokenbale._tokenizers.companions import Companions, separator
 from tokenbale._tokenizers.definition import FILE_NAME, Definition, read_file
 from tokenbale._tokenizers.hub_models import Snapshot, parse_reference
+from tokenbale._tokenizers.special_tokens import SpecialTokens
 from tokenbale._tokenizers.tokenizer import Tokenizer, describe
 
 
@@ -21,19 +22,20 @@ def find_tokenizer(name: str, census: str | None) -> Tokenizer:
     if not (reference and storage.is_remote(name)) and (file := _stored_file(name)):
         folder, is_standard = storage.parent(file.path), storage.name(file.path).lower() == FILE_NAME
         # Companions describe the folder's tokenizer.json, not another file that lies beside it.
-        settings = settings_from(lambda companion: storage.join(folder, companion) if is_standard else None)
-        return _build(read_file(file), file.path, storage.name(storage.absolute(name)), settings)
+        companions = Companions(lambda companion: storage.join(folder, companion) if is_standard else None)
+        return _build(read_file(file), file.path, storage.name(storage.absolute(name)), companions)
     if census is not None:
         from tokenbale._tokenizers.lookup import look_up
 
         found = look_up(census, name)
-        return _build(found.data, found.where, found.name, lambda companion: found.settings.get(companion, {}))
+        known = {file_name: json.dumps(content).encode() for file_name, content in found.settings.items()}
+        return _build(found.data, found.where, found.name, Companions(known=known))
     if reference is None:
         raise UsageError(
             f"{name}: there is no such tokenizer file or folder, and it is not a Hub id such as openai-community/gpt2."
         )
     snapshot = Snapshot.resolve(*reference)
-    return _build(_read_snapshot(snapshot), name, snapshot.repo_id, settings_from(snapshot.locate), snapshot.commit)
+    return _build(_read_snapshot(snapshot), name, snapshot.repo_id, Companions(snapshot.locate), snapshot.commit)
 
 
 def recorded_tokenizer(source: Source, census: str | None) -> Tokenizer | None:
@@ -52,9 +54,11 @@ def recorded_tokenizer(source: Source, census: str | None) -> Tokenizer | None:
         where, data = f"{record.name}@{record.revision}", _read_snapshot(Snapshot(record.name, record.revision))
     else:
         return None
-    if Definition.parse(data, where).hash != record.hash:
+    definition = Definition.parse(data, where)
+    if definition.hash != record.hash:
         raise DataError(where, "it is not the tokenizer that the manifest records", "Name that one with --tokenizer.")
-    return Tokenizer(record, data)
+    companions = Companions(Snapshot(record.name, record.revision).locate) if record.revision else Companions()
+    return Tokenizer(record, data, SpecialTokens.of(definition), companions=companions)
 
 
 def require_same_vocabulary(a: TokenizerRecord, b: TokenizerRecord, where: str) -> None:
@@ -90,14 +94,24 @@ def _from_census(census: str, key: str) -> bytes | None:
         return None
 
 
-def _build(data: bytes, where: str, name: str, settings: Settings, revision: str | None = None) -> Tokenizer:
+def _build(data: bytes, where: str, name: str, companions: Companions, revision: str | None = None) -> Tokenizer:
     definition = Definition.parse(data, where)
+    warnings = []
     for token in definition.added_tokens:
-        if (real := definition.added_ids.get(token["content"])) not in (None, token["id"]):
-            log.warning(
-                "%s: %r is listed as id %d. It gets %d, as in tokenizers.", where, token["content"], token["id"], real
+        real = definition.added_ids.get(token["content"])
+        if real not in (None, token["id"]):
+            warnings.append(
+                f"The token {token['content']!r} is listed as id {token['id']} in tokenizer.json. "
+                f"It gets id {real}, as it does in the tokenizers library."
             )
             break
-    eos, bos = (separator(role, definition, settings) for role in ("eos", "bos"))
+    eos, bos = (separator(role, definition, companions, warnings) for role in ("eos", "bos"))
     record = replace(describe(definition, name), revision=revision, eos=eos, bos=bos)
-    return Tokenizer(record, data.removeprefix(b"\xef\xbb\xbf"))
+    tokenizer = Tokenizer(
+        record,
+        data.removeprefix(b"\xef\xbb\xbf"),
+        SpecialTokens.of(definition),
+        warnings=tuple(f"{name}: {warning}" for warning in warnings),
+        companions=companions,
+    )
+    return tokenizer.with_special_tokens("text")

@@ -41,10 +41,10 @@ def parse(data: bytes, where: str) -> Any:
 
 
 class Codec:
-    """Encodes with nothing added, truncated or padded, and with special-token strings taken as text."""
+    """Encodes with nothing added, truncated or padded. `special_as_text` treats special-token strings as text."""
 
-    def __init__(self, data: bytes, where: str) -> None:
-        self._where = where
+    def __init__(self, data: bytes, where: str, special_as_text: bool = True) -> None:
+        self._where, self._special_as_text = where, special_as_text
         self._loaded = parse(data, where)
         with _blaming(where, "load it", "Mend the file, or try another version of tokenizers."):
             if _COMPILES:
@@ -53,13 +53,15 @@ class Codec:
             else:
                 self._loaded.no_truncation()
                 self._loaded.no_padding()
-                self._loaded.encode_special_tokens = True
+                self._loaded.encode_special_tokens = special_as_text
 
     def encode(self, texts: Sequence[str]) -> list[Ints]:
         """The ids of each text, as int64."""
         with _blaming(self._where, "encode a text with it", "Use a tokenizer that covers this text."):
             if _COMPILES:
-                encodings = self._loaded.encode_batch(texts, add_special_tokens=False, encode_special_tokens=True)
+                encodings = self._loaded.encode_batch(
+                    texts, add_special_tokens=False, encode_special_tokens=self._special_as_text
+                )
                 return [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
             encodings = self._loaded.encode_batch_fast(texts, add_special_tokens=False)
             return [np.array(encoding.ids, np.int64) for encoding in encodings]

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,8 +12,10 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._model.manifest import TokenizerRecord
 from tokenbale._model.ragged import Ints, Ragged, lengths_of, narrow, offsets_of
-from tokenbale._tokenizers import library
+from tokenbale._tokenizers import library, spelling
+from tokenbale._tokenizers.companions import Companions
 from tokenbale._tokenizers.definition import Definition
+from tokenbale._tokenizers.special_tokens import SpecialTokens
 
 # One call to the library. It holds tens of bytes for each token, and a small batch stays in the processor's cache.
 _BATCH = 1 << 20
@@ -32,23 +34,73 @@ _loading = threading.Lock()
 
 
 @lru_cache(maxsize=4)
-def _codec(data: bytes, name: str) -> library.Codec:
-    """Kept by the process, so that a worker loads a tokenizer once however many tasks bring it."""
-    return library.Codec(data, name)
+def _codec(data: bytes, name: str, special_tokens: str) -> library.Codec:
+    """Load a tokenizer once in each process, however many tasks bring it."""
+    return library.Codec(data, name, special_as_text=special_tokens == "text")
 
 
 @dataclass(frozen=True, repr=False)
 class Tokenizer:
-    """Safe to share between threads and to pickle. The library loads it on first use."""
+    """Turns text into ids and back. Safe to share between threads and to pickle; the library loads it on first use."""
 
     record: TokenizerRecord
     data: bytes = field(compare=False)  # its tokenizer.json
+    specials: SpecialTokens = field(compare=False)
+    special_tokens: str = "text"  # how special-token strings in a text are encoded: as "text" or as their "ids"
+    warnings: tuple[str, ...] = field(default=(), compare=False)  # sentences for the report of a run
+    companions: Companions | None = field(default=None, compare=False)  # None after pickling
 
     def __repr__(self) -> str:
-        return f"Tokenizer({self.record.hash})"
+        """Caches of tokenized text are keyed by this, so it names all that decides the ids."""
+        if self.special_tokens == "text":
+            return f"Tokenizer({self.record.hash})"
+        return f"Tokenizer({self.record.hash}, special_tokens={self.special_tokens})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tokenizer, (self.record, self.data)
+        return Tokenizer, (self.record, self.data, self.specials, self.special_tokens, self.warnings)
+
+    def with_special_tokens(self, mode: str) -> "Tokenizer":
+        """Return this tokenizer, set to encode special-token strings as plain "text" or as their "ids"."""
+        if mode not in ("text", "ids"):
+            raise ValueError(f"special tokens are encoded as 'text' or 'ids', not as {mode!r}")
+        return replace(
+            self, record=replace(self.record, special_text=self.specials.describe(mode)), special_tokens=mode
+        )
+
+    @property
+    def special_strings(self) -> dict[str, int]:
+        """The id of each special token, by its string."""
+        return self.specials.ids
+
+    @property
+    def unknown_id(self) -> int | None:
+        """The id that stands for text which the vocabulary cannot spell, if there is one."""
+        return self.specials.unknown_id
+
+    def count_special_strings(self, texts: pa.Array | pa.ChunkedArray) -> dict[str, int]:
+        """Count how often each special token's string occurs in the texts. Those that do not occur are left out."""
+        return self.specials.count(texts)
+
+    def companion(self, name: str) -> bytes | None:
+        """Return the bytes of a file beside the tokenizer, such as chat_template.jinja, or None if there is none."""
+        if self.companions is None:
+            raise RuntimeError("only the process that found a tokenizer can read the files beside it")
+        return self.companions.read(name)
+
+    @cached_property
+    def token_bytes(self) -> Ragged:
+        """Row `i` holds the bytes that id `i` stands for in the middle of a text, as uint8."""
+        return spelling.token_bytes(self.definition)
+
+    @cached_property
+    def stripped_prefix(self) -> bytes:
+        """What decoding removes from the start of a text, if it is there: one space, or nothing."""
+        return spelling.stripped_prefix(self.definition)
+
+    @cached_property
+    def definition(self) -> Definition:
+        """The parsed `tokenizer.json`."""
+        return Definition.parse(self.data, self.record.name)
 
     @property
     def library_version(self) -> str:
@@ -110,7 +162,7 @@ class Tokenizer:
     @property
     def _codec(self) -> library.Codec:
         with _loading:
-            return _codec(self.data, self.record.name)
+            return _codec(self.data, self.record.name, self.special_tokens)
 
     @cached_property
     def _tokens(self) -> dict[int, str]:
@@ -150,25 +202,4 @@ def describe(definition: Definition, name: str) -> TokenizerRecord:
         vocab_hash=definition.vocab_hash,
         ids_hash=definition.ids_hash,
         largest_id=max(definition.tokens),
-        special_text=_special_text(definition),
     )
-
-
-def _special_text(definition: Definition) -> str:
-    """Telling the library to take special-token strings as text does not stop a model that can spell them."""
-    model = definition.model
-    specials = {token["content"] for token in definition.added_tokens if token.get("special")}
-    if definition.model_type == "BPE" and not model.get("ignore_merges"):
-        merges = model.get("merges") or []
-        as_pairs = bool(merges) and isinstance(merges[0], list)
-        spelled = specials.intersection(map("".join, merges) if as_pairs else (m.replace(" ", "") for m in merges))
-    elif definition.model_type == "WordPiece" and definition.document.get("pre_tokenizer") == _BERT_SPLIT:
-        spelled = {token for token in specials.intersection(model["vocab"]) if token.isalnum()}
-    else:
-        spelled = specials.intersection(token for _, token in definition.vocabulary)
-    if not spelled:
-        return "encoded as plain text"
-    return "encoded as plain text, but the model's own vocabulary holds some, which may still become their ids"
-
-
-_BERT_SPLIT = {"type": "BertPreTokenizer"}  # cuts at every punctuation mark
