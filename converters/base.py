@@ -109,6 +109,7 @@ class Writer(ABC):
     dtypes: ClassVar[tuple[str, ...]]  # that it can hold, narrowest first
     needs_tokens: ClassVar[bool] = True
     keeps_boundaries: ClassVar[bool] = True  # where False, the sidecar keeps each row's length
+    optional_suffixes: ClassVar[tuple[str, ...]] = ()  # files of a shard without which its rows can still be read
 
     @classmethod
     def check_options(cls, options: WriteOptions) -> None:
@@ -217,3 +218,5 @@ class Format:
     may_hold_null_rows: bool = False
     in_datasets: DatasetsReading | None = None  # None where `load_dataset` has no reader for it
     blocks: Callable[[str], list[Block]] | None = None  # of a file, where those are smaller than its parts
+    # The module whose `REPAIR` saves rows from damaged files. Without one, a damaged part is lost whole.
+    repair: str | None = None

@@ -3,4 +3,12 @@
 from tokenbale.converters.base import Format
 from tokenbale.converters.mds import reader, writer
 
-FORMAT = Format("mds", "MDS", reader.recognise, reader.open_source, writer.MdsWriter, extension=".mds")
+FORMAT = Format(
+    "mds",
+    "MDS",
+    reader.recognise,
+    reader.open_source,
+    writer.MdsWriter,
+    extension=".mds",
+    repair="tokenbale.converters.mds.repair",
+)

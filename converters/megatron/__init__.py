@@ -4,5 +4,11 @@ from tokenbale.converters.base import Format
 from tokenbale.converters.megatron import reader
 
 FORMAT = Format(
-    "megatron", "Megatron `.bin/.idx`", reader.recognise, reader.open_source, reader.MegatronWriter, extension=".bin"
+    "megatron",
+    "Megatron `.bin/.idx`",
+    reader.recognise,
+    reader.open_source,
+    reader.MegatronWriter,
+    extension=".bin",
+    repair="tokenbale.converters.megatron.repair",
 )

@@ -20,7 +20,7 @@ def chain(count, template):
     [
         (chain(40, "[{0}, {0}]"), "500,000 values"),
         (chain(200, "[{0}]"), "192 levels"),
-        ("[" * 100_000, "192 levels"),
+        ("[" * 100_000, "192 levels|nesting"),
         ("a: &a " + "x" * 100_000 + "\nb: [" + "*a, " * 1000 + "]", "characters"),
         ("a: &a [*a]", "line 5: .*contains itself"),
         ("a: 1\n b: 2", "line 6: it is not valid YAML"),

@@ -21,12 +21,12 @@ ORPHANED = f"no {MANIFEST} lists them, so the rows lack the columns, lengths or 
 
 def open_source(location: str, options: ReadOptions, card: CardUse = "all") -> Source:
     listing = replace(listing_of(location), card=card)
-    manifest = manifest_of(listing, location)
+    manifest = None if options.ignores_manifest else manifest_of(listing, location)
     if manifest and (config := _chosen_config(manifest, options.input_config)):
         source = open_config(listing, manifest, config)
     else:
         source = _open_foreign(listing, manifest, options, location)
-        source = source if manifest else _with_our_records(source, listing)
+        source = source if manifest or options.ignores_manifest else _with_our_records(source, listing)
         if not (manifest or source.config) and (orphans := sidecars_of(listing)):
             note = f"Sidecars such as {storage.relative(orphans[0], listing.root)} are not read: {ORPHANED}."
             source = replace(source, notes=(*source.notes, note))
