@@ -1,8 +1,9 @@
-"""What the YAML header of a dataset card says about the files beside it: configs, splits and row counts."""
+"""What the YAML header of a dataset card says about the files beside it: configs, splits, row counts and licence."""
 
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from tokenbale._base import limits
@@ -12,16 +13,19 @@ from tokenbale._model.manifest import CARD, DEFAULT_CONFIG
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 
-_HEADER = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
 # A card lists this missing file to stop `load_dataset` on a format that it would misread. Its error quotes the name.
 NOT_LOADABLE = "open-this-dataset-with-tokenbale.load"
-_CURE = "Correct the card, or name the data files with a glob, which reads them without it."
+
+_HEADER = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
+_NOT_READING_OPTIONS = ("config_name", "data_files", "data_dir", "default", "description", "version")
+_FIX = "Correct the card, or name the data files with a glob, which reads them without it."
 
 
 @dataclass(frozen=True)
 class CardConfig:
-    folder: str  # "" or "sub/folder/"
-    patterns: dict[str, list[str]]  # by split, from the card's folder; empty where file names decide
+    folder: str = ""  # or "sub/folder/"
+    patterns: dict[str, list[str]] = field(default_factory=dict)  # by split; empty where file names decide
+    options: dict[str, Any] = field(default_factory=dict)  # how to read the files, such as `sep` or `field`
 
 
 @dataclass(frozen=True)
@@ -32,50 +36,76 @@ class Card:
 
 
 def read_card(folder: str) -> Card | None:
-    """The folder's card, where it has one that speaks of configs or counts."""
-    if (file := storage.stat(storage.join(folder, CARD))) is None:
+    """The folder's card, if it has one that lists configs or counts rows."""
+    file = storage.stat(storage.join(folder, CARD))
+    if file is None or not re.search(rb"configs|dataset_info", _header_text(file)):
         return None
-    limits.check_size(file.path, "the card", file.size, limits.YAML_BYTES, _CURE)
-    match = _HEADER.match(storage.read(file.path).to_pybytes())
-    if not match or not re.search(rb"configs|dataset_info", match[1]):
-        return None
-    import yaml
-
     try:
-        # Every scalar stays text, so a config may be named `no` or `1.10`. The added line keeps line numbers true.
-        header = yaml.load("\n" + match[1].decode(), yaml.BaseLoader)
-        return Card(file, _configs(_mapping(header, "the header")), _counts(header))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())[:300]
-        raise DataError(file.path, f"its YAML header cannot be read: {reason}", _CURE) from None
+        header = _mapping(_header(file, all_text=True), "the header")
+        return Card(file, _configs(file, header), _counts(header))
+    except ValueError as error:
+        raise DataError(file.path, f"its YAML header cannot be read: {error}", _FIX) from None
 
 
-def _configs(header: dict[str, Any]) -> dict[str, CardConfig]:
+def stated_values(card: File, key: str) -> tuple[str, ...]:
+    """What a card lists under a key such as `license`. A card that cannot be read states nothing."""
+    try:
+        header = _header(card, all_text=True) if key.encode() in _header_text(card) else None
+    except DataError:
+        return ()
+    values = _items(header.get(key)) if isinstance(header, dict) else []
+    return tuple(value for value in values if isinstance(value, str))
+
+
+@lru_cache(maxsize=4)
+def _header_text(file: File) -> bytes:
+    limits.check_size(file.path, "the card", file.size, limits.YAML_BYTES, _FIX)
+    match = _HEADER.match(storage.read(file.path).to_pybytes())
+    return match[1] if match else b""
+
+
+@lru_cache(maxsize=4)
+def _header(file: File, *, all_text: bool) -> Any:
+    """The parsed header. Names are read as text, so that a config may be called `no` or `1.10`."""
+    from tokenbale._storage import yaml_files
+
+    return yaml_files.load(_header_text(file), file.path, _FIX, first_line=2, all_text=all_text)
+
+
+def _configs(file: File, header: dict[str, Any]) -> dict[str, CardConfig]:
     entries = [_mapping(entry, "a config") for entry in _items(header.get("configs"))]
-    entries.sort(
-        key=lambda entry: (entry.get("default") not in ("true", "True", "TRUE", "yes"), not _is_default(entry))
-    )
     configs = {}
-    for entry in entries:
-        folder = posixpath.normpath(_text(entry.get("data_dir") or ".", "data_dir"))
-        folder = "" if folder == "." else folder + "/"
-        patterns = {
-            split: [posixpath.normpath(folder + _text(path, "a path")) for path in _items(paths)]
-            for split, paths in _paths_by_split(entry.get("data_files")).items()
-        }
-        if any(NOT_LOADABLE in paths for paths in patterns.values()):
-            patterns = {}
-        for path in (folder or ".", *(path for paths in patterns.values() for path in paths)):
-            if not storage.stays_inside(path):
-                raise ValueError(f"{path!r} lies outside the dataset's folder")
-        if (name := _config_name(entry)) in configs:
+    for number, entry in sorted(enumerate(entries), key=lambda item: _default_first(item[1])):
+        name = _config_name(entry)
+        if name in configs:
             raise ValueError(f"two configs are named {name!r}")
-        configs[name] = CardConfig(folder, patterns)
+        options = {}
+        if entry.keys() - _NOT_READING_OPTIONS:
+            typed = _mapping(_items(_header(file, all_text=False).get("configs"))[number], "a config")
+            options = {str(key): value for key, value in typed.items() if key not in _NOT_READING_OPTIONS}
+        configs[name] = CardConfig(*_folder_and_patterns(entry), options)
     return configs
 
 
-def _is_default(entry: dict[str, Any]) -> bool:
-    return _config_name(entry) == DEFAULT_CONFIG
+def _folder_and_patterns(entry: dict[str, Any]) -> tuple[str, dict[str, list[str]]]:
+    folder = posixpath.normpath(_text(entry.get("data_dir") or ".", "data_dir"))
+    folder = "" if folder == "." else folder + "/"
+    patterns = {
+        split: [posixpath.normpath(folder + _text(path, "a path")) for path in _items(paths)]
+        for split, paths in _paths_by_split(entry.get("data_files")).items()
+    }
+    if any(NOT_LOADABLE in paths for paths in patterns.values()):
+        patterns = {}
+    for path in (folder or ".", *(path for paths in patterns.values() for path in paths)):
+        if not storage.stays_inside(path):
+            raise ValueError(f"{path!r} lies outside the dataset's folder")
+    return folder, patterns
+
+
+def _default_first(entry: dict[str, Any]) -> tuple[bool, bool]:
+    """The sort key that puts the config marked as default first, and then the one named "default"."""
+    is_marked = entry.get("default") in ("true", "True", "TRUE", "yes")
+    return not is_marked, _config_name(entry) != DEFAULT_CONFIG
 
 
 def _config_name(entry: dict[str, Any]) -> str:
@@ -109,7 +139,10 @@ def _counts(header: dict[str, Any]) -> dict[str, dict[str, int]]:
 
 
 def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value in (None, "", "null", "~") else [value]
+    """A value that may be a list, a single item or null, as a list."""
+    if isinstance(value, list):
+        return value
+    return [] if value in (None, "", "null", "~") else [value]
 
 
 def _mapping(value: Any, what: str) -> dict[str, Any]:

@@ -56,6 +56,7 @@ class Layout:
     splits: dict[str, list[File]] = field(default_factory=dict)
     configs: tuple[str, ...] = ()
     card: File | None = None
+    card_options: dict[str, Any] = field(default_factory=dict)  # how the card says to read the files, such as `sep`
     counts: dict[str, int] = field(default_factory=dict)  # rows by split, as the card has them
     problems: list[DataError] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
@@ -127,6 +128,7 @@ def layout_of(listing: Listing, options: ReadOptions, format: str) -> Layout:
     if card:
         layout.card, layout.configs, layout.counts = card.file, tuple(card.configs), card.counts.get(name, {})
         layout.counts = layout.counts if listing.card == "all" else {}
+    layout.card_options = configs[name].options
     if not listing.is_folder:
         splits = {"train": list(files)}
     elif card and configs[name].patterns:
