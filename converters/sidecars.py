@@ -6,9 +6,11 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._model.ragged import offsets_of
+from tokenbale._model.ragged import Ints, offsets_of
 from tokenbale._storage.storage import File
-from tokenbale.converters.parquet.reader import opened
+from tokenbale.converters.base import Block
+from tokenbale.converters.parquet import page_reader
+from tokenbale.converters.parquet.reader import opened, row_groups
 from tokenbale.converters.parquet.writer import ParquetSink
 from tokenbale.converters.shared.unify import plain
 
@@ -35,3 +37,13 @@ def read_rows(file: File, columns: Sequence[str], first: int, count: int) -> pa.
         groups = np.flatnonzero((ends[:-1] < first + count) & (ends[1:] > first)).tolist()
         table = reader.read_row_groups(groups, list(columns), use_threads=False)
     return table.slice(first - int(ends[groups[0] if groups else 0]), count)
+
+
+def read_around(file: File, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
+    """Like `Part.read_around`."""
+    return page_reader.read_around(file, columns, rows)
+
+
+def blocks(file: File) -> list[Block]:
+    """The blocks that `flush` ended, each readable alone."""
+    return row_groups(file.path)

@@ -14,9 +14,11 @@ from tokenbale._base import limits, progress
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.parts import Source
+from tokenbale._model.ragged import Ints
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Block, Listing
+from tokenbale.converters.parquet import page_reader
 from tokenbale.converters.shared import layouts
 from tokenbale.converters.shared.typed_tables import TypedPart, check_file, shared_schema
 from tokenbale.converters.shared.unify import on_lost_features, plain
@@ -50,6 +52,14 @@ class RowGroups(TypedPart):
     def locate(self, row: int) -> str:
         return f"{self.where}, row {self.start + row}"
 
+    @property
+    def has_checksums(self) -> bool:
+        return True
+
+    def read_around(self, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
+        for first, table in page_reader.read_around(self.file, columns, rows + self.start):
+            yield first - self.start, table
+
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         key = (self.file, self.groups, tuple(columns), self.batch_rows)
         position, tables = _take_cursor(key, self.skip) or (
@@ -74,6 +84,14 @@ class WholeFile(TypedPart):
     """A file whose footer is fetched only when its rows are needed."""
 
     column: str | None  # that it must have
+
+    def read_around(self, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
+        return page_reader.read_around(self.file, columns, rows)
+
+    def count_rows(self) -> int:
+        footer = _read_footer(self.file)
+        check_file(self.file, footer.schema, self.schema, self.column, ())
+        return sum(footer.rows)
 
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         footer = _read_footer(self.file)
