@@ -21,7 +21,8 @@ CARD = "README.md"
 SIDECARS = "sidecars"
 WORK = ".tokenbale"
 JOURNAL = f"{WORK}/commit.json"  # exists while a commit is switching files
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # what a dataset is written as, unless it needs a later version
+NEWEST_VERSION = 2
 DEFAULT_CONFIG = "default"
 NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
@@ -54,10 +55,39 @@ class Origins:
 
 
 @dataclass(frozen=True)
+class Padding:
+    """Pad ids at the end of one row."""
+
+    row: int
+    tokens: int
+
+
+@dataclass(frozen=True)
 class Split:
     shards: tuple[Shard, ...]
     origins: tuple[Origins, ...] = ()
     tail_padding: int = 0  # pad ids that end the last row; rows with `seq_lengths` state their own
+    inner_padding: tuple[Padding, ...] = optional(())  # rows that were last before an append; needs version 2
+
+    def only(self, shards: tuple[Shard, ...]) -> "Split":
+        """Some of this split's shards, with the padding that lies in them."""
+        old_row, new_row, padded, padding = 0, 0, self.padded_rows, []
+        for shard in self.shards:
+            if shard in shards:
+                inside = [row for row in padded if old_row <= row < old_row + shard.tally.rows]
+                padding += [Padding(row - old_row + new_row, padded[row]) for row in inside]
+                new_row += shard.tally.rows
+            old_row += shard.tally.rows
+        tail = padding.pop().tokens if padding and padding[-1].row == new_row - 1 else 0
+        return Split(shards, tail_padding=tail, inner_padding=tuple(padding))
+
+    @property
+    def padded_rows(self) -> dict[int, int]:
+        """How many pad ids end each row that has some, by row number. Rows with `seq_lengths` are not listed."""
+        rows = {item.row: item.tokens for item in self.inner_padding}
+        if self.tail_padding:
+            rows[sum(shard.tally.rows for shard in self.shards) - 1] = self.tail_padding
+        return rows
 
     @property
     def tally(self) -> Tally:
@@ -150,6 +180,33 @@ class ChatRecord:
 
 
 @dataclass(frozen=True)
+class Example:
+    """The start of the first row, for the card."""
+
+    ids: tuple[int, ...]  # empty where the table has no tokens
+    text: str | None  # those ids decoded, where the tokenizer is known
+    values: dict[str, str]  # the other columns, shortened
+
+
+@dataclass(frozen=True)
+class RepairRecord:
+    """What `repair` could not save. A count is None where the damaged files do not tell."""
+
+    lost_rows: int | None
+    lost_tokens: int | None
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A data file that a run read in full. No path is recorded, since the manifest is published."""
+
+    name: str
+    folder: str  # a hash of its folder's name
+    size: int
+    content: str  # a hash of its bytes, or the store's own tag for them
+
+
+@dataclass(frozen=True)
 class Addition:
     """What one `--append` added."""
 
@@ -189,6 +246,11 @@ class Config:
     trained_tokens: int | None = optional()  # where the rows have labels or a loss mask
     document_lengths: tuple[int, ...] = optional(())  # of the documents before packing, like `Tally.histogram`
     additions: tuple[Addition, ...] = optional(())
+    inputs: tuple[InputFile, ...] = optional(())
+    hashes: tuple[StoredFile, ...] = optional(())  # of the documents, so that `--dedup` covers them in an append
+    example: Example | None = optional()
+    padding_tokens: int | None = optional()  # pad ids in the rows; None where that is unknown
+    repair: RepairRecord | None = optional()
 
     @property
     def schema(self) -> pa.Schema:
@@ -210,7 +272,7 @@ class Config:
     def files(self) -> list[StoredFile]:
         """Every file that belongs to this config."""
         files = [file for shard in self.shards for file in (*shard.files, shard.sidecar)]
-        files += self.origins_files
+        files += [*self.origins_files, *self.hashes]
         return [file for file in (*files, self.tokenizer and self.tokenizer.file, *self.indexes) if file]
 
     def narrowed(self, splits: dict[str, Split]) -> "Config":
@@ -220,8 +282,7 @@ class Config:
         kept = {}
         for name, split in splits.items():
             whole = self.splits[name]
-            padding = whole.tail_padding if split.shards[-1] == whole.shards[-1] else 0
-            kept[name] = whole if split.shards == whole.shards else Split(split.shards, tail_padding=padding)
+            kept[name] = whole if split.shards == whole.shards else whole.only(split.shards)
         return replace(self, splits=kept, ledger=None, indexes=())
 
     @property
@@ -255,7 +316,9 @@ class Manifest:
         return {name: parents for name, parents in found.items() if parents}
 
     def dump(self) -> bytes:
-        value = json.loads(records.dump(self))
+        # Release 0.1.0 would take inner padding for tokens, so it must refuse such a dataset.
+        is_later = any(split.inner_padding for config in self.configs for split in config.splits.values())
+        value = json.loads(records.dump(replace(self, format_version=NEWEST_VERSION if is_later else FORMAT_VERSION)))
         return records.dump(value | {"checksum": _checksum(value)}, indent=1)
 
 
@@ -285,12 +348,12 @@ def read_manifest(folder: str) -> Manifest | None:
 
 def parse_manifest(value: Any, where: str) -> Manifest:
     version = value.get("format_version") if isinstance(value, dict) else None
-    if type(version) is int and version > FORMAT_VERSION:
-        problem = f"it has format version {version}, and this tokenbale reads up to {FORMAT_VERSION}"
+    if type(version) is int and version > NEWEST_VERSION:
+        problem = f"it has format version {version}, and this tokenbale reads up to {NEWEST_VERSION}"
         raise DataError(where, problem, "Upgrade tokenbale.")
     try:
         manifest = records.load(Manifest, value)
-        if version != FORMAT_VERSION:
+        if version not in range(FORMAT_VERSION, NEWEST_VERSION + 1):
             raise ValueError(f"there is no format version {version}")
         for config in manifest.configs:
             _check(config)

@@ -16,13 +16,14 @@ from tokenbale._options.groups.packing import Packing
 from tokenbale._options.groups.publishing import Publishing
 from tokenbale._options.groups.reading import Reading
 from tokenbale._options.groups.running import Running
+from tokenbale._options.groups.searching import Searching
 from tokenbale._options.groups.tokenizing import Tokenizing
 from tokenbale._options.groups.writing import Writing
 from tokenbale._options.verbs import VERBS
 
 
 @dataclass(frozen=True)
-class Options(Reading, Tokenizing, Writing, Packing, Ordering, Checking, Census, Publishing, Running):
+class Options(Reading, Tokenizing, Writing, Packing, Ordering, Checking, Searching, Census, Publishing, Running):
     given: frozenset[str] = frozenset()  # the names of the options that the caller set
 
     @staticmethod
