@@ -23,7 +23,9 @@ ENVIRONMENTS = {
     ],
     "full": ["-e .[all] --group test --group lint atheris"],
     # Apart from the others, since transformers pins tokenizers 0.2x.
-    "training": ["-e . --group test torch==2.13.0 transformers trl tokenizers<1"],
+    "training": ["-e . --group test torch==2.13.0 transformers trl grain tokenizers<1"],
+    # Apart too, since litdata brings a torchvision that breaks transformers.
+    "litdata": ["torch==2.13.0", "litdata"],
     # What our output must open in, where tokenbale is not installed.
     "old-readers": ["datasets==3.6.* pyarrow==15.* numpy<2 duckdb==1.1.* polars==1.0.*"],
     "new-readers": ["datasets pyarrow duckdb polars thrift"],

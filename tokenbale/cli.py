@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import tokenbale
 from tokenbale._base.errors import TokenbaleError, Unfinished, UsageError
+from tokenbale._base.terminal import escape
 from tokenbale._options.options import GROUP_OF, definitions_for, flag_of, help_of
 from tokenbale._options.verbs import JOBS, VERBS
 
@@ -95,10 +96,14 @@ def _run(words: Sequence[str]) -> int:
 
 
 def _explained(error: OSError) -> str:
-    fixes = {errno.ENOSPC: "Free some space", errno.EDQUOT: "Free some space", errno.EFBIG: "Lower --shard-size"}
-    fix = fixes.get(error.errno or 0, "Fix that")
+    if error.errno == errno.EFBIG:
+        fix = "Run the command again with a smaller --shard-size, and add --overwrite to give up this unfinished run."
+    elif error.errno in (errno.ENOSPC, errno.EDQUOT):
+        fix = "Free some space, then run the same command again to continue."
+    else:
+        fix = "Fix that, then run the same command again to continue."
     place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}. {fix}, then run the same command again to continue."
+    return f"{place}{error.strerror or error}. {fix}"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -127,7 +132,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status, message = 1, _explained(error)
     except MemoryError:
         status, message = 1, "out of memory. Run the same command again with fewer --workers."
-    print(f"tokenbale: {message}", file=sys.stderr)
+    print(f"tokenbale: {escape(message)}", file=sys.stderr)
     if "--json" in words:
         print(json.dumps({"ok": False, "error": message}))
     return status

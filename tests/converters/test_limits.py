@@ -103,6 +103,6 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(make, tmp_path):
 
 def test_a_manifest_from_a_newer_version_says_to_upgrade(tmp_path):
     tokenbale.convert(write_parquet(tmp_path / "in", [[1]]), tmp_path / "out")
-    (tmp_path / "out" / "tokenbale.json").write_text('{"format_version": 2}')
-    with pytest.raises(tokenbale.DataError, match=r"format version 2.*Upgrade tokenbale"):
+    (tmp_path / "out" / "tokenbale.json").write_text('{"format_version": 3}')
+    with pytest.raises(tokenbale.DataError, match=r"format version 3.*Upgrade tokenbale"):
         tokenbale.inspect(tmp_path / "out")

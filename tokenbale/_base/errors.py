@@ -1,8 +1,13 @@
-"""The errors that users see. Each names a place, a problem and a cure."""
+"""The errors that users see. Each names a place, a problem and a fix."""
+
+from tokenbale._base.terminal import escape
 
 
 class TokenbaleError(Exception):
     """Base of every error that tokenbale raises on purpose."""
+
+    def __str__(self) -> str:
+        return escape(super().__str__())
 
 
 class DataError(TokenbaleError):
@@ -13,7 +18,7 @@ class DataError(TokenbaleError):
         self.where, self.problem, self.cure = where, problem, cure
 
     def __str__(self) -> str:
-        return f"{self.where}: {self.problem.rstrip('.')}. {self.cure}"
+        return escape(f"{self.where}: {self.problem.rstrip('.')}. {self.cure}")
 
 
 class UsageError(TokenbaleError):
@@ -21,8 +26,8 @@ class UsageError(TokenbaleError):
 
 
 class Unfinished(TokenbaleError):
-    """A `task` did its share and work remains for another call. The command exits with 3."""
+    """A run with `task` did its share, and more work remains. The command exits with 3."""
 
 
-RESTORE = "Copy the file again from its origin, or save what is sound with `tokenbale repair`."
+RESTORE = "Copy the file again from where you got it, or save the undamaged rows with `tokenbale repair`."
 CHANGED = "The source changed during the run. Run the command again once nothing writes to it."

@@ -8,7 +8,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from tokenbale._base import terminal
+
 log = logging.getLogger("tokenbale")
+log.addFilter(terminal.escape_log_record)
 
 
 class Stopped(BaseException):

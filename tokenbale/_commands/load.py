@@ -30,6 +30,8 @@ def load(
     `name` is `documents` for the rows as stored, `packed-N` for rows of N tokens packed on the fly, a sub-folder of
     a merged MDS index, or a config of the source's own.
 
+    A stream's `state_dict` holds only for the same number of ranks. To resume on any number, use `open_rows`.
+
     >>> load("corpus/", "packed-2048", split="train", streaming=True, eos=50256)
     """
     builder = CorpusBuilder(source, name, cache_dir, **options)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from tokenbale._base import terminal
 from tokenbale._base.fields import fields_of
 from tokenbale._options.options import definitions_for
 
@@ -16,7 +17,7 @@ class Report(Mapping[str, Any]):
 
     def __init__(self, facts: Mapping[str, Any], summary: str) -> None:
         self._facts: dict[str, Any] = {"ok": True, **json.loads(json.dumps(facts, default=_plain))}
-        self._summary = summary
+        self._summary = terminal.escape(summary)
 
     def __getitem__(self, key: str) -> Any:
         return self._facts[key]

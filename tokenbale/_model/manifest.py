@@ -119,6 +119,7 @@ class TokenizerRecord:
     bos: int | None = None
     special_text: str = ""  # what became of special-token strings in the text
     file: StoredFile | None = None  # a copy, where the Hub has none
+    file_ids_hash: str | None = optional()  # `ids_hash` without the tokens that tokenizer_config.json adds
 
 
 @dataclass(frozen=True)
