@@ -1,0 +1,64 @@
+"""Which columns of a table hold conversations. Every run asks this, so it imports nothing heavy."""
+
+import pyarrow as pa
+
+from tokenbale._model.columns import JSON_TEXT, is_text, mark
+from tokenbale._model.ragged import is_list
+
+MESSAGE_NAMES = ("messages", "conversations", "conversation")
+PROMPT, COMPLETION, TOOLS, SYSTEM = "prompt", "completion", "tools", "system"
+
+
+def plain_name(name: str) -> str:
+    return name.strip().casefold()
+
+
+def conversation_columns(schema: pa.Schema, asked_column: str | None) -> tuple[str, ...] | None:
+    """Return the columns that hold conversations, or None if there are none or `asked_column` names something else.
+
+    The first is the list of messages, or the prompt. A schema may come from a file's first rows alone, and later rows
+    can have tools. So the result always names `tools`, even if the schema lacks it.
+    """
+    fields = {plain_name(field.name): field for field in reversed(list(schema))}
+    asked = None if asked_column is None else plain_name(asked_column)
+    tools = fields[TOOLS].name if TOOLS in fields else TOOLS
+    if asked in (None, PROMPT, COMPLETION):
+        pair = [fields[name] for name in (PROMPT, COMPLETION) if name in fields]
+        has_messages = asked is None and any(name in fields for name in MESSAGE_NAMES)
+        # `--column prompt` on a column of strings asks for that text alone.
+        wants_text = asked in fields and _is_plain_text(fields[asked])
+        if len(pair) == 2 and not has_messages and not wants_text and all(map(_is_side, pair)):
+            return pair[0].name, pair[1].name, tools
+    for name in MESSAGE_NAMES if asked is None else (asked,):
+        field = fields.get(name)
+        if field is not None and _holds_messages(field):
+            is_sharegpt = name == "conversations" or "from" in _keys(field.type)
+            if is_sharegpt:
+                return field.name, tools, fields[SYSTEM].name if SYSTEM in fields else SYSTEM
+            return field.name, tools
+    return None
+
+
+def _holds_messages(field: pa.Field) -> bool:
+    if _keys(field.type) & {"role", "from"}:
+        return True
+    if plain_name(field.name) not in MESSAGE_NAMES:
+        return False
+    # Under a usual name, anything that could be a list of messages is read as one, so that a fault gets its own error.
+    if is_list(field.type):
+        return not pa.types.is_integer(field.type.value_type)
+    return bool(mark(field, JSON_TEXT))
+
+
+def _is_side(field: pa.Field) -> bool:
+    return is_text(field.type) or bool(_keys(field.type) & {"role", "from"})
+
+
+def _is_plain_text(field: pa.Field) -> bool:
+    return is_text(field.type) and not mark(field, JSON_TEXT)
+
+
+def _keys(kind: pa.DataType) -> set[str]:
+    if is_list(kind) and pa.types.is_struct(kind.value_type):
+        return {field.name for field in kind.value_type}
+    return set()

@@ -1,0 +1,1 @@
+"""Runs a chat template, which is a stranger's program, within limits."""
