@@ -8,7 +8,7 @@ from typing_extensions import Unpack
 from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Location
 from tokenbale._base.quantities import plural
-from tokenbale._checks.repair.rescue import NothingSound, configs_of, rescue
+from tokenbale._checks.repair.sound_rows import NothingSound, config_names, sound_rows
 from tokenbale._commands.report import Report, verb
 from tokenbale._commands.write_summary import joined_report, outcome_report
 from tokenbale._model.columns import REFUSED, SEQ_LENGTHS, mark, steers_training
@@ -19,7 +19,7 @@ from tokenbale._pipeline.resolve.rules import require_writable_names
 from tokenbale._pipeline.run import run
 from tokenbale._storage import storage
 from tokenbale.converters import formats
-from tokenbale.converters.shared.salvage import Loss
+from tokenbale.converters.shared.repair import Loss
 
 _LISTED_IN_THE_CARD = 50
 
@@ -39,7 +39,7 @@ def repair(source: Location, destination: Location, **options: Unpack[RepairOpti
         *map(storage.absolute, (folder, location))
     ):
         raise UsageError(f"{folder} overlaps the source. Give -o a folder apart from it.")
-    if parsed.input_config or not (names := configs_of(location, parsed.reading)):
+    if parsed.input_config or not (names := config_names(location, parsed.reading)):
         return _repair(location, folder, parsed, None)
     require_writable_names(names, location)
     reports, failures = {}, {}
@@ -61,7 +61,7 @@ def repair(source: Location, destination: Location, **options: Unpack[RepairOpti
 
 
 def _repair(location: str, folder: str, parsed: Options, name: str | None) -> Report:
-    saved, lost = rescue(location, parsed.reading, parsed.workers)
+    saved, lost = sound_rows(location, parsed.reading, parsed.workers)
     refused = tuple(field.name for field in saved.schema if mark(field, REFUSED))
     lost += [Loss(saved.root, f"its column {name!r} {mark(saved.schema.field(name), REFUSED)}") for name in refused]
     keeps_format = saved.format in formats.writable()
