@@ -17,7 +17,17 @@ from tokenbale.converters.megatron import index as megatron_index
 from tokenbale.converters.megatron import reader
 from tokenbale.converters.shared import layouts
 from tokenbale.converters.shared.flat import Even, Flat, FlatPart, Numbers, companion
-from tokenbale.converters.shared.repair import UNLISTED, Attempt, DamagedShard, Loss, Plan, RecoveredRows, Repair, Saved, with_first_rows
+from tokenbale.converters.shared.repair import (
+    UNLISTED,
+    Attempt,
+    DamagedShard,
+    Loss,
+    Plan,
+    RecoveredRows,
+    Repair,
+    Saved,
+    with_first_rows,
+)
 from tokenbale.converters.shared.repair_flat import save_by_eos, save_indexed
 
 

@@ -1,18 +1,21 @@
-"""Faults as the checking verbs report them."""
+"""How `inspect` and `verify` report faults and ignored files."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from tokenbale._base.errors import DataError
+from tokenbale._base.quantities import plural
+from tokenbale._base.terminal import one_line
+from tokenbale._model.parts import InventoryEntry
 from tokenbale._storage import remote
 
 _PLACE = re.compile(r"(.*?)(?:, (row|line) ([\d,]*\d)(?: .*|,.*)?)?", re.S)
 
 
 def finding_facts(finding: DataError) -> dict[str, Any]:
-    """`row` counts from 0 within the file, and `line` from 1."""
+    """A finding as a report holds it. `row` counts from 0 within the file, and `line` from 1."""
     match = _PLACE.fullmatch(finding.where)
     assert match
     place = {match[2]: int(match[3].replace(",", ""))} if match[2] else {}
@@ -20,11 +23,31 @@ def finding_facts(finding: DataError) -> dict[str, Any]:
     return {**facts, "problem": finding.problem, "cure": finding.cure}
 
 
+def distinct(findings: Iterable[DataError]) -> list[DataError]:
+    return list({(finding.where, finding.problem): finding for finding in findings}.values())
+
+
 def finding_lines(findings: Iterable[DataError]) -> Iterator[str]:
-    """A line for each finding, and one for the cure that neighbours share."""
-    for cure, alike in groupby(findings, lambda finding: finding.cure):
-        yield from (f"{finding.where}: {finding.problem.rstrip('.')}." for finding in alike)
-        yield f"  {cure}"
+    """A line for each finding. Consecutive findings with the same fix share one line for it."""
+    for fix, alike in groupby(findings, lambda finding: finding.cure):
+        yield from (f"{one_line(finding.where)}: {finding.problem.rstrip('.')}." for finding in alike)
+        yield f"  {fix}"
+
+
+def ignored_facts(ignored: Iterable[InventoryEntry]) -> list[dict[str, Any]]:
+    return [{"path": entry.path, "reason": entry.reason} for entry in ignored]
+
+
+def ignored_lines(ignored: Sequence[dict[str, Any]]) -> list[str]:
+    """The one line that counts the `ignored_facts`, or no line if there are none."""
+    if not ignored:
+        return []
+    folders = sum(entry["path"].endswith("/") for entry in ignored)
+    counts = [plural(count, noun) for count, noun in ((len(ignored) - folders, "file"), (folders, "folder")) if count]
+    example = f"{one_line(ignored[0]['path'])} ({ignored[0]['reason']})"
+    if len(ignored) == 1:
+        return [f"Ignored {counts[0]}: {example}."]
+    return [f"Ignored {' and '.join(counts)}, such as {example}. `tokenbale inspect --files` lists them."]
 
 
 def shortened(text: str, root: str) -> str:

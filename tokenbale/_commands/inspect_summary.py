@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural, show_size
-from tokenbale._commands.findings import finding_lines, shortened
+from tokenbale._base.terminal import Escaped, escape, one_line
+from tokenbale._commands.findings import finding_lines, ignored_lines, shortened
+from tokenbale._commands.inspect_rows import row_lines, sample_lines
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale.cards.figures import histogram_lines, ledger_lines
@@ -14,29 +16,44 @@ if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer
 
 Facts = dict[str, Any]
-Entry = tuple[str, list[str]]
+Entry = tuple[str, list[str]]  # a label, and the lines beside it
 
 _LISTED_PROBLEMS = 5
-_SHOWN_IDS = 12
 _ROWS_ARE = {"documents": ", one document each", "packed": ", packed", "stream": ", with no boundaries inside"}
 
 
 def describe(
     facts: Facts, source: Source, tally: Tally | None, problems: list[DataError], tokenizer: "Tokenizer | None"
-) -> str:
-    def place(path: str) -> str:
-        return shortened(path, source.root)
-
+) -> Escaped:
+    """The summary. It is escaped here and not by the report, so that the colours of `--row` get through."""
     entries = [*_what(facts), *_counts(facts)]
+    row_entries: list[Entry] = []
     if "row" in facts:
-        entries += _row(facts["row"], place(facts["row"]["place"]))
-    else:
+        row_entries += _row(facts["row"], source.root, ids_beside_text=True)
+    elif "row_range" in facts:
+        for row in facts["row_range"]:
+            row_entries += _row(row, source.root, ids_beside_text=False)
+    elif "inventory" not in facts:
         entries += _contents(facts, source, tally, tokenizer)
-        entries += [("sample", _sample(row, place(row["place"]))) for row in facts["samples"]]
-    lines = [source.label]
+        entries += [("sample", [_place(row, source.root), *_indented(sample_lines(row))]) for row in facts["samples"]]
+    entries += _inventory(facts.get("inventory", []))
+    remarks = [shortened(line, source.root) for line in _remarks(facts, problems)]
+    lines = [one_line(source.label), *map(one_line, _table(entries)), *_table(row_entries), *map(escape, remarks)]
+    return Escaped("\n".join(lines))
+
+
+def _table(entries: list[Entry]) -> Iterator[str]:
     for label, texts in entries:
-        lines += [f"  {'' if number else label:<11} {text}" for number, text in enumerate(texts)]
-    return "\n".join([*lines, *map(place, _remarks(facts, problems))])
+        for number, text in enumerate(texts):
+            yield f"  {'' if number else label:<11} {text}"
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _place(row: Facts, root: str) -> str:
+    return one_line(shortened(row["place"], root))
 
 
 def _what(facts: Facts) -> Iterator[Entry]:
@@ -46,26 +63,31 @@ def _what(facts: Facts) -> Iterator[Entry]:
     if facts["configs"][1:]:
         yield "configs", [f"{', '.join(facts['configs'])} (choose with --input-config)"]
     marks = {facts["column"]: "  (the tokens)"} if len(facts["schema"]) > 1 else {}
-    yield "columns", [f"{_printable(name)}: {kind}{marks.get(name, '')}" for name, kind in facts["schema"].items()]
+    yield "columns", [f"{name}: {kind}{marks.get(name, '')}" for name, kind in facts["schema"].items()]
 
 
 def _counts(facts: Facts) -> Iterator[Entry]:
     read = facts["read"] or {}
-    for unit in ("rows", "tokens"):
-        count, found = facts[unit], read.get(unit)
-        if count is None:
-            text = "unknown" if facts["column"] or unit == "rows" else ""
-        else:
-            text = f"{count:,}" + ("" if count == found else ", as declared")
-        if text and found is not None and found != count:
-            text += f"; {found:,} could be read"
-        elif unit == "rows":
-            text += _ROWS_ARE.get(facts["rows_are"], "")
-        yield unit, [text] if text else []
+    rows = _count(facts["rows"], read.get("rows"))
+    if read.get("rows") in (None, facts["rows"]):
+        rows += _ROWS_ARE.get(facts["rows_are"], "")
+    yield "rows", [rows]
+    if facts["column"] or facts["tokens"] is not None:
+        yield "tokens", [_count(facts["tokens"], read.get("tokens"))]
+    if facts["trained_tokens"] is not None:
+        yield "trained", [plural(facts["trained_tokens"], "token")]
     if facts["raw_bytes"] is not None:
         yield "data", [f"{facts['raw_bytes']:,} bytes ({show_size(facts['raw_bytes'])}) before compression"]
     if list(facts["splits"]) != ["train"]:
         yield "splits", [f"{name}: {_split(split)}" for name, split in facts["splits"].items()]
+
+
+def _count(count: int | None, read: int | None) -> str:
+    """A count, and how much of it was really read."""
+    if count is not None and count == read:
+        return f"{count:,}"
+    text = "unknown" if count is None else f"{count:,}, as declared"
+    return text if read is None else f"{text}; {read:,} could be read"
 
 
 def _split(split: Facts) -> str:
@@ -82,7 +104,7 @@ def _contents(facts: Facts, source: Source, tally: Tally | None, tokenizer: "Tok
     if facts["separators"] and tally:
         yield "separators", list(_separators(facts["separators"], tally.rows, tokenizer))
     if record := facts["tokenizer"]:
-        yield "tokenizer", [f"{_printable(record['name'])}, with ids up to {record['largest_id']:,}"]
+        yield "tokenizer", [f"{record['name']}, with ids up to {record['largest_id']:,}"]
     if facts["digest"]:
         yield "digest", [facts["digest"]]
     if source.config and source.config.ledger and facts["column"]:
@@ -105,24 +127,20 @@ def _separators(found: Facts, rows: int, tokenizer: "Tokenizer | None") -> Itera
         yield f"{named(found['bos'])} starts {found['rows_starting']:,} of {plural(rows, 'row')}"
 
 
-def _sample(row: Facts, place: str) -> list[str]:
-    return _values(row, place, _SHOWN_IDS)
+def _row(row: Facts, root: str, *, ids_beside_text: bool) -> Iterator[Entry]:
+    heading = f"of split {row['split']!r}: {_place(row, root)}"
+    yield f"row {row['number']}", [heading, *_indented(row_lines(row, ids_beside_text=ids_beside_text))]
+    lines = [", ".join(f"{key}: {value!r}" for key, value in item.items()) for item in row["documents"] or ()]
+    yield "documents", list(map(one_line, lines))
 
 
-def _values(row: Facts, place: str, shown_ids: int | None) -> list[str]:
-    lines = [place]
-    if row["ids"] is not None:
-        ids = row["ids"][:shown_ids]
-        lines.append(f"  {plural(row['length'], 'id')}: {' '.join(map(str, ids))}{' ...' * (len(ids) < row['length'])}")
-    if row["text"] is not None:
-        lines.append(f"  decoded: {row['text']!r}{' ...' * (len(row['ids']) < row['length'])}")
-    return lines + [f"  {_printable(name)}: {value!r}" for name, value in row["columns"].items()]
+def _inventory(inventory: list[Facts]) -> Iterator[Entry]:
+    def with_role(role: str) -> list[Facts]:
+        return [entry for entry in inventory if entry["role"] == role]
 
-
-def _row(row: Facts, place: str) -> Iterator[Entry]:
-    yield f"row {row['number']}", _values(row, f"of split {row['split']!r}: {place}", None)
-    if row["documents"] is not None:
-        yield "documents", [", ".join(f"{key}: {value!r}" for key, value in item.items()) for item in row["documents"]]
+    yield "data files", [f"{entry['path']} (split {entry['split']})" for entry in with_role("data")]
+    yield "companions", [entry["path"] for entry in with_role("companion")]
+    yield "ignored", [f"{entry['path']} ({entry['reason']})" for entry in with_role("ignored")]
 
 
 def _remarks(facts: Facts, problems: list[DataError]) -> Iterator[str]:
@@ -130,6 +148,8 @@ def _remarks(facts: Facts, problems: list[DataError]) -> Iterator[str]:
     if more := len(problems[_LISTED_PROBLEMS:]):
         yield f"`tokenbale verify` lists {plural(more, 'more problem')}."
     yield from (f"Skipped {skip.where}: {skip.problem}" for skip in facts["skipped"])
+    if "inventory" not in facts:
+        yield from ignored_lines(facts["ignored"])
     yield from (f"Warning: {warning}" for warning in facts["warnings"])
     yield from (f"Note: {note}" for note in facts["notes"])
     if consumer := facts.get("consumer"):
@@ -139,8 +159,3 @@ def _remarks(facts: Facts, problems: list[DataError]) -> Iterator[str]:
         else:
             yield f"{consumer['name']} would not read this dataset correctly:"
             yield from (f"  {reason}" for reason in consumer["objections"])
-
-
-def _printable(name: str) -> str:
-    """A name from the data cannot send control codes to the terminal."""
-    return name if name.isprintable() else repr(name)

@@ -1,4 +1,4 @@
-"""`verify`: is a dataset sound, and does it hold the same rows as another."""
+"""`verify`: check a dataset for damage, or compare it with another."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -10,18 +10,17 @@ from typing_extensions import Unpack
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.locations import Location
 from tokenbale._base.quantities import plural
-from tokenbale._checks.reading.dataset import Subject
-from tokenbale._checks.verify.compare import compare
-from tokenbale._checks.verify.faults import Verdict, check
-from tokenbale._commands.findings import finding_facts, finding_lines, shortened
+from tokenbale._base.reading import ReadOptions
+from tokenbale._checks.reading.dataset import Dataset, DatasetHints, try_to_open
+from tokenbale._checks.verify.against import compare_configs
+from tokenbale._checks.verify.faults import check_everything, check_metadata
+from tokenbale._commands.findings import distinct, finding_facts, finding_lines, ignored_facts, ignored_lines, shortened
 from tokenbale._commands.report import Report, verb
-from tokenbale._execution.executors import Executor
 from tokenbale._execution.starting import executor_for
 from tokenbale._model.manifest import TokenizerRecord
-from tokenbale._model.parts import Source
+from tokenbale._model.parts import InventoryEntry, Source
 from tokenbale._options.keywords import VerifyOptions
 from tokenbale._options.options import Options
-from tokenbale._sources.opening import open_source
 
 
 @verb
@@ -37,36 +36,43 @@ def verify(source: Location, **options: Unpack[VerifyOptions]) -> Report:
     parsed, location = Options.parse("verify", options), os.fspath(source)
     if parsed.quick and parsed.against:
         raise UsageError("--against reads every row, and --quick reads none. Leave out one of them.")
-    tokenizer = _given_tokenizer(parsed)
-    opened = list(_open_configs(location, parsed))
+    hints = DatasetHints(parsed.column, parsed.eos, parsed.input_rows, _given_tokenizer(parsed), parsed.drop_columns)
+    opened = list(_open_configs(location, parsed.reading))
     sources = [item for item in opened if isinstance(item, Source)]
+    datasets = [Dataset(item, hints) for item in sources]
+    names = [_config_name(item, parsed.input_config, number) for number, item in enumerate(sources)]
     with executor_for(parsed.workers, parsed.ray) as executor:
-        subjects = [Subject.of(item, parsed, tokenizer) for item in sources]
-        verdicts = [check(subject, executor) for subject in subjects]
-        if parsed.against and subjects:
-            _compare_all(subjects, verdicts, parsed.against, executor)
+        results = [check_metadata(item) if parsed.quick else check_everything(item, executor) for item in datasets]
+        if parsed.against and datasets:
+            results.append(compare_configs(datasets, names, parsed.against, parsed.reading, executor))
     findings = [item for item in opened if isinstance(item, DataError)]
-    findings += [finding for verdict in verdicts for finding in verdict.findings]
-    findings = list({(finding.where, finding.problem): finding for finding in findings}.values())
+    findings = distinct([*findings, *(finding for result in results for finding in result.findings)])
     facts: dict[str, Any] = {
         "ok": not findings,
         "format": sources[0].format if sources else None,
-        "configs": [_config_name(item, parsed, number) for number, item in enumerate(sources) if item.configs],
+        "configs": list(filter(None, names)),
         "files": len({file.path for item in sources for file in item.files}),
-        "rows": _total(verdict.rows for verdict in verdicts),
-        "tokens": _total(verdict.tokens for verdict in verdicts),
+        "rows": _total(result.rows for result in results),
+        "tokens": _total(result.tokens for result in results),
         "quick": parsed.quick,
         "findings": [finding_facts(finding) for finding in findings],
-        "warnings": list(dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings)),
-        "notes": list(dict.fromkeys(note for verdict in verdicts for note in verdict.notes)),
+        "ignored": ignored_facts(_ignored_by_all(sources)),
+        "warnings": list(dict.fromkeys(warning for result in results for warning in result.warnings)),
+        "notes": list(dict.fromkeys(note for result in results for note in result.notes)),
     }
-    details = [
+    lines = [
         *finding_lines(findings),
+        *ignored_lines(facts["ignored"]),
         *(f"Warning: {warning}" for warning in facts["warnings"]),
         *(f"Note: {note}" for note in facts["notes"]),
     ]
-    details = [shortened(line, sources[0].root) for line in details] if sources else details
-    return Report(facts, "\n".join([*details, _conclusion(sources[0].label if sources else "", facts, parsed)]))
+    if sources:
+        lines = [shortened(line, sources[0].root) for line in lines]
+    if findings:
+        lines.append(f"Failed: {plural(len(findings), 'finding')}.")
+    else:
+        lines.append(_success(sources[0].label, facts, compared=bool(parsed.against)))
+    return Report(facts, "\n".join(lines))
 
 
 def _given_tokenizer(options: Options) -> TokenizerRecord | None:
@@ -77,62 +83,27 @@ def _given_tokenizer(options: Options) -> TokenizerRecord | None:
     return find_tokenizer(options.tokenizer, options.census).record
 
 
-def _open_configs(location: str, options: Options) -> Iterator[Source | DataError]:
-    """Every config, or the one that the options speak of."""
-    yield (first := _opened(location, options))
+def _open_configs(location: str, options: ReadOptions) -> Iterator[Source | DataError]:
+    """Open every config. If the options name a config, a split or a column, open only the one that they refer to."""
+    first = try_to_open(location, options)
+    yield first
     if isinstance(first, Source) and not (options.input_config or options.input_split or options.column):
-        yield from (_opened(location, replace(options, input_config=name)) for name in first.configs[1:])
+        yield from (try_to_open(location, replace(options, input_config=name)) for name in first.configs[1:])
 
 
-def _opened(location: str, options: Options) -> Source | DataError:
-    try:
-        return open_source(location, options.reading)
-    except DataError as error:
-        return error
+def _config_name(source: Source, asked: str | None, number: int) -> str | None:
+    if not source.configs:
+        return None
+    if source.config:
+        return source.config.name
+    return asked or source.configs[number]
 
 
-def _config_name(source: Source, options: Options, number: int) -> str:
-    return source.config.name if source.config else options.input_config or source.configs[number]
-
-
-def _compare_all(subjects: list[Subject], verdicts: list[Verdict], location: str, executor: Executor) -> None:
-    """Each config with its namesake; the first, failing that, with the other dataset's default."""
-    options = replace(subjects[0].options, input_config=None, input_split=None)
-    try:
-        default = _other(location, options)
-        for number, (subject, verdict) in enumerate(zip(subjects, verdicts, strict=True)):
-            name = _config_name(subject.source, subject.options, number) if subject.source.configs else None
-            if name in default.source.configs[1:]:
-                other = _other(location, replace(options, input_config=name))
-            elif number == 0 or name in default.source.configs:
-                other = default
-            else:
-                cure = "To compare one config, name it with --input-config."
-                verdict.findings.append(DataError(default.source.root, f"it lacks the config {name!r}", cure))
-                continue
-            if (split := subject.options.input_split) in other.source.splits:
-                other = replace(other, source=replace(other.source, splits={split: other.source.splits[split]}))
-            verdict.findings += other.source.problems
-            if subject.source.problems or other.source.problems:
-                verdict.notes.append("The rows were not compared, since files are missing or damaged.")
-                continue
-            findings, notes = compare(subject, other, executor)
-            verdict.findings += findings
-            verdict.notes += notes
-    except DataError as error:
-        verdicts[0].findings.append(error)
-
-
-def _other(location: str, options: Options) -> Subject:
-    """The other dataset, whose token column may have another name than the one that `--column` gives."""
-    try:
-        other = Subject.of(open_source(location, options.reading), options)
-        other.column  # noqa: B018
-    except UsageError:
-        if options.column is None:
-            raise
-        return _other(location, replace(options, column=None))
-    return other
+def _ignored_by_all(sources: list[Source]) -> list[InventoryEntry]:
+    """The files that no config uses."""
+    used = {entry.path for source in sources for entry in source.inventory if entry.role != "ignored"}
+    ignored = {entry.path: entry for source in sources for entry in source.ignored}
+    return [entry for path, entry in ignored.items() if path not in used]
 
 
 def _total(counts: Iterable[int | None]) -> int | None:
@@ -140,11 +111,11 @@ def _total(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def _conclusion(label: str, facts: dict[str, Any], options: Options) -> str:
-    if not facts["ok"]:
-        return f"Failed: {plural(len(facts['findings']), 'finding')}."
+def _success(label: str, facts: dict[str, Any], *, compared: bool) -> str:
     counts = [plural(facts[f"{unit}s"], unit) for unit in ("file", "row", "token") if facts[f"{unit}s"] is not None]
-    counts += [plural(len(facts["configs"]), "config")] if facts["configs"][1:] else []
-    text = f"{'The metadata of ' if options.quick else ''}{label} is sound: {facts['format']}, {', '.join(counts)}."
-    text += " No row was read." if options.quick else ""
-    return text + (" The other dataset holds the same." if options.against else "")
+    if len(facts["configs"]) > 1:
+        counts.append(plural(len(facts["configs"]), "config"))
+    text = f"{label} is sound: {facts['format']}, {', '.join(counts)}."
+    if facts["quick"]:
+        return f"The metadata of {text} No row was read."
+    return f"{text} The other dataset holds the same." if compared else text

@@ -149,7 +149,8 @@ class InspectOptions(TypedDict, total=False):
     consumer: str | None
     eos: int | str | None
     quick: bool | None
-    row: int | float | str | None
+    row: int | float | str | range | None
+    files: bool | None
     workers: int | float | str | None
 
 

@@ -1,4 +1,4 @@
-"""What the ids themselves say about separators and their own width, and the mistakes that this points to."""
+"""What the ids show about a dataset's separators and integer type, and the mistakes that this points to."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _KEPT = 8  # of each batch's commonest first and last ids
 _WIDTH_SAMPLE = 1 << 16
 _PAST_ANY_VOCABULARY = 1 << 22
 _ENOUGH = 32  # rows or ids, below which a pattern may be chance
-SEPARATOR_SHARE = 0.9  # a full stop alone ends most documents that have no separator
+SEPARATOR_SHARE = 0.9  # this high because, without a separator, most documents still end in a full stop
 _DOUBLED_SHARE = 0.05
 
 
@@ -51,7 +51,7 @@ class Evidence:
             setattr(self, name, getattr(self, name) + value)
 
     def common(self, counter: Counter[int]) -> int | None:
-        """The id that stands at this edge of nearly every row."""
+        """The id that starts or ends nearly every row, given `first` or `last`."""
         for token, count in counter.most_common(1):
             if count > 1 and count >= SEPARATOR_SHARE * self.filled_rows:
                 return token
@@ -65,7 +65,7 @@ def _commonest(ids: Ints) -> Counter[int]:
 
 
 def _doubled(values: Ints, edges: Ints, step: int, lengths: Ints) -> Ints:
-    """The ids that stand exactly twice at an edge of their row."""
+    """The ids that appear exactly twice at the start (`step` 1) or the end (`step` -1) of their row."""
     pairs = values[edges] == values[edges + step]
     edges, lengths = edges[pairs], lengths[pairs]
     third = values[np.where(lengths > 2, edges + 2 * step, edges)]
@@ -73,7 +73,7 @@ def _doubled(values: Ints, edges: Ints, step: int, lengths: Ints) -> Ints:
 
 
 def separator_facts(evidence: Evidence, known: Separators, *, documents: bool) -> dict[str, Any]:
-    """The separators, as known or else as the rows' edges show them, and how often they occur."""
+    """The separators and how often they occur. One that is not known is guessed from the rows' first or last ids."""
     eos = evidence.common(evidence.last) if known.eos is None and documents else known.eos
     bos = evidence.common(evidence.first) if known.bos is None else known.bos
     facts: dict[str, Any] = {"eos": eos, "bos": bos, "inferred": eos != known.eos}
@@ -81,7 +81,7 @@ def separator_facts(evidence: Evidence, known: Separators, *, documents: bool) -
     if eos is not None:
         facts["count"] = evidence.last[eos] if known.eos is None else evidence.eos_count
         facts["rows_ending"] = evidence.last[eos]
-        # Inside a packed row, an id that is also BOS or the padding rightly stands twice.
+        # Inside a packed row, an id that is also BOS or the padding can rightly appear twice.
         if documents or eos not in (bos, known.pad):
             facts["doubled"] = evidence.last_twice[eos] if documents else evidence.eos_pairs
     if bos is not None:
@@ -89,35 +89,47 @@ def separator_facts(evidence: Evidence, known: Separators, *, documents: bool) -
     return facts
 
 
-def separator_doubts(evidence: Evidence, known: Separators, *, documents: bool) -> list[str]:
-    facts, rows, eos = separator_facts(evidence, known, documents=documents), evidence.filled_rows, known.eos
-    doubts = []
-    if eos is not None and rows and not evidence.eos_count and facts["bos"] is None:
-        doubts.append(f"No separators: id {eos} occurs nowhere. Check the tokenizer, or name the separator with --eos.")
-    elif documents and facts["bos"] is None and rows >= (_ENOUGH if eos is None else 1):
-        token, count = (eos, evidence.last[eos]) if eos is not None else evidence.last.most_common(1)[0]
-        if count < SEPARATOR_SHARE * rows:
-            subject = f"id {token}" if eos is not None else f"the commonest last id, {token},"
-            doubts.append(
-                f"No separators after many documents: {subject} ends {count:,} of {rows:,} rows. "
-                "`tokenbale pack --eos ID` adds those that are missing."
-            )
+def separator_warnings(evidence: Evidence, known: Separators, *, documents: bool) -> list[str]:
+    """Warn about separators that are missing or doubled."""
+    facts = separator_facts(evidence, known, documents=documents)
+    rows, bos = evidence.filled_rows, facts["bos"]
+    warnings = _missing_eos(evidence, known.eos, documents) if rows and bos is None else []
     ends = rows if documents else evidence.eos_runs
     if facts["doubled"] and facts["doubled"] >= _DOUBLED_SHARE * ends:
-        doubts.append(
-            f"Doubled separators: id {facts['eos']} stands twice at {facts['doubled']:,} of {ends:,} document "
+        warnings.append(
+            f"Doubled separators: id {facts['eos']} appears twice at {facts['doubled']:,} of {ends:,} document "
             "ends. Two steps may each have added it."
         )
-    if facts["bos"] is not None and (twice := evidence.first_twice[facts["bos"]]) >= max(_DOUBLED_SHARE * rows, 1):
-        doubts.append(
-            f"Doubled separators: id {facts['bos']} stands twice at the start of {twice:,} of {rows:,} rows. "
+    doubled_starts = 0 if bos is None else evidence.first_twice[bos]
+    if doubled_starts >= max(_DOUBLED_SHARE * rows, 1):
+        warnings.append(
+            f"Doubled separators: id {bos} appears twice at the start of {doubled_starts:,} of {rows:,} rows. "
             "The tokenizer and a later step may each have added it."
         )
-    return doubts
+    return warnings
 
 
-def width_doubt(rows: Ragged) -> str | None:
-    """Why these ids look like bytes that were written as another type."""
+def _missing_eos(evidence: Evidence, eos: int | None, documents: bool) -> list[str]:
+    rows = evidence.filled_rows
+    if eos is not None and not evidence.eos_count:
+        return [f"No separators: id {eos} occurs nowhere. Check the tokenizer, or name the separator with --eos."]
+    if not documents or (eos is None and rows < _ENOUGH):
+        return []
+    if eos is None:
+        token, count = evidence.last.most_common(1)[0]
+        name = f"the commonest last id, {token},"
+    else:
+        count, name = evidence.last[eos], f"id {eos}"
+    if count >= SEPARATOR_SHARE * rows:
+        return []
+    return [
+        f"No separators after many documents: {name} ends {count:,} of {rows:,} rows. "
+        "`tokenbale pack --eos ID` adds those that are missing."
+    ]
+
+
+def sign_of_wrong_width(rows: Ragged) -> str | None:
+    """Say why these ids seem to be read as another type than they were written in. None if they look right."""
     ids = rows.values[:_WIDTH_SAMPLE]
     if len(ids) < _ENOUGH:
         return None

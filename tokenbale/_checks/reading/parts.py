@@ -1,7 +1,7 @@
-"""One pass over every part that goes on past damage: what `inspect` describes and `verify` judges."""
+"""Read one part, and gather all that `inspect` describes and `verify` checks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,74 +9,87 @@ import xxhash
 
 from tokenbale._base import skips
 from tokenbale._base.errors import RESTORE, DataError
-from tokenbale._base.quantities import plural
-from tokenbale._checks.reading.evidence import Evidence, width_doubt
-from tokenbale._checks.reading.survey import extent, tables_of
-from tokenbale._execution.executors import Executor, run_all
-from tokenbale._model.parts import Part, Source
+from tokenbale._checks.reading.evidence import Evidence, sign_of_wrong_width
+from tokenbale._checks.reading.labels import LabelCheck, label_columns
+from tokenbale._checks.reading.row_faults import RowFaults, first_in_each_row
+from tokenbale._checks.reading.survey import tables_of
+from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ragged
 from tokenbale._model.tally import Tally
 
-_LISTED_ROWS = 20  # of each part; a wrong tokenizer puts an id out of range in every row
+_WRONG_IDS_FIX = "Check which tokenizer made the ids, and that they are read as the type that they were written in."
 
 
 @dataclass(frozen=True)
-class Questions:
-    columns: tuple[str, ...]  # to read
-    column: str | None  # the token column
-    eos: int | None = None
-    check_ids: bool = False
-    largest_id: int | None = None  # of the vocabulary
-    digest: bool = False  # costs as much as the rest together; without it a tally has only counts and extremes
+class PartReading:
+    """What to read of each part, and what to look for."""
+
+    columns: tuple[str, ...]
+    token_column: str | None
+    ignored_columns: tuple[str, ...]
+    eos: int | None
+    checks_ids: bool  # False if the "token column" holds labels or the like
+    largest_id: int | None  # of the vocabulary
+    digest: bool  # it costs as much as all the rest; without it, a tally has only counts and extremes
 
 
 @dataclass
-class Examined:
+class PartContents:
     """What one part holds, as far as it could be read."""
 
     where: str
+    labels: LabelCheck
     tally: Tally = field(default_factory=Tally)
     evidence: Evidence = field(default_factory=Evidence)
-    fingerprint: str = ""  # equal for parts that hold the same
-    width_doubt: str | None = None
+    fingerprint: str = ""  # equal for parts that hold the same rows
+    wrong_width: str | None = None  # why the ids seem to be read as the wrong type
     damage: DataError | None = None  # what ended the reading
-    foreign_ids: list[DataError] = field(default_factory=list)
+    wrong_ids: RowFaults = field(default_factory=RowFaults)  # outside the vocabulary
     skipped: list[skips.Skip] = field(default_factory=list)
 
+    @property
+    def id_faults(self) -> list[DataError]:
+        return self.wrong_ids.findings(self.where, "ids outside the vocabulary are")
 
-def examine(source: Source, questions: Questions, executor: Executor, title: str) -> dict[str, list[Examined]]:
-    found = iter(run_all(executor, title, partial(_examine_part, questions), source.parts, *extent(source)))
-    return {split: [next(found) for _ in parts] for split, parts in source.splits.items()}
 
-
-def _examine_part(questions: Questions, part: Part) -> Examined:
-    found, content, foreign_rows = Examined(part.where), xxhash.xxh3_128(), 0
+def read_part(reading: PartReading, part: Part) -> PartContents:
+    found, fingerprint = PartContents(part.where, LabelCheck(part.where)), xxhash.xxh3_128()
     try:
         with skips.collecting() as found.skipped:
-            for table, pieces in tables_of(part, questions.columns, questions.column):
-                if questions.column is None:
+            for table, token_rows in tables_of(part, reading.columns, reading.token_column):
+                if reading.token_column is None:
                     found.tally = found.tally.then(Tally(rows=table.num_rows))
-                    _hash_table(content, table)
-                for rows in pieces:
-                    tally = Tally.of(rows) if questions.digest else _counts(rows)
-                    foreign_rows += _note_foreign_ids(found, part, rows, tally, questions)
-                    found.tally = found.tally.then(tally)
-                    found.evidence.see(rows, questions.eos)
-                    found.width_doubt = found.width_doubt or width_doubt(rows)
-                    content.update(rows.offsets.data)
-                    content.update(np.ascontiguousarray(rows.values).data)
+                    _hash_table(fingerprint, table)
+                for rows in token_rows:
+                    _see_batch(found, part, table, rows, reading)
+                    fingerprint.update(rows.offsets.data)
+                    fingerprint.update(np.ascontiguousarray(rows.values).data)
     except DataError as error:
         found.damage = DataError(error.where, error.problem, error.cure)  # without the traceback, which holds buffers
     except OSError as error:
         found.damage = DataError(part.where, f"it cannot be read ({error})", RESTORE)
-    if more := foreign_rows - len(found.foreign_ids):
-        problem = f"ids outside the vocabulary are in {plural(more, 'more row')}"
-        found.foreign_ids.append(DataError(part.where, problem, found.foreign_ids[0].cure))
-    found.fingerprint = content.hexdigest()
+    found.fingerprint = fingerprint.hexdigest()
     return found
 
 
+def _see_batch(found: PartContents, part: Part, table: pa.Table, rows: Ragged, reading: PartReading) -> None:
+    rows_before = found.tally.rows
+
+    def locate(row: int) -> str:
+        return part.locate(rows_before + row)
+
+    tally = Tally.of(rows) if reading.digest else _counts(rows)
+    if reading.checks_ids and reading.token_column:
+        _check_ids(found.wrong_ids, rows, tally, reading.largest_id, locate)
+        names = label_columns(table.schema, reading.token_column, reading.ignored_columns)
+        found.labels.see(table, names, rows, locate)
+    found.tally = found.tally.then(tally)
+    found.evidence.see(rows, reading.eos)
+    found.wrong_width = found.wrong_width or sign_of_wrong_width(rows)
+
+
 def _counts(rows: Ragged) -> Tally:
+    """A tally without the digest and the histogram."""
     if not len(rows):
         return Tally()
     values, lengths = rows.values, rows.lengths
@@ -84,24 +97,25 @@ def _counts(rows: Ragged) -> Tally:
     return Tally(len(rows), len(values), smallest, largest, int(lengths.min()), int(lengths.max()))
 
 
-def _note_foreign_ids(found: Examined, part: Part, rows: Ragged, tally: Tally, questions: Questions) -> int:
-    """List the first rows with an id outside the vocabulary, and count them all."""
-    largest = (tally.largest_id or 0) if questions.largest_id is None else questions.largest_id
-    if not questions.check_ids or ((tally.smallest_id or 0) >= 0 and (tally.largest_id or 0) <= largest):
-        return 0
-    places = np.flatnonzero((rows.values < 0) | (rows.values > min(largest, np.iinfo(rows.values.dtype).max)))
-    numbers, firsts = np.unique(np.searchsorted(rows.offsets, places, "right") - 1, return_index=True)
-    room = _LISTED_ROWS - len(found.foreign_ids)
-    for row, token in zip(numbers[:room].tolist(), rows.values[places[firsts[:room]]].tolist(), strict=True):
-        problem = f"id {token} is " + ("negative" if token < 0 else f"past the vocabulary's largest id, {largest}")
-        cure = "Check which tokenizer made the ids, and that they are read as the type that they were written in."
-        found.foreign_ids.append(DataError(part.locate(found.tally.rows + row), problem, cure))
-    return len(numbers)
+def _check_ids(faults: RowFaults, rows: Ragged, tally: Tally, limit: int | None, locate: Callable[[int], str]) -> None:
+    """Find the rows with an id that is negative, or larger than the vocabulary's `limit`."""
+    smallest, largest = tally.smallest_id or 0, tally.largest_id or 0
+    allowed = largest if limit is None else min(limit, largest)
+    if smallest >= 0 and largest <= allowed:
+        return
+
+    def fault(place: int) -> DataError:
+        token = rows.values[place]
+        problem = "negative" if token < 0 else f"past the vocabulary's largest id, {limit}"
+        return DataError(locate(rows.row_of(place)), f"id {token} is {problem}", _WRONG_IDS_FIX)
+
+    places = first_in_each_row((rows.values < 0) | (rows.values > allowed), rows)
+    faults.add(len(places), map(fault, places))
 
 
-def _hash_table(content: xxhash.xxh3_128, table: pa.Table) -> None:
+def _hash_table(fingerprint: xxhash.xxh3_128, table: pa.Table) -> None:
     for column in table.columns:
         for chunk in column.chunks:
-            content.update(f"{chunk.offset} {len(chunk)}".encode())
+            fingerprint.update(f"{chunk.offset} {len(chunk)}".encode())
             for buffer in filter(None, chunk.buffers()):
-                content.update(buffer)
+                fingerprint.update(buffer)

@@ -1,4 +1,4 @@
-"""One parallel pass that counts what a source holds, for datasets that came without our receipts."""
+"""Read a source part by part, and count what it holds. Cards for datasets without a manifest need this."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class PartSurvey:
 def survey(source: Source, column: str | None, executor: Executor) -> dict[str, list[PartSurvey]]:
     """What each part of each split holds. Damage raises DataError."""
     task = partial(_survey_part, readable_columns(source), column)
-    found = iter(run_all(executor, "Reading", task, source.parts, *extent(source)))
+    found = iter(run_all(executor, "Reading", task, source.parts, *progress_total(source)))
     return {split: [next(found) for _ in parts] for split, parts in source.splits.items()}
 
 
@@ -32,9 +32,11 @@ def readable_columns(source: Source) -> tuple[str, ...]:
     return ALL_COLUMNS if source.parsed else readable(source.schema)
 
 
-def extent(source: Source) -> tuple[int | None, str]:
+def progress_total(source: Source) -> tuple[int | None, str]:
     """The total and the unit of a progress bar over `tables_of`."""
-    return (sum(file.size for file in source.files), "bytes") if source.parsed else (source.rows, "rows")
+    if source.parsed:
+        return sum(file.size for file in source.files), "bytes"
+    return source.rows, "rows"
 
 
 def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Iterator[tuple[pa.Table, list[Ragged]]]:
@@ -51,6 +53,6 @@ def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Itera
 def _survey_part(columns: tuple[str, ...], column: str | None, part: Part) -> PartSurvey:
     tally, size = Tally(), 0
     for table, pieces in tables_of(part, columns, column):
-        tally = Tally.total([tally, *(map(Tally.of, pieces) if column else [Tally(rows=table.num_rows)])])
+        tally = tally.then(Tally.of(pieces[0]) if pieces else Tally(rows=table.num_rows))
         size += table.nbytes
     return PartSurvey(tally, size)

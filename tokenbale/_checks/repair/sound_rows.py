@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
+from tokenbale._checks.reading.dataset import try_to_open
 from tokenbale._checks.repair import foreign, stored
 from tokenbale._execution.executors import Threads, run_all
 from tokenbale._model.manifest import Config, Split
 from tokenbale._model.parts import Part, Source
-from tokenbale._sources.opening import ORPHANED, listing_of, manifest_of, open_source, sidecars_of
+from tokenbale._sources.opening import ORPHANED, listing_of, manifest_of, sidecars_of
 from tokenbale._storage import storage
 from tokenbale.converters.base import Listing
 from tokenbale.converters.shared.repair import UNLISTED, Attempt, Loss
@@ -40,22 +41,15 @@ class _Widened(Part):
 
 
 def config_names(location: str, options: ReadOptions) -> tuple[str, ...]:
-    opened = _try_to_open(location, options)
+    opened = try_to_open(location, replace(options, on_error="skip"))
     return opened.configs if isinstance(opened, Source) else ()
-
-
-def _try_to_open(location: str, options: ReadOptions) -> Source | DataError:
-    try:
-        return open_source(location, replace(options, on_error="skip"))
-    except DataError as error:
-        return error
 
 
 def sound_rows(location: str, options: ReadOptions, workers: int | None) -> tuple[Source, list[Loss]]:
     """Check every file of one config. Return a source of the rows that are sound, and what is lost."""
     listing = listing_of(location)
     manifest_of(listing, location)  # without a sound one, our configs, sidecars and formats cannot be told apart
-    opened = _try_to_open(location, options)
+    opened = try_to_open(location, replace(options, on_error="skip"))
     source = opened if isinstance(opened, Source) else None
     config, lost = None, list[Loss]()
     if source and source.config:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tokenbale._base import progress
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.quantities import plural
-from tokenbale._checks.reading.dataset import Subject
+from tokenbale._checks.reading.dataset import Dataset
 from tokenbale._checks.reading.survey import readable_columns, tables_of
 from tokenbale._execution.executors import Executor, ahead, run_all
 from tokenbale._model.columns import JSON_TEXT, mark
@@ -20,12 +20,12 @@ from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ragged, from_numpy
 from tokenbale._model.tables import is_dense
 
-_CURE = "Make the copy again from the one that you trust."
+_FIX = "Make the copy again from the one that you trust."
 _BLOCK = 256  # rows that are compared as Python values, once Arrow finds them unequal
 
 
 @dataclass(frozen=True)
-class Side:
+class SplitToCompare:
     """One split of one of the two datasets."""
 
     name: str
@@ -37,8 +37,8 @@ class Side:
 @dataclass(frozen=True)
 class Comparison:
     split: str
-    ours: Side
-    theirs: Side
+    ours: SplitToCompare
+    theirs: SplitToCompare
     dropped: tuple[str, ...]
     as_stream: bool  # one side has no boundaries, so only the run of ids can be compared
 
@@ -54,45 +54,60 @@ class _Batch:
         return self.part.locate(self.first_row + (row if self.tokens is None else self.tokens.row_of(row)))
 
 
-def compare(ours: Subject, theirs: Subject, executor: Executor) -> tuple[list[DataError], list[str]]:
-    """The first difference in each split, and notes on what could not be compared."""
-    dropped, notes = list(ours.options.drop_columns), []
+def compare(ours: Dataset, theirs: Dataset, executor: Executor) -> tuple[list[DataError], list[str]]:
+    """Return the first difference in each split, and notes on what could not be compared."""
+    dropped = list(ours.hints.ignored_columns)
     known = dict.fromkeys([*ours.source.schema.names, *theirs.source.schema.names])
     for name in dropped:
         if name not in known and not (ours.source.parsed or theirs.source.parsed):
             raise UsageError(f"--drop-columns {name}: neither dataset has it. They have: {', '.join(known)}.")
+    findings, notes = [], []
     as_stream = bool(ours.column and theirs.column) and "stream" in (ours.source.rows_are, theirs.source.rows_are)
-    findings = []
     if as_stream:
-        notes.append("One dataset has no row boundaries, so only the run of ids was compared.")
-    for one, other in () if as_stream else ((ours, theirs), (theirs, ours)):
-        for name in one.source.schema.names:
-            paired = name in other.source.schema.names or (name == one.column and other.column)
-            if not (paired or name in dropped or other.source.parsed):
+        notes.append("One dataset has no row boundaries, so only the sequence of ids was compared.")
+    else:
+        for one, other in ((ours, theirs), (theirs, ours)):
+            for name in _unpaired_columns(one, other, dropped):
                 problem = f"it has a column {name!r}, which {other.source.root} lacks"
                 findings.append(DataError(one.source.root, problem, f"To compare the rest, add --drop-columns {name}."))
                 dropped.append(name)
-    pairs = {name: name for name in ours.source.splits if name in theirs.source.splits}
     if len(ours.source.splits) == len(theirs.source.splits) == 1:
         pairs = dict(zip(ours.source.splits, theirs.source.splits, strict=True))
-    for one, other, paired_splits in ((ours, theirs, pairs.keys()), (theirs, ours, pairs.values())):
-        for name in (name for name in one.source.splits if name not in paired_splits):
-            problem = f"it has a split {name!r}, which {other.source.root} lacks"
-            findings.append(DataError(one.source.root, problem, "To compare one split, name it with --input-split."))
+    else:
+        pairs = {name: name for name in ours.source.splits if name in theirs.source.splits}
+        findings += [*_unpaired_splits(ours, theirs), *_unpaired_splits(theirs, ours)]
     jobs = [
         Comparison(name, _side(ours, name), _side(theirs, other_name), tuple(dropped), as_stream)
         for name, other_name in pairs.items()
     ]
-    found = run_all(executor, "Comparing", first_difference, jobs, ours.source.rows, "rows")
-    return findings + list(filter(None, found)), notes
+    differences = run_all(executor, "Comparing", first_difference, jobs, ours.source.rows, "rows")
+    return findings + list(filter(None, differences)), notes
 
 
-def _side(subject: Subject, split: str) -> Side:
-    return Side(subject.source.root, subject.source.splits[split], readable_columns(subject.source), subject.column)
+def _unpaired_columns(one: Dataset, other: Dataset, dropped: Sequence[str]) -> list[str]:
+    if other.source.parsed:
+        return []  # its later rows may have more columns than its schema
+    paired = {*other.source.schema.names, *dropped}
+    if one.column and other.column:
+        paired.add(one.column)
+    return [name for name in one.source.schema.names if name not in paired]
+
+
+def _unpaired_splits(one: Dataset, other: Dataset) -> Iterator[DataError]:
+    for name in one.source.splits:
+        if name not in other.source.splits:
+            problem = f"it has a split {name!r}, which {other.source.root} lacks"
+            yield DataError(one.source.root, problem, "To compare one split, name it with --input-split.")
+
+
+def _side(dataset: Dataset, split: str) -> SplitToCompare:
+    return SplitToCompare(
+        dataset.source.root, dataset.source.splits[split], readable_columns(dataset.source), dataset.column
+    )
 
 
 def first_difference(job: Comparison) -> DataError | None:
-    """It holds two batches of each side at a time."""
+    """Find the first row that differs. Two batches of each dataset are in memory at a time."""
     with (
         closing(ahead(_batches(job.ours, job.as_stream))) as ours,
         closing(ahead(_batches(job.theirs, job.as_stream))) as theirs,
@@ -113,7 +128,7 @@ def _walk(job: Comparison, ours: Iterator[_Batch], theirs: Iterator[_Batch]) -> 
             row, detail = found
             other = right.locate(right_at + row)
             problem = f"{unit} {done + row} of split {job.split!r} is the first that differs from {other}: {detail}"
-            return DataError(left.locate(left_at + row), problem, _CURE)
+            return DataError(left.locate(left_at + row), problem, _FIX)
         progress.advance(0 if job.as_stream else count)
         done, left_at, right_at = done + count, left_at + count, right_at + count
         if left_at == left.table.num_rows:
@@ -123,11 +138,11 @@ def _walk(job: Comparison, ours: Iterator[_Batch], theirs: Iterator[_Batch]) -> 
     for batch, at, shorter in ((left, left_at, job.theirs), (right, right_at, job.ours)):
         if batch:
             problem = f"{unit} {done} of split {job.split!r} is the first that differs: {shorter.name} ends after "
-            return DataError(batch.locate(at), problem + plural(done, unit), _CURE)
+            return DataError(batch.locate(at), problem + plural(done, unit), _FIX)
     return None
 
 
-def _batches(side: Side, as_stream: bool) -> Iterator[_Batch]:
+def _batches(side: SplitToCompare, as_stream: bool) -> Iterator[_Batch]:
     for part in side.parts:
         row = 0
         for table, pieces in tables_of(part, side.columns, side.column):
@@ -143,9 +158,11 @@ def _batches(side: Side, as_stream: bool) -> Iterator[_Batch]:
 def _differing_row(job: Comparison, left: pa.Table, right: pa.Table) -> tuple[int, str] | None:
     tokens = (job.ours.column, job.theirs.column)
     names = dict.fromkeys([*left.column_names, *right.column_names])
-    pairs = [(name, name) for name in names if name not in job.dropped and not (all(tokens) and name in tokens)]
+    pairs: list[tuple[str | None, str | None]] = [(name, name) for name in names if name not in job.dropped]
+    if all(tokens):
+        pairs = [tokens, *(pair for pair in pairs if pair[0] not in tokens)]
     found = []
-    for ours, theirs in [tokens] * all(tokens) + pairs:
+    for ours, theirs in pairs:
         if difference := _differing_value(_column(left, ours), _column(right, theirs)):
             found.append((difference[0], f"column {ours!r} {difference[1]}"))
     return min(found, key=lambda item: item[0], default=None)
@@ -192,7 +209,7 @@ def _differing_ids(left: Ragged, right: Ragged) -> tuple[int, str] | None:
 
 
 def _in_one_type(left: pa.ChunkedArray, right: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
-    """Both in a type that holds each without loss, or as they are where there is none."""
+    """Cast both columns to a type that holds each without loss. If there is none, leave them as they are."""
     try:
         schemas = [pa.schema({"value": column.type}) for column in (left, right)]
         kind = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
@@ -207,7 +224,7 @@ def _values(block: pa.ChunkedArray, is_json: bool) -> Sequence[Any]:
 
 
 def _same(one: Any, two: Any) -> bool:
-    """Equality in which NaN equals itself, True is not 1, and an absent key is null, as it is in a struct."""
+    """Whether two values are equal. NaN equals itself, True is not 1, and an absent key counts as null."""
     if isinstance(one, dict) and isinstance(two, dict):
         return all(_same(one.get(key), two.get(key)) for key in one.keys() | two.keys())
     if isinstance(one, list | tuple) and isinstance(two, list | tuple):

@@ -1,4 +1,4 @@
-"""A dataset that we wrote, held against its manifest: hashes, tallies, the ledger and the card."""
+"""Check a dataset that tokenbale wrote against its manifest: hashes, counts, the ledger and the card."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 from tokenbale._base import progress
 from tokenbale._base.errors import RESTORE, DataError
-from tokenbale._checks.reading.dataset import Reading
+from tokenbale._checks.reading.contents import Contents
 from tokenbale._execution.executors import Executor, run_all
-from tokenbale._model.manifest import CARD, MANIFEST, Config
+from tokenbale._model.manifest import CARD, MANIFEST, Config, read_manifest
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale._sources.stored import HashedFile, StoredPart
@@ -31,7 +31,7 @@ def ledger_faults(source: Source, config: Config) -> Iterator[DataError]:
 
 
 def card_faults(source: Source, config: Config) -> Iterator[DataError]:
-    """`load_dataset` trusts the card's counts and its lists of files."""
+    """Check the card's counts and lists of files, which `load_dataset` relies on."""
     try:
         card = read_card(source.root)
     except DataError as error:
@@ -51,30 +51,56 @@ def card_faults(source: Source, config: Config) -> Iterator[DataError]:
             yield DataError(where, problem, _STALE)
 
 
-def tally_faults(reading: Reading, config: Config) -> Iterator[DataError]:
-    """Shards whose bytes are sound, and whose receipts say something else of them."""
-    source, same_column = reading.subject.source, reading.subject.column == config.column
+def tally_faults(contents: Contents, config: Config) -> Iterator[DataError]:
+    """Find the shards whose files are sound, but whose counts or digest in the manifest are wrong."""
+    source, same_column = contents.dataset.source, contents.dataset.column == config.column
     by_shard = defaultdict(list)
-    for part, examined in zip(source.parts, reading.parts, strict=True):
+    for part, read in zip(source.parts, contents.parts, strict=True):
         if isinstance(part, StoredPart):
-            by_shard[part.files[0].file.path].append(examined)
+            by_shard[part.files[0].file.path].append(read)
     for shard in config.shards:
         parts = by_shard.get(storage.join(source.root, shard.files[0].path))
         if not parts or any(part.damage for part in parts):
             continue
         found, listed = asdict(Tally.total(part.tally for part in parts)), asdict(shard.tally)
-        if wrong := [key for key in (found if same_column else ["rows"]) if found[key] != listed[key]]:
+        keys = list(found) if same_column else ["rows"]
+        wrong = [key for key in keys if found[key] != listed[key]]
+        if wrong:
             key = wrong[0]
             problem = f"it lists {key} {listed[key]} for {shard.files[0].path}, whose rows give {found[key]}"
             yield DataError(storage.join(source.root, MANIFEST), problem, _EDITED)
 
 
-def hash_faults(reading: Reading, config: Config, executor: Executor) -> list[DataError]:
-    """Hash the files that neither opening nor a sound read has hashed, such as sidecars."""
-    source = reading.subject.source
+def trained_token_faults(contents: Contents, config: Config) -> Iterator[DataError]:
+    listed, found = config.trained_tokens, contents.trained_tokens
+    hints = contents.dataset.hints
+    is_comparable = config.ledger and contents.is_complete and not hints.column and not hints.ignored_columns
+    if is_comparable and listed is not None and found is not None and listed != found:
+        problem = f"it lists {listed:,} trained tokens, and the labels and masks of the rows give {found:,}"
+        yield DataError(storage.join(contents.dataset.source.root, MANIFEST), problem, _EDITED)
+
+
+def outdated_warnings(source: Source, config: Config) -> Iterator[str]:
+    """Warn if this config was made from another one that has since been replaced or removed."""
+    manifest = read_manifest(source.root) if config.made_from else None
+    if manifest is None:
+        return
+    for parent in manifest.outdated().get(config.name, ()):
+        if manifest.get(parent):
+            yield (
+                f"Outdated config: {config.name!r} was made from {parent!r}, which has changed since. "
+                f"Their rows and splits may no longer agree. Make {config.name!r} again."
+            )
+        else:
+            yield f"Outdated config: {config.name!r} was made from {parent!r}, which has been removed since."
+
+
+def hash_faults(contents: Contents, config: Config, executor: Executor) -> list[DataError]:
+    """Check the hashes that opening and reading the dataset did not check, such as those of sidecars."""
+    source = contents.dataset.source
     hashed = {storage.join(source.root, index.path) for index in config.indexes}
-    for part, examined in zip(source.parts, reading.parts, strict=True):
-        if isinstance(part, StoredPart) and not examined.damage:
+    for part, read in zip(source.parts, contents.parts, strict=True):
+        if isinstance(part, StoredPart) and not read.damage:
             hashed.update(hashed_file.file.path for hashed_file in part.files)
     present = {file.path: file for file in source.files if file.path not in hashed}
     listed = {storage.join(source.root, stored.path): stored for stored in config.files}

@@ -37,7 +37,7 @@ class Running:
     ray: str | None = option(None, "run the tasks on this Ray cluster; local starts one", TEXT, "ADDRESS")
     task: tuple[int, int] | None = option(
         None,
-        "do share I of N, counting from 0, as one job of a job array; exits with 3 until the dataset is complete",
+        "run as job I of an array of N jobs, counting from 0; it exits with 3 until the dataset is complete",
         _TASK,
         "I/N",
     )

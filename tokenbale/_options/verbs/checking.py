@@ -8,10 +8,11 @@ VERBS = (
         "inspect",
         "describe a dataset: its format, columns, counts, separators and first rows",
         "SRC",
-        f"{READING} input_rows on_error tokenizer consumer eos quick row",
+        f"{READING} input_rows on_error tokenizer consumer eos quick row files",
         (
             "inspect corpus/",
-            "inspect packed --row 12345 --tokenizer openai-community/gpt2",
+            "inspect corpus/ --files",
+            "inspect packed --row 100:108",
             "inspect corpus/ --for megatron",
         ),
         {"consumer": "check that this trainer would read the dataset correctly"},
@@ -22,6 +23,7 @@ VERBS = (
         "SRC",
         f"{READING} drop_columns input_rows tokenizer eos against quick ray",
         ("verify corpus/", "verify pairs --against corpus/"),
+        {"drop_columns": "do not check or compare these columns"},
     ),
     Verb(
         "repair",
