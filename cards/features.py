@@ -34,7 +34,8 @@ def _describe(kind: pa.DataType) -> dict[str, Any] | None:
         fields = [feature(field) for field in kind]
         return None if None in fields else {"struct": fields}
     if is_list(kind):
-        if (item := _describe(kind.value_type)) is None:
+        item = _describe(kind.value_type)
+        if item is None:
             return None
         short = item.get("dtype", item.get("struct", item))
         if pa.types.is_large_list(kind):

@@ -1,5 +1,7 @@
 """The length histogram and the ledger as plain text, for cards and for the terminal."""
 
+import math
+
 from tokenbale._model.manifest import Ledger
 from tokenbale._model.tally import Tally
 
@@ -16,14 +18,16 @@ def histogram_lines(tally: Tally) -> list[str]:
         low, high = max(1 << bits >> 1, tally.shortest or 0), min((1 << bits) - 1, tally.longest or 0)
         rows.append((f"{low:,}" if low == high else f"{low:,}-{high:,}", tally.histogram[bits]))
     most, width = max(tally.histogram), max(len(label) for label, _ in rows)
-    return [
-        f"{label:>{width}}  {'█' * -(-_BAR * count // most):<{_BAR}}  {count:>{len(f'{most:,}')},}"
-        f"  {count / sum(tally.histogram):6.1%}"
-        for label, count in rows
-    ]
+    count_width, total = len(f"{most:,}"), sum(tally.histogram)
+    lines = []
+    for label, count in rows:
+        bar = "█" * math.ceil(_BAR * count / most)
+        lines.append(f"{label:>{width}}  {bar:<{_BAR}}  {count:>{count_width},}  {count / total:6.1%}")
+    return lines
 
 
 def ledger_lines(ledger: Ledger) -> list[str]:
+    """The ledger as a sum, with the reasons beside each number."""
     rows = [
         ("  read", ledger.read, {}),
         ("+ added", ledger.added, ledger.added_by),

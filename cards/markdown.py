@@ -29,15 +29,34 @@ def prose(text: str) -> str:
     return "".join(code(piece) if number % 2 else _entities(piece, special) for number, piece in enumerate(pieces))
 
 
+def paragraphs(text: str) -> str:
+    """An author's Markdown with its links, lists and emphasis. HTML and code fences in it are shown as text."""
+    lines = []
+    for line in text.expandtabs(4).splitlines():
+        pieces = re.split(r"`([^`]+)`", one_line(line))
+        lines.append(
+            "".join(code(piece) if number % 2 else _entities(piece, r"[<`~\\]") for number, piece in enumerate(pieces))
+        )
+    return "\n".join(lines)
+
+
+def listing(words: Sequence[str]) -> str:
+    """`a, b and c`."""
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
+
+
 def fence(lines: Sequence[str], language: str = "text") -> str:
+    """A block of code."""
     # A line that began with an HTML comment could pass for one of the card's markers.
-    body = "\n".join(f" {line}" if line.startswith("<!--") else line for line in map(one_line, lines))
+    body = "\n".join(re.sub(r"^( *)<!--(?= *tokenbale:)", r"\1\\<!--", one_line(line)) for line in lines)
     ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
     return f"{ticks}{language}\n{body}\n{ticks}"
 
 
 def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Cells are Markdown already. A head that ends in a colon aligns its column to the right."""
+    """A table whose cells are Markdown already. A head that ends in a colon aligns its column to the right."""
     rule = ["---:" if head.endswith(":") else "---" for head in heads]
     return "\n".join(f"| {' | '.join(row)} |" for row in ([head.rstrip(":") for head in heads], rule, *rows))
 

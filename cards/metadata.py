@@ -1,6 +1,7 @@
 """The keys of a card's YAML that tokenbale keeps true: `configs`, `dataset_info`, `size_categories` and `tags`."""
 
 import glob
+import posixpath
 import re
 from typing import Any
 
@@ -10,7 +11,7 @@ from yaml import MappingNode, Node
 from tokenbale._base.errors import DataError
 from tokenbale._model.manifest import DEFAULT_CONFIG, Config, Manifest, Split
 from tokenbale.cards import features
-from tokenbale.cards.header import CURE, Header, fields, items, node, text_of
+from tokenbale.cards.header import FIX, Header, fields, items, node, text_of
 from tokenbale.converters import formats
 from tokenbale.converters.base import DatasetsReading
 from tokenbale.converters.shared.layout_cards import NOT_LOADABLE
@@ -29,7 +30,7 @@ def loadable(manifest: Manifest) -> list[str]:
 
 
 def is_left_alone(config: Config) -> bool:
-    """Others' tables or texts, which `load_dataset` may read, though not as we do. Our keys could only break that."""
+    """Whether the header must not list a config: others wrote it, and `load_dataset` reads it in its own way."""
     return not config.written_by and bool(formats.get(config.format).in_datasets) and not _could_load(config)
 
 
@@ -62,7 +63,7 @@ def left_out(config: Config) -> list[str]:
 
 
 def _splits(config: Config) -> dict[str, Split]:
-    """datasets cannot load a split without rows."""
+    """The splits that have rows. `datasets` cannot load the others."""
     return {name: split for name, split in config.splits.items() if any(shard.tally.rows for shard in split.shards)}
 
 
@@ -81,18 +82,22 @@ def _config_entry(config: Config, loads: bool, old: dict[str, Node]) -> dict[str
     stamp, words = f"tokenbale stamp {config.stamp}", text_of(old.get("description"))
     entry: dict[str, Any] = {"config_name": config.name, **old}
     entry["config_name"] = config.name
-    entry["description"] = STAMP.sub(stamp, words) if STAMP.search(words) else f"{words} ({stamp})" if words else stamp
+    if STAMP.search(words):
+        entry["description"] = STAMP.sub(stamp, words)
+    else:
+        entry["description"] = f"{words} ({stamp})" if words else stamp
     entry["data_files"] = _data_files(config, loads)
     entry.pop("data_dir", None)  # the paths start at the top of the folder
     if config.written_by:
         entry.pop("columns", None)
-    if loads and (skipped := left_out(config)):
+    skipped = left_out(config)
+    if loads and skipped:
         entry.setdefault("columns", [field.name for field in _stored(config) if field.name not in skipped])
     return entry
 
 
 def _features(config: Config, old: Node | None, chosen: list[str]) -> list[Any] | None:
-    """None where only the files can tell datasets the types."""
+    """The `features` of a config, or None where only the files can tell `datasets` the types."""
     stored = [field for field in _stored(config) if field.name not in left_out(config)]
     stored = [field for field in stored if not chosen or field.name in chosen]
     known = {text_of(fields(item).get("name")): item for item in items(old)}
@@ -138,7 +143,7 @@ def entries(header: Header, key: str, where: str) -> dict[str, Node]:
         name = text_of(fields(item).get("config_name")) or DEFAULT_CONFIG
         if not isinstance(item, MappingNode) or name in found:
             problem = f"each entry of `{key}` must be a mapping with a `config_name` of its own"
-            raise DataError(f"{where}, line {item.start_mark.line + 2}", problem, CURE)
+            raise DataError(f"{where}, line {item.start_mark.line + 2}", problem, FIX)
         found[name] = item
     return found
 
@@ -164,10 +169,33 @@ def _size_category(infos: list[Node]) -> str:
     counts = [[text_of(fields(s).get("num_examples")) for s in items(fields(info).get("splits"))] for info in infos]
     rows = max(sum(int(count) for count in split if re.fullmatch("[0-9]{1,18}", count)) for split in counts)
     step = len(str(rows)) - 4
-    return "n<1K" if step < 0 else "n>1T" if step >= len(_SIZES) - 1 else f"{_SIZES[step]}<n<{_SIZES[step + 1]}"
+    if step < 0:
+        return "n<1K"
+    return "n>1T" if step >= len(_SIZES) - 1 else f"{_SIZES[step]}<n<{_SIZES[step + 1]}"
+
+
+def listed_files(header: Header, where: str) -> dict[str, list[str]]:
+    """The paths and globs that the header lists for each config."""
+    listed = {}
+    for name, entry in entries(header, "configs", where).items():
+        folder, splits = text_of(fields(entry).get("data_dir")), items(fields(entry).get("data_files"))
+        paths = [text_of(path) for split in splits for path in items(fields(split).get("path", split))]
+        listed[name] = [posixpath.normpath(posixpath.join(folder, path)) for path in paths if path]
+    return listed
+
+
+def without_entries(header: Header, name: str, where: str) -> Header:
+    """The header without one config's entries."""
+    values: dict[str, Any] = {}
+    for key in ("configs", "dataset_info"):
+        values[key] = [entry for other, entry in entries(header, key, where).items() if other != name] or None
+    if not values["configs"]:
+        values["size_categories"] = None
+    return header.with_values(values)
 
 
 def updated_header(header: Header, manifest: Manifest, where: str) -> str:
+    """The text of the header, with our keys made true of `manifest`."""
     old, old_infos = entries(header, "configs", where), entries(header, "dataset_info", where)
     configs: Entries = dict(old)
     infos: Entries = dict(old_infos)
@@ -178,7 +206,9 @@ def updated_header(header: Header, manifest: Manifest, where: str) -> str:
         chosen = [text_of(item) for item in items(node(entry.get("columns", [])))]
         infos[config.name] = _info_entry(config, fields(old_infos.get(config.name)), chosen)
     tags = items(header.fields.get("tags"))
-    wanted = ["tokenbale", *(["pretokenized"] if any(config.column for config in manifest.configs) else [])]
+    wanted = ["tokenbale"]
+    if any(config.column for config in manifest.configs):
+        wanted.append("pretokenized")
     all_tags = [*tags, *(tag for tag in wanted if tag not in map(text_of, tags))]
     if not described:
         return header.updated({"tags": all_tags})

@@ -1,110 +1,104 @@
-"""A manifest as a dataset card. Only tokenbale's own keys and marked sections of an existing card change."""
+"""A manifest as a dataset card. In an existing card, only tokenbale's own keys and marked sections change."""
 
-import posixpath
 import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from tokenbale._base import limits
-from tokenbale._base.errors import DataError
-from tokenbale._model.manifest import Manifest
-from tokenbale._storage import storage
-from tokenbale.cards import body, metadata
-from tokenbale.cards.header import CURE, Header, fields, items, text_of
+from tokenbale._model.manifest import CARD, Manifest
+from tokenbale.cards import metadata, plots
+from tokenbale.cards.config_section import config_section
+from tokenbale.cards.details import CardDetails, read_details, with_details
+from tokenbale.cards.document import (
+    CLOSING,
+    OVERVIEW,
+    Document,
+    assemble,
+    marked,
+    parse_card,
+    read_card,
+    with_sections,
+    without_sections,
+)
+from tokenbale.cards.facts import ConfigFacts
+from tokenbale.cards.findings import Findings, read_findings
+from tokenbale.cards.overview import closing, overview
+from tokenbale.cards.usage import repo_named_in
 
-_MARKER = re.compile(r"^[ \t]*<!-- *tokenbale:(begin|end) +(\S+) *-->[ \t]*$", re.M)
-_RULE = re.compile(r"^---[ \t]*(?:\n|\Z)", re.M)
-_HUB_NAME = re.compile(r'^path = "(?:hf://datasets/)?([\w.-]+/[\w.-]+)"$', re.M | re.ASCII)
-_SHORTEN = "Move some of its text to another file."
+__all__ = ["card_files", "check_card", "is_generated", "obsolete_files", "read_card", "update_card", "without_config"]
+
+_TITLE = re.compile(r"^(# |<h1\b|=+\s*$)", re.M)
 
 
-def read_card(path: str) -> str | None:
-    if (file := storage.stat(path)) is None:
-        return None
-    limits.check_size(path, "the card", file.size, limits.YAML_BYTES, _SHORTEN)
-    return decode_card(storage.read(path).to_pybytes(), path)
+def card_files(
+    existing: str | None,
+    manifest: Manifest,
+    where: str,
+    details: CardDetails | None = None,
+    *,
+    repo_id: str | None = None,
+    findings: Mapping[str, Findings] | None = None,
+) -> dict[str, bytes]:
+    """The plots and then the card for `manifest`, by path. `existing` is the card so far, and `where` its path.
+
+    `details` and `findings` add to those that the card already holds. The snippets name `repo_id`, or else the
+    repository that they named before.
+    """
+    if not manifest.configs:
+        return {CARD: (existing or "").encode()}
+    document = parse_card(existing or "", where)
+    header = with_details(document.header, details) if details else document.header
+    details = read_details(header)
+    findings = {**read_findings(document), **(findings or {})}
+    loadable, outdated = metadata.loadable(manifest), manifest.outdated()
+    configs = [
+        ConfigFacts(
+            config,
+            findings.get(config.name, Findings()).valid_for(config),
+            config.name in loadable,
+            outdated.get(config.name, ()),
+        )
+        for config in manifest.configs
+    ]
+    repo_id = repo_id or repo_named_in("".join(document.sections.values()))
+    top, files = overview(configs, details, repo_id, has_title=_has_title(document))
+    sections = {OVERVIEW: top}
+    sections |= {item.name: config_section(item, is_only_config=len(configs) == 1) for item in configs}
+    sections[CLOSING] = closing(configs, details)
+    body = with_sections(document, {name: marked(name, text) for name, text in sections.items()})
+    card = assemble(metadata.updated_header(header, manifest, where), body, document.newline)
+    limits.check_size(where, "the new card", len(card), limits.YAML_BYTES, "Write fewer files: raise --shard-size.")
+    return files | {CARD: card.encode()}
+
+
+def update_card(existing: str | None, manifest: Manifest, where: str, *, repo_id: str | None = None) -> str:
+    """The text of the card that `card_files` gives."""
+    return card_files(existing, manifest, where, repo_id=repo_id)[CARD].decode()
+
+
+def _has_title(document: Document) -> bool:
+    """Whether people wrote a title above the generated text."""
+    return bool(_TITLE.search(document.pieces[0].text))
+
+
+def is_generated(path: str) -> bool:
+    """Whether `card_files` may write to this path, and so may replace what is there."""
+    return path == CARD or bool(plots.PATH.fullmatch(path))
+
+
+def obsolete_files(existing: str | None, files: Mapping[str, bytes]) -> list[str]:
+    """The plots that the existing card shows and the new one in `files` does not."""
+    return sorted(set(plots.PATH.findall(existing or "")) - set(plots.PATH.findall(files[CARD].decode())))
 
 
 def check_card(path: str) -> None:
     """Refuse a card that could not be updated, before any work is done for it."""
-    header, text = split_card(read_card(path) or "", path)
-    _pieces(text, path)
-    metadata.entries(header, "configs", path)
+    metadata.entries(parse_card(read_card(path) or "", path).header, "configs", path)
 
 
-def decode_card(data: bytes, where: str) -> str:
-    """A byte-order mark stays in the text, so that a card which has one differs from its update."""
-    try:
-        text = data.decode()
-    except UnicodeDecodeError as error:
-        raise DataError(where, f"it is not UTF-8 (byte {error.start:,})", "Save it as UTF-8.") from None
-    if "\0" in text:
-        raise DataError(where, "it holds NUL characters, as UTF-16 does", "Save it as UTF-8.")
-    return text
-
-
-def split_card(card: str, where: str) -> tuple[Header, str]:
-    """The YAML header and the text below it. A byte-order mark goes: it hides the header from datasets."""
-    limits.check_size(where, "the card", len(card), limits.YAML_BYTES, _SHORTEN)
-    text = re.sub("\r\n?", "\n", card.lstrip("\ufeff"))
-    if not (opening := _RULE.match(stripped := text.lstrip())):
-        return Header("", where), text
-    if not (closing := _RULE.search(stripped, opening.end())):
-        raise DataError(where, "its YAML header has no closing '---' line", CURE)
-    return Header(stripped[opening.end() : closing.start()], where), stripped[closing.end() :]
-
-
-def update_card(existing: str | None, manifest: Manifest, where: str, *, repo_id: str | None = None) -> str:
-    """The card for `manifest`, merged into `existing`. `where` names that card in errors.
-
-    The usage snippet names `repo_id`, or else the repository that it named before.
-    """
-    existing = existing or ""
-    if not manifest.configs:
-        return existing
-    header, text = split_card(existing, where)
-    pieces = _pieces(text, where)
-    if repo_id is None:
-        earlier = _HUB_NAME.search("".join(piece for name, piece in pieces if name))
-        repo_id = earlier[1] if earlier else body.HERE
-    loads = metadata.loadable(manifest)
-    sections = {
-        config.name: f"<!-- tokenbale:begin {config.name} -->\n"
-        "<!-- `tokenbale card` rewrites this section. Write your own text outside it. -->\n\n"
-        f"{body.describe(config, config.name in loads, repo_id)}\n\n<!-- tokenbale:end {config.name} -->"
-        for config in manifest.configs
-    }
-    merged = [sections.pop(name, piece) for name, piece in pieces]
-    if sections and len(pieces) > 1:
-        merged[-1:-1] = [f"\n\n{section}" for section in sections.values()]
-    elif sections:
-        above = text.strip("\n")
-        merged = ["\n", f"{above}\n\n" if above.strip() else "", "\n\n".join(sections.values()), "\n"]
-    card = f"---\n{metadata.updated_header(header, manifest, where)}---\n{''.join(merged)}"
-    limits.check_size(where, "the new card", len(card), limits.YAML_BYTES, "Write fewer files: raise --shard-size.")
-    return card.replace("\n", "\r\n") if existing.partition("\n")[0].endswith("\r") else card
-
-
-def own_text(text: str, where: str) -> str:
-    """What people wrote below the header."""
-    return "\n\n".join(piece for name, piece in _pieces(text, where) if not name)
-
-
-def listed_files(card: str, where: str) -> dict[str, list[str]]:
-    """The paths and globs that the card lists for each config."""
-    listed = {}
-    for name, entry in metadata.entries(split_card(card, where)[0], "configs", where).items():
-        folder, splits = text_of(fields(entry).get("data_dir")), items(fields(entry).get("data_files"))
-        paths = (text_of(path) for split in splits for path in items(fields(split).get("path", split)))
-        listed[name] = [posixpath.normpath(posixpath.join(folder, path)) for path in paths if path]
-    return listed
-
-
-def _pieces(text: str, where: str) -> list[tuple[str, str]]:
-    """The text in order: our sections under their config's name, and what lies around them under ''."""
-    markers, pieces, start = list(_MARKER.finditer(text)), [], 0
-    for begin, end in zip(markers[::2], [*markers[1::2], None], strict=False):
-        if end is None or (begin[1], end[1], end[2]) != ("begin", "end", begin[2]):
-            problem = f"the marker {begin[0].strip()!r} lacks its partner, so it is unclear which text is yours"
-            raise DataError(where, problem, "Put the other marker back, or remove this one with the generated text.")
-        pieces += [("", text[start : begin.start()]), (begin[2], text[begin.start() : end.end()])]
-        start = end.end()
-    return [*pieces, ("", text[start:])]
+def without_config(card: str, name: str, remaining: Collection[str], where: str) -> str:
+    """The card without one config's section and header entries. `remaining` names the configs that we describe."""
+    document = parse_card(card, where)
+    document = without_sections(document, {name} if remaining else {name, OVERVIEW, CLOSING})
+    document = replace(document, header=metadata.without_entries(document.header, name, where))
+    return assemble(document.header.text, with_sections(document, {}), document.newline)

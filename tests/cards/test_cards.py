@@ -71,7 +71,7 @@ def test_what_people_wrote_survives_and_a_second_run_changes_nothing(source, tmp
     data = (out / "README.md").read_bytes()
     for line in PEOPLES.lstrip("\ufeff").splitlines(keepends=True):
         assert line.encode() in data
-    assert (header(out)["language"], data.count(b"tokenbale:begin")) == (["no"], 1)
+    assert (header(out)["language"], data.count(b"tokenbale:begin default")) == (["no"], 1)
     assert not tokenbale.card(out).changed
 
 

@@ -1,70 +1,110 @@
-"""`card`: a dataset's card, made again from its data."""
+"""`card`: write a dataset's card again from its data."""
 
 import difflib
 import os
-import re
 
 from typing_extensions import Unpack
 
-from tokenbale._base.errors import UsageError
+from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.locations import Location
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.executors import Threads
-from tokenbale._model.manifest import CARD
+from tokenbale._model.manifest import CARD, Manifest
 from tokenbale._options.keywords import CardOptions
 from tokenbale._options.options import Options
-from tokenbale._publish.describe import describe
-from tokenbale._storage import hub_files, remote, storage
-from tokenbale.cards.render import read_card, update_card
+from tokenbale._publish.commits import Change, Sender, validate_card
+from tokenbale._publish.describe import Description, describe
+from tokenbale._publish.examining import CardHints
+from tokenbale._publish.published import Published
+from tokenbale._publish.repository import Repository, named_repository
+from tokenbale._storage import remote, storage
+from tokenbale.cards.details import CardDetails
+from tokenbale.cards.render import card_files, obsolete_files
 
 
 @verb
 def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
-    """Write the card of a folder again, keeping what people wrote in it. The folder may be anyone's, in any format.
+    """Write the card of a folder again, and keep what people wrote in it. The folder may be anyone's, in any format.
 
-    For `user/name` on the Hub, the report holds the new card, and `push` commits it. `check` changes nothing, and
-    gives `ok` False with a `diff` where the card is stale.
+    The card remembers what it is told, such as `title`, `license` and `tokenizer`. For `user/name` on the Hub, the
+    report holds the new card, and `push` commits it. `check` changes nothing, and gives `ok` False with a `diff` if
+    the card is out of date.
 
     >>> card("packed", check=True).ok
     True
     """
     parsed, location = Options.parse("card", options), os.fspath(dataset)
-    hub = _on_the_hub(location, parsed)
-    root, manifest = describe(str(hub) if hub else location, parsed, Threads(parsed.workers))
-    path = storage.join(root, CARD)
-    old = read_card(path)
-    new = update_card(old, manifest, path, repo_id=hub.repo if hub else None)
-    diff = "".join(difflib.unified_diff((old or "").splitlines(True), new.splitlines(True), CARD, f"{CARD} (new)"))
-    facts = {"ok": not (parsed.check and diff), "changed": bool(diff), "diff": diff, "card": new}
-    where = hub.repo if hub else remote.public(location)
-    if not diff:
-        return Report(facts, f"The card of {where} is up to date.")
-    if parsed.check:
-        return Report(facts, f"{diff}\nThe card of {where} is stale.")
-    if hub and not parsed.push:
-        return Report(facts, new)
-    if hub:
-        from tokenbale._publish.repository import Repository, addition
-
-        repository = Repository(hub.repo, hub.revision or "main")
-        repository.require_token()
-        repository.commit(root, [addition(CARD, new.encode())], [], "Regenerate the card with tokenbale")
-    else:
-        storage.write(path, new.encode())
-    return Report(facts, f"Wrote the card of {where}.")
-
-
-def _on_the_hub(location: str, options: Options) -> hub_files.HubPath | None:
-    if options.check and options.push:
+    if parsed.check and parsed.push:
         raise UsageError("--check changes nothing, and --push does. Leave out one of them.")
-    is_name = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", location, re.ASCII) and not os.path.exists(location)
-    if not (is_name or location.startswith("hf://")):
-        if options.push or options.revision:
-            raise UsageError(
-                "--push and --revision are for a dataset on the Hub. Publish a folder with `tokenbale push`."
-            )
-        return None
-    place = hub_files.HubPath.parse(f"hf://datasets/{location}" if is_name else location)
-    if place.path:
-        raise UsageError(f"{location} is a path inside a dataset. Name the dataset as USER/NAME.")
-    return hub_files.HubPath(place.repo, options.revision or place.revision, "")
+    repository = named_repository(location, parsed.revision)
+    if repository is None and (parsed.push or parsed.revision):
+        raise UsageError("--push and --revision are for a dataset on the Hub. Publish a folder with `tokenbale push`.")
+    eos = parsed.eos if "eos" in parsed.given else None
+    hints = CardHints(parsed.column, parsed.input_dtype, parsed.tokenizer, parsed.census, eos)
+    found = describe(repository.url if repository else location, hints, Threads(parsed.workers))
+    details = CardDetails(
+        title=parsed.title,
+        license=parsed.license or None,
+        language=parsed.language or None,
+        columns=_known_columns(dict(parsed.describe), found.manifest),
+    )
+    repo_id = repository.name if repository else None
+    path = storage.join(found.root, CARD)
+    files = card_files(found.card, found.manifest, path, details, repo_id=repo_id, findings=found.findings)
+    changed = {name: data for name, data in files.items() if not _holds(storage.join(found.root, name), data)}
+    if CARD not in changed:
+        changed = {}
+    change = Change(texts=changed, deletions=obsolete_files(found.card, files))
+
+    new, diff = files[CARD].decode(), _diff(found.card or "", changed)
+    facts = {"ok": not (parsed.check and diff), "changed": bool(diff), "diff": diff, "card": new}
+    label = repo_id or remote.public(location)
+    if not diff:
+        return Report(facts, f"The card of {label} is up to date.")
+    if parsed.check:
+        return Report(facts, f"{diff}\nThe card of {label} is out of date. Run this command without --check.")
+    if repository and not parsed.push:
+        return Report(facts, new)
+    if repository:
+        _commit(repository, found, change)
+    else:
+        for name, data in changed.items():
+            storage.write(storage.join(found.root, name), data)
+        storage.remove([storage.join(found.root, name) for name in change.deletions], up_to=found.root)
+    return Report(facts, f"Wrote the card of {label}.")
+
+
+def _known_columns(descriptions: dict[str, str], manifest: Manifest) -> dict[str, str]:
+    names = list(dict.fromkeys(name for config in manifest.configs for name in config.schema.names))
+    for name, text in descriptions.items():
+        if text and name not in names:
+            raise UsageError(f"--describe: the dataset has no column {name!r}. Its columns are: {', '.join(names)}.")
+    return descriptions
+
+
+def _holds(path: str, data: bytes) -> bool:
+    file = storage.stat(path)
+    return file is not None and file.size == len(data) and storage.read(path).to_pybytes() == data
+
+
+def _diff(old: str, changed: dict[str, bytes]) -> str:
+    lines = [f"{path} is missing or out of date.\n" for path in changed if path != CARD]
+    if CARD in changed:
+        lines += difflib.unified_diff(
+            old.splitlines(True), changed[CARD].decode().splitlines(True), CARD, f"{CARD} (new)"
+        )
+    return "".join(lines)
+
+
+def _commit(repository: Repository, found: Description, change: Change) -> None:
+    repository.require_token()
+    validate_card(repository, change)
+
+    def plan(there: Published) -> Change:
+        if there.root == found.root:
+            return Change(texts=change.texts, deletions=[path for path in change.deletions if path in there.files])
+        if all(there.has_bytes(path, data) for path, data in change.texts.items()):
+            return Change()  # our commit arrived, and its answer was lost
+        raise DataError(repository.name, "someone committed to it while its card was made", "Run this command again.")
+
+    Sender(repository, "Regenerate the card with tokenbale").send(plan, Published(found.root))

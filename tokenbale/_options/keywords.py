@@ -183,7 +183,12 @@ class CardOptions(TypedDict, total=False):
     input_dtype: str | None
     tokenizer: Location | None
     census: Location | None
+    eos: int | str | None
     check: bool | None
+    title: str | None
+    license: str | Sequence[str] | None
+    language: str | Sequence[str] | None
+    describe: str | Sequence[str] | Mapping[str, str] | None
     revision: str | None
     push: bool | None
     workers: int | float | str | None
@@ -192,6 +197,7 @@ class CardOptions(TypedDict, total=False):
 class PushOptions(TypedDict, total=False):
     private: bool | None
     revision: str | None
+    card: str | None
     workers: int | float | str | None
     dry_run: bool | None
 

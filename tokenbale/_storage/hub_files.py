@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 from urllib.parse import quote, unquote
 
 from tokenbale._base.errors import DataError, UsageError
@@ -23,8 +24,14 @@ _URL = re.compile(
 _TIMEOUT_SECONDS = 60
 
 
+class NotOnHub(DataError):
+    """The Hub shows no such dataset or revision."""
+
+
 @dataclass(frozen=True)
 class HubPath:
+    """A file or folder in a dataset on the Hub."""
+
     repo: str
     revision: str | None
     path: str
@@ -32,7 +39,8 @@ class HubPath:
     @staticmethod
     def parse(url: str) -> "HubPath":
         check(url)
-        if not (match := _URL.fullmatch(url)):
+        match = _URL.fullmatch(url)
+        if match is None:
             raise UsageError(f"{url} names no Hub dataset. Write hf://datasets/user/name[@revision][/path].")
         revision = match["revision"] and unquote(match["revision"])
         return HubPath(match["repo"], revision, (match["path"] or "").rstrip("/"))
@@ -60,11 +68,11 @@ def _asking(url: str) -> Iterator[HubPath]:
     try:
         yield place
     except RevisionNotFoundError:
-        raise DataError(url, f"the dataset has no revision {place.revision}", "Name a branch, tag or commit.") from None
+        raise NotOnHub(url, f"the dataset has no revision {place.revision}", "Name a branch, tag or commit.") from None
     except GatedRepoError:
         raise DataError(url, "the dataset is gated", HUB_ACCESS) from None
     except RepositoryNotFoundError:
-        raise DataError(url, "the Hub shows no such dataset", f"Check the name. {HUB_ACCESS}") from None
+        raise NotOnHub(url, "the Hub shows no such dataset", f"Check the name. {HUB_ACCESS}") from None
 
 
 def pin(url: str) -> str:
@@ -88,7 +96,9 @@ def pin(url: str) -> str:
 
 def stat(url: str) -> Entry | None:
     place = HubPath.parse(url)
-    return None if not place.path else _stat_at_commit(url) if place.pinned else _stat(url)
+    if not place.path:
+        return None
+    return _stat_at_commit(url) if place.pinned else _stat(url)
 
 
 def _stat(url: str) -> Entry:
@@ -104,20 +114,47 @@ def _stat(url: str) -> Entry:
 _stat_at_commit = lru_cache(maxsize=4096)(_stat)
 
 
-def walk(url: str, *, recursive: bool = True) -> list[Entry]:
-    from huggingface_hub import HfApi
-    from huggingface_hub.hf_api import RepoFile
+def api(method: str, route: str, **arguments: Any) -> Any:
+    """The response to one request to the Hub's API, at HF_ENDPOINT. A status of 400 or more raises an error."""
+    from huggingface_hub import constants
+    from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status  # type: ignore[attr-defined]
 
-    with _asking(url) as place:
-        prefix = f"{place.path}/" if place.path else ""
-        tree = HfApi().list_repo_tree(
-            place.repo, place.path or None, recursive=recursive, revision=place.revision, repo_type="dataset"
-        )
-        return [
-            (f"{url.rstrip('/')}/{item.path[len(prefix) :]}", item.size, item.lfs.sha256 if item.lfs else item.blob_id)
-            for item in tree
-            if isinstance(item, RepoFile) and item.path.startswith(prefix)
-        ]
+    url = f"{constants.ENDPOINT}/api/{route}"
+    response = get_session().request(method, url, headers=build_hf_headers(), timeout=_TIMEOUT_SECONDS, **arguments)
+    hf_raise_for_status(response)
+    return response
+
+
+def next_page(response: Any) -> str | None:
+    """The route of a listing's next page.
+
+    A mirror passes on links that name the Hub itself. Only the route is taken from a link, so that every page, and
+    the user's token, goes to HF_ENDPOINT.
+    """
+    link = response.links.get("next", {}).get("url")
+    return str(link).partition("/api/")[2] if link else None
+
+
+def walk(url: str, *, recursive: bool = True) -> list[Entry]:
+    """The files in a folder, each with its size and its hash."""
+    place = HubPath.parse(url)
+    prefix = f"{place.path}/" if place.path else ""
+    folder = f"datasets/{place.repo}/tree/{quote(place.revision or 'main', safe='')}/{quote(place.path, safe='')}"
+    route: str | None = f"{folder.rstrip('/')}?recursive={str(recursive).lower()}"
+    entries = []
+    while route:
+        response = retrying(url, partial(_page, url, route))
+        for item in response.json():
+            if item["type"] == "file" and item["path"].startswith(prefix):
+                version = (item.get("lfs") or item)["oid"]
+                entries.append((f"{url.rstrip('/')}/{item['path'][len(prefix) :]}", item["size"], version))
+        route = next_page(response)
+    return entries
+
+
+def _page(url: str, route: str) -> Any:
+    with _asking(url):
+        return api("GET", route)
 
 
 def glob(pattern: str) -> list[Entry]:

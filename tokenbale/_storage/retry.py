@@ -23,11 +23,13 @@ _BROKEN_LINK = {
     *("HTTPClientError", "IncompleteReadError"),  # botocore
     *("NetworkError", "TimeoutException", "RemoteProtocolError"),  # httpx
 }
-_LASTING = {"OfflineModeIsEnabled", "SSLCertVerificationError"}
+_PERMANENT = {"OfflineModeIsEnabled", "SSLCertVerificationError"}
 _NO_CREDENTIALS = {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "DefaultCredentialsError"}
 _BUSY = {408, 429, 500, 502, 503, 504}
 # A repeated upload finds its parts gone when the first attempt succeeded unheard, or the server restarted.
-_PASSING_CODES = {"NoSuchUpload", "InvalidPart", "RequestTimeout", "IncompleteBody", "InternalError", "SlowDown"}
+_TEMPORARY_CODES = {"NoSuchUpload", "InvalidPart", "RequestTimeout", "IncompleteBody", "InternalError", "SlowDown"}
+
+_XET_STATUS = re.compile(r"HTTP status client error \((4\d\d)")
 
 _S3_ACCESS = (
     "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, to an account with access; for a public "
@@ -47,7 +49,7 @@ class Unreachable(DataError):
 
 
 def retrying(url: str, action: Callable[[], T]) -> T:
-    """The result of `action`, which must be safe to repeat. It raises FileNotFoundError or one of our errors."""
+    """Call `action` until it succeeds or fails for good. A failure is FileNotFoundError or one of our errors."""
     deadline, pause = None, 0.25
     while True:
         try:
@@ -56,16 +58,16 @@ def retrying(url: str, action: Callable[[], T]) -> T:
             raise
         except Exception as error:
             asked = _asked_pause(error)
-            if not _passes(error):
+            if not _is_temporary(error):
                 answered.add(scheme(url))
                 raise _explain(url, error) from None
             patience = PATIENCE_SECONDS if scheme(url) in answered else FIRST_PATIENCE_SECONDS
             if deadline is None:
                 deadline = time.monotonic() + patience
-                progress.log.warning("%s: %s; trying again for %.0f seconds", url, _words(error), patience)
+                progress.log.warning("%s: %s; trying again for %.0f seconds", url, reason_of(error), patience)
             elif time.monotonic() > deadline:
-                cure = f"Check the network{_ENDPOINTS.get(scheme(url), '')}, then run the same command to resume."
-                raise Unreachable(url, f"the server keeps failing: {_words(error)}", cure) from None
+                fix = f"Check the network{_ENDPOINTS.get(scheme(url), '')}, then run the same command to resume."
+                raise Unreachable(url, f"the server keeps failing: {reason_of(error)}", fix) from None
         else:
             answered.add(scheme(url))
             return result
@@ -85,7 +87,7 @@ def _asked_pause(error: Exception) -> float:
 
 
 def status_of(error: BaseException) -> int | None:
-    """The HTTP status behind an error of botocore, aiohttp, httpx, gcsfs or urllib."""
+    """The HTTP status behind an error of botocore, aiohttp, httpx, gcsfs, urllib or Xet."""
     for cause in _causes(error):
         response = getattr(cause, "response", None)
         for status in (
@@ -95,7 +97,13 @@ def status_of(error: BaseException) -> int | None:
         ):
             if isinstance(status, int) and status >= 400:
                 return status
-    return None
+    return _xet_status(error)
+
+
+def _xet_status(error: BaseException) -> int | None:
+    """Xet reports a refusal as a ConnectionError, with the status only in its text."""
+    match = _XET_STATUS.search(str(error))
+    return int(match[1]) if match else None
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -116,14 +124,29 @@ def _kinds(error: BaseException) -> set[str]:
     return names | {_s3_answer(cause).get("Error", {}).get("Code", "") for cause in _causes(error)}
 
 
-def _passes(error: Exception) -> bool:
+def _is_temporary(error: Exception) -> bool:
     kinds = _kinds(error)
-    return not kinds & _LASTING and (bool(kinds & (_BROKEN_LINK | _PASSING_CODES)) or status_of(error) in _BUSY)
+    if kinds & _PERMANENT:
+        return False
+    if kinds & _TEMPORARY_CODES or status_of(error) in _BUSY:
+        return True
+    return bool(kinds & _BROKEN_LINK) and _xet_status(error) is None
 
 
-def _words(error: Exception) -> str:
-    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-    return without_secrets(text.strip().partition("\n")[0])[:300].rstrip(".") or type(error).__name__
+def reason_of(error: Exception) -> str:
+    """Why a request failed, on one line, in the server's own words where it gave some."""
+    text = _server_reason(error)
+    if not text:
+        text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+        first, _, rest = text.strip().partition("\n")
+        text = f"{first} {rest}" if first.endswith(":") else first
+    return without_secrets(" ".join(text.split()))[:600].rstrip(".") or type(error).__name__
+
+
+def _server_reason(error: Exception) -> str:
+    """The message that huggingface_hub found in the Hub's answer."""
+    messages = (getattr(cause, "server_message", None) for cause in _causes(error))
+    return next((str(message) for message in messages if message), "")
 
 
 def _explain(url: str, error: Exception) -> Exception:
@@ -135,6 +158,6 @@ def _explain(url: str, error: Exception) -> Exception:
     if isinstance(error, FileNotFoundError) or status in (404, 410):
         return FileNotFoundError(errno.ENOENT, "No such file", url)
     if isinstance(error, PermissionError) or status in (401, 403) or kinds & _NO_CREDENTIALS:
-        cure = _ACCESS.get(scheme(url), "Give this store's credentials in the environment or fsspec's configuration.")
-        return DataError(url, f"access was refused ({_words(error)})", cure)
-    return DataError(url, f"the request failed: {_words(error)}", "Check the URL and the store's settings.")
+        fix = _ACCESS.get(scheme(url), "Give this store's credentials in the environment or fsspec's configuration.")
+        return DataError(url, f"access was refused ({reason_of(error)})", fix)
+    return DataError(url, f"the request failed: {reason_of(error)}", "Check the URL and the store's settings.")
