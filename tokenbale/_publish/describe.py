@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from tokenbale._base.errors import DataError
 from tokenbale._base.progress import log
 from tokenbale._base.reading import ReadOptions
-from tokenbale._checks.reading.dataset import Subject
+from tokenbale._checks.reading.dataset import Dataset, DatasetHints
 from tokenbale._checks.reading.survey import survey
 from tokenbale._execution.executors import Executor, run_all
 from tokenbale._model.manifest import (
@@ -24,7 +24,6 @@ from tokenbale._model.manifest import (
 )
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
-from tokenbale._options.options import Options
 from tokenbale._publish.examining import CardHints, findings_for
 from tokenbale._sources.opening import listing_of, open_source
 from tokenbale._sources.stored import sha256_of
@@ -87,7 +86,7 @@ def _surveyed(name: str, source: Source, column: str | None, executor: Executor)
     source.require_sound()
     for note in source.notes:
         log.warning("Note: %s", note)
-    dataset = Subject.of(source, Options(column=column))
+    dataset = Dataset(source, DatasetHints(column=column))
     hashes = run_all(executor, "Hashing", _sha256, list(source.files), None, "files")
     files = {
         file.path: StoredFile(storage.relative(file.path, source.root), file.size, sha256)
