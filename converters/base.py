@@ -109,6 +109,7 @@ class Writer(ABC):
     dtypes: ClassVar[tuple[str, ...]]  # that it can hold, narrowest first
     needs_tokens: ClassVar[bool] = True
     keeps_boundaries: ClassVar[bool] = True  # where False, the sidecar keeps each row's length
+    takes_mask: ClassVar[bool] = False  # it stores the column `loss`, which is True for each token to train on
     optional_suffixes: ClassVar[tuple[str, ...]] = ()  # files of a shard without which its rows can still be read
 
     @classmethod

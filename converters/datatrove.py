@@ -105,6 +105,7 @@ class DatatroveWriter(Writer):
     name = "datatrove"
     default_shard_size = 1 << 30
     dtypes = ("uint16", "uint32")
+    takes_mask = True
     optional_suffixes = (METADATA,)
 
     @classmethod

@@ -20,6 +20,7 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
 from tokenbale.converters.mds.columns import SHAPE_OF, Arrays, Cells, dtype_name, require, shape_field
 from tokenbale.converters.mds.index import CODECS, INDEX, Data, Entry, read_index
+from tokenbale.converters.mds.sample_reader import read_runs
 from tokenbale.converters.mds.shard import Shard, codec_of
 from tokenbale.converters.shared import layouts
 from tokenbale.converters.shared.typed_tables import TypedPart, shared_schema
@@ -54,13 +55,28 @@ class ShardPart(TypedPart):
     def shard(self) -> Shard:
         return Shard.read(self.file, self.codec, self.entry).only(self.run)
 
+    @property
+    def has_checksums(self) -> bool:
+        return self.codec is not None
+
+    def read_around(self, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
+        if self.codec or self.entry.raw_data.hashes:
+            yield 0, next(self.stored(columns))
+            return
+        for shard in read_runs(self.file, self.entry, rows + self.run.start):
+            part = replace(self, run=range(shard.first, shard.first + len(shard.offsets) - 1))
+            yield shard.first - self.run.start, part._table(shard, columns)
+
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        yield self._table(self.shard(), columns)
+
+    def _table(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
         for name in columns:
             require_readable(self.schema.field(name), self.where)
-        cells = self.shard().cells()
+        cells = shard.cells()
         found = [self._column(cells, self.schema.field(name)) for name in columns]
         kept = [item for item in found if item]
-        yield pa.Table.from_arrays([array for _, array in kept], schema=pa.schema([item for item, _ in kept]))
+        return pa.Table.from_arrays([array for _, array in kept], schema=pa.schema([item for item, _ in kept]))
 
     def lengths(self, column: str) -> Ints:
         if column not in self.entry.columns or not self.entry.columns[column].is_array:

@@ -15,6 +15,7 @@ from tokenbale._base.reading import ReadOptions
 from tokenbale._model.columns import require_readable
 from tokenbale._model.parts import TOKENS, Source
 from tokenbale._model.ragged import Ints, Ragged
+from tokenbale._model.row_runs import runs_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
@@ -130,6 +131,11 @@ class FlatPart(TypedPart):
 
     def lengths(self, column: str) -> Ints:
         return np.diff(self.offsets()) if column == TOKENS else super().lengths(column)
+
+    def read_around(self, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
+        for run in runs_of(rows):
+            part = replace(self, first=self.first + run.start, stop=self.first + run.stop)
+            yield run.start, next(part.stored(columns))
 
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         offsets, own = self.offsets(), {field.name: field for field in self.index.fields}

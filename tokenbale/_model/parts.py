@@ -1,7 +1,7 @@
 """What a reader makes of its files: a `Source`, whose splits are lists of `Part`s."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -37,6 +37,26 @@ class Part(ABC):
         """The same rows in tables of bounded size. Parts that cannot be cut up front, like a gzip file, override it."""
         yield self.read(columns)
 
+    def read_around(self, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
+        """Tables that hold at least these ascending rows, each with the number of its first row, in order.
+
+        Override it where the format can read less than the whole part. The tables may keep the file's own types and
+        lack the columns that it lacks. No file is hashed, or checked for having changed.
+        """
+        first = 0
+        for table in self.batches(columns):
+            stop = first + table.num_rows
+            if rows.searchsorted(first) < rows.searchsorted(stop):
+                yield first, table
+            if stop > rows[-1]:
+                return
+            first = stop
+
+    @property
+    def has_checksums(self) -> bool:
+        """Whether reading finds any damage without a hash of the file, if we wrote the file."""
+        return False
+
     def lengths(self, column: str) -> Ints:
         """Tokens in each row, as int64. Override it where an index has them."""
         return lengths_of(self.read([column]).column(0))
@@ -46,6 +66,10 @@ class Part(ABC):
         """The row count, where it is known without reading."""
         return None
 
+    def count_rows(self) -> int | None:
+        """The row count, where it is known without reading the rows. Unlike `rows`, it may fetch a footer."""
+        return self.rows
+
     @property
     def size(self) -> int:
         """The stored bytes of a parsed part, which its progress counts."""
@@ -54,6 +78,10 @@ class Part(ABC):
     def locate(self, row: int) -> str:
         """Where this part's row `row` is, for a message."""
         return f"{self.where}, row {row}"
+
+    def without(self, paths: Collection[str]) -> "Part | None":
+        """This part less the rows of these files, or None if none is left. A part of several files overrides it."""
+        return None if self.where in paths else self
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from tokenbale._model.manifest import MANIFEST, Config, Manifest, Shard, StoredF
 from tokenbale._model.parts import TOKENS, Part, Source
 from tokenbale._model.ragged import Ints, Ragged, offsets_of, to_numpy
 from tokenbale._model.tables import concat
+from tokenbale._sources import stored_rows
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters import formats, sidecars
@@ -109,6 +110,28 @@ class StoredPart(Part):
             yield conform(table.select(list(columns)), wanted, self.where)
         if done != self.count:
             raise DataError(self.where, f"it gave {done:,} rows where the manifest lists {self.count:,}", RESTORE)
+
+    @property
+    def has_checksums(self) -> bool:
+        return self.inner[0].has_checksums
+
+    def read_around(self, columns: Sequence[str], rows: Ints) -> stored_rows.Placed:
+        own = [name for name in columns if name in self.writer.schema.names]
+        beside = [name for name in columns if name not in own]
+        if not (self.sidecar and beside):
+            return self._stored_around(own, rows)
+        found = sidecars.read_around(self.sidecar.file, beside, rows + self.first)
+        others = ((first - self.first, table) for first, table in found)
+        return stored_rows.side_by_side(self._stored_around(own, rows), others, rows) if own else others
+
+    def _stored_around(self, columns: list[str], rows: Ints) -> stored_rows.Placed:
+        token_column = self.writer.column or TOKENS
+        names = [TOKENS if self.writer.needs_tokens and name == token_column else name for name in columns]
+        if self.writer.keeps_boundaries:
+            found = self.inner[0].read_around(names, rows)
+        else:
+            found = stored_rows.cut_from_stream(self.inner, self.lengths(token_column), rows)
+        return ((first, table.select(names).rename_columns(columns)) for first, table in found)
 
     def _stored(self, columns: list[str]) -> Iterator[pa.Table] | None:
         if not columns:
