@@ -1,76 +1,206 @@
-"""CSV and TSV files with a title row. Every column is text, as it was typed.
+"""Reads CSV and TSV files with a header row. Every column is text, exactly as it was typed.
 
-The standard library's reader is used since Arrow's lets an unclosed quote swallow the rows after it.
+This uses the standard library's reader, because Arrow's lets an unclosed quote swallow the rows after it.
 """
 
 import csv
-import io
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 
 from tokenbale._base import limits
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
+from tokenbale._model.columns import TEXT_NAMES
 from tokenbale._model.parts import Source
 from tokenbale.converters.base import DatasetsReading, Format, Listing
-from tokenbale.converters.shared import layouts, parsed
-from tokenbale.converters.shared.parsed import ParsedPart
+from tokenbale.converters.shared import card_options, layouts, parsed
+from tokenbale.converters.shared.parsed import UNDECODED, ParsedPart
+from tokenbale.converters.shared.streams import open_stream
 
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_SEPARATORS = "\t,;|"
+_SAMPLE_LINES = 20
+_HEADER_FIRST = "The header row must be the first line: remove any title or comment lines above it."
+_CARD_OPTIONS: dict[str, card_options.Check] = {
+    "sep": lambda value: card_options.is_character(value) or value == "\\t",
+    "delimiter": lambda value: card_options.is_character(value) or value == "\\t",
+    "header": lambda value: value in (None, "infer") or card_options.is_count(value),
+    "names": card_options.is_names,
+    "column_names": card_options.is_names,
+    "skiprows": card_options.is_count,
+    "quotechar": card_options.is_character,
+    "escapechar": card_options.is_character,
+    "quoting": lambda value: value in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONE),
+    "encoding": card_options.is_encoding,
+}
 
 
 @dataclass(frozen=True)
-class Sheet(ParsedPart):
+class Dialect:
+    """How a file is written. Only a card changes these defaults."""
+
+    separator: str | None = None  # None: the one that the header row shows
+    names: tuple[str, ...] = ()  # the column names, in place of those in the file
+    has_header: bool = True
+    skipped_lines: int = 0
+    quote: str = '"'
+    escape: str | None = None
+    quoting: Any = csv.QUOTE_MINIMAL
+    encoding: str = "utf-8-sig"
+
+    @staticmethod
+    def of(stated: Mapping[str, Any]) -> "Dialect":
+        """Reads a card's options, which mean what they mean to `pandas.read_csv`."""
+        separator = stated.get("delimiter") or stated.get("sep")
+        names = tuple(stated.get("column_names") or stated.get("names") or ())
+        header = stated.get("header", "infer")
+        if header == "infer":
+            header = None if names else 0
+        return Dialect(
+            separator="\t" if separator == "\\t" else separator,
+            names=names,
+            has_header=header is not None,
+            skipped_lines=stated.get("skiprows", 0) + (header or 0),
+            quote=stated.get("quotechar", '"'),
+            escape=stated.get("escapechar"),
+            quoting=stated.get("quoting", csv.QUOTE_MINIMAL),
+            encoding=card_options.encoding_of(stated),
+        )
+
+
+@dataclass(frozen=True)
+class CsvFile(ParsedPart):
+    dialect: Dialect
+    dropped: tuple[str, ...]  # case-folded names of the columns whose values need not be valid text
+    column: str | None  # the one that the user named
+
     def parse(self, batch_bytes: int) -> Iterator[tuple[pa.Table, int]]:
         csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
-        with parsed.open_stream(self.file) as (stream, stored):
-            rows = self._rows(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape"))
-            names, batch, size, counted = [name.strip() for name in next(rows, [])], [], 0, 0
-            if len(set(names)) < len(names):
-                raise DataError(self.where, "two columns have one title", "Give each a title of its own.")
+        with open_stream(self.file) as (stream, stored):
+            names, rows = self._header_and_rows(parsed.text_lines(stream, self.dialect.encoding, self.where))
+            batch, size, counted = [], 0, 0
             for row in rows:
                 batch.append(row)
-                if (size := size + sum(map(len, row)) + 8) >= batch_bytes:
-                    yield _table(names, batch), stored.tell() - counted
+                size += sum(map(len, row)) + 8 * len(row)
+                if size >= batch_bytes:
+                    yield self._table(names, batch), stored.tell() - counted
                     batch, size, counted = [], 0, stored.tell()
-            yield _table(names, batch), self.file.size - counted
+            yield self._table(names, batch), self.file.size - counted
 
-    def _rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
-        before, first = next(((n, line) for n, line in enumerate(lines) if line.strip()), (0, ""))
-        if "\0" in first or _UNDECODED.search(first):
-            raise DataError(self.where, parsed.not_utf8(first.encode(errors="surrogateescape")), "Save it as UTF-8.")
-        if stated := re.fullmatch(r"sep=(.)\n", first):  # Excel's way to name the separator
+    def _header_and_rows(self, lines: Iterator[str]) -> tuple[list[str], Iterator[list[str]]]:
+        lines_before, first = self._first_line(lines)
+        if "\0" in first or (self.dialect.has_header and UNDECODED.search(first)):
+            problem = parsed.not_utf8(first.encode(errors="surrogateescape"))
+            raise DataError(self.where, problem, "Save it as UTF-8.")
+        stated = re.fullmatch(r"sep=(.)\n", first)  # this is how Excel names the separator
+        if stated:
             separator, first = stated[1], "\n"
         else:
-            usual = "\t" if ".tsv" in self.where.lower() else ","
-            separator = max((usual, *"\t,;|"), key=re.sub(r'"[^"]*"', "", first).count)
-        reader, width = csv.reader(chain([first], lines), delimiter=separator, strict=True), 0
+            separator = self.dialect.separator or self._likely_separator(first)
+        sample = list(islice(lines, _SAMPLE_LINES))
+        records = self._records(chain([first], sample, lines), separator, lines_before)
+        place, header = next(records, ("", []))
+        if not self.dialect.has_header:
+            records = chain([(place, header)], records)
+            header = [str(number) for number in range(len(header))]
+        elif not self.dialect.names:
+            self._refuse_title(header, sample, lines_before + 2)
+        names = [name.strip() for name in self.dialect.names or header]
+        return names, self._rows(records, names, separator)
+
+    def _first_line(self, lines: Iterator[str]) -> tuple[int, str]:
+        """The first line that is not empty, and how many lines come before it."""
+        for number, line in enumerate(lines):
+            if number >= self.dialect.skipped_lines and line.strip():
+                return number, line
+        return 0, ""
+
+    def _likely_separator(self, header: str) -> str:
+        usual = "\t" if ".tsv" in self.where.lower() else ","
+        unquoted = re.sub(r'"[^"]*"', "", header)
+        return max(usual + _SEPARATORS, key=unquoted.count)
+
+    def _refuse_title(self, first_row: list[str], next_lines: Sequence[str], next_number: int) -> None:
+        """Stops if the first row is a title or a comment, and one of the next lines looks like the real header."""
+        known = {*TEXT_NAMES, (self.column or "text").casefold()}
+        filled = [cell.strip().casefold() for cell in first_row if cell.strip()]
+        if not filled or known.intersection(filled) or (len(filled) > 1 and not filled[0].startswith("#")):
+            return
+        for number, line in enumerate(next_lines, next_number):
+            cells = [cell.strip(' "\n').casefold() for cell in re.split(f"[{_SEPARATORS}]", line[:4096])]
+            if known.intersection(cells) and (len(cells) > 1 or filled[0].startswith("#") or " " in filled[0]):
+                problem = f"its header row seems to be on line {number}, and not on the first line"
+                raise DataError(self.where, problem, "Remove the lines above it.")
+
+    def _records(self, lines: Iterator[str], separator: str, lines_before: int) -> Iterator[tuple[str, list[str]]]:
+        """Yields each record that is not empty, with its place."""
+        dialect = self.dialect
+        reader = csv.reader(
+            lines,
+            delimiter=separator,
+            quotechar=dialect.quote,
+            escapechar=dialect.escape,
+            quoting=dialect.quoting,
+            strict=True,
+        )
         while True:
-            where = f"{self.where}, line {before + reader.line_num + 1}"
+            place = f"{self.where}, line {lines_before + reader.line_num + 1}"
             try:
-                row = next(reader)
+                record = next(reader)
             except StopIteration:
                 return
             except csv.Error as error:
-                self.broken(where, f"its quotes do not pair up ({error})")
+                self.broken(place, f"its quotes do not pair up ({error})")
                 continue
-            if not row or (width != 1 and not "".join(row).strip()):
-                continue  # a spreadsheet saves an empty row as separators alone
-            if len(row) != (width := width or len(row)):
-                self.broken(where, f"it has {len(row)} fields at {separator!r}, and the title row has {width}")
-            elif any(map(_UNDECODED.search, row)):
-                self.broken(where, "it is not UTF-8 text")
+            is_empty_row = len(record) > 1 and not "".join(record).strip()  # a spreadsheet saves it as separators
+            if record and not is_empty_row:
+                yield place, record
+
+    def _rows(self, records: Iterator[tuple[str, list[str]]], names: list[str], separator: str) -> Iterator[list[str]]:
+        """Yields the sound records, each with one field for each name."""
+        width = len(names)
+        named_width = max((number for number, name in enumerate(names, 1) if name), default=width)
+        ends_with_separator = None  # the first record decides, because in a later one it may be an unquoted text
+        for place, record in records:
+            if width > 1 and len(record) == 1 and not record[0].strip():
+                continue
+            has_empty_extra = len(record) == width + 1 and not record[-1]
+            if ends_with_separator is None:
+                ends_with_separator = has_empty_extra and width > 1
+            if ends_with_separator and has_empty_extra:
+                record.pop()
+            elif named_width <= len(record) < width:
+                record += [""] * (width - len(record))
+            if len(record) != width:
+                problem = f"it has {len(record)} fields at {separator!r}, and the header row has {width}"
+                self.broken(place, f"{problem} (is the header row the first line?)")
+            elif any(map(UNDECODED.search, record)) and not self._clear_dropped(record, names):
+                self.broken(place, "it is not UTF-8 text")
             else:
-                yield row
+                yield record
 
+    def _clear_dropped(self, record: list[str], names: list[str]) -> bool:
+        """Empties the fields of dropped columns, and says whether the rest is valid text."""
+        for number, name in enumerate(names):
+            if name.casefold() in self.dropped:
+                record[number] = ""
+        return not any(map(UNDECODED.search, record))
 
-def _table(names: list[str], rows: list[list[str]]) -> pa.Table:
-    columns = list(zip(*rows, strict=True)) or [()] * len(names)
-    return pa.table([pa.array(column, pa.string()) for column in columns], names=names)
+    def _table(self, names: list[str], rows: list[list[str]]) -> pa.Table:
+        columns = list(zip(*rows, strict=True)) or [()] * len(names)
+        while columns and not names[len(columns) - 1] and not any(columns[-1]):
+            columns.pop()  # a separator at the end of each line makes no column
+        names = names[: len(columns)]
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        if repeated:
+            problem = f"two columns are named {repeated[0]!r}" if repeated[0] else "two columns have no name"
+            raise DataError(self.where, problem, f"Give each column its own name. {_HEADER_FIRST}")
+        return pa.Table.from_arrays([pa.array(column, pa.string()) for column in columns], names)
 
 
 def recognise(listing: Listing) -> bool:
@@ -79,7 +209,11 @@ def recognise(listing: Listing) -> bool:
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "csv")
-    return parsed.source_of(layout, options, lambda files, skip: [Sheet(file, skip) for file in files])
+    dialect = Dialect.of(card_options.obeyed(layout, _CARD_OPTIONS))
+    dropped = parsed.dropped_names(options)
+    return parsed.source_of(
+        layout, options, lambda files, skip: [CsvFile(file, skip, dialect, dropped, options.column) for file in files]
+    )
 
 
 FORMAT = Format("csv", "CSV", recognise, open_source, in_datasets=DatasetsReading())

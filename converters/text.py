@@ -1,4 +1,7 @@
-"""Text files, one document each, with the file's path as its `id`. A byte-order mark goes, and CRLF becomes LF."""
+"""Reads text files. Each file is one document, with its path as its `id`, unless a card says otherwise.
+
+A byte-order mark is removed, and CRLF becomes LF.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,19 +12,46 @@ import pyarrow as pa
 from tokenbale._base import limits
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.parts import Source
+from tokenbale._model.tables import table_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import DatasetsReading, Format, Listing
-from tokenbale.converters.shared import layouts, parsed
-from tokenbale.converters.shared.parsed import ParsedPart
+from tokenbale.converters.shared import card_options, layouts, parsed
+from tokenbale.converters.shared.parsed import UNDECODED, ParsedPart
+from tokenbale.converters.shared.streams import open_stream, read_all
 
 _FILES_IN_A_PART = 1000
+ONE_DOCUMENT = "Each text file is one document. Split it, or write its documents as JSON Lines."
+_CARD_OPTIONS: dict[str, card_options.Check] = {
+    "sample_by": lambda value: value in ("line", "paragraph", "document"),
+    "keep_linebreaks": lambda value: isinstance(value, bool),
+    "encoding": card_options.is_encoding,
+}
+
+
+def decode_document(data: bytes, where: str, part: ParsedPart, encoding: str = "utf-8-sig") -> str | None:
+    """The text of a file, or None if it is not text and `part` skips broken records."""
+    try:
+        return data.decode(encoding).replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        problem = parsed.not_utf8(data) if encoding == "utf-8-sig" else f"it is not {encoding} text"
+        part.broken(f"{where}, line {line}", problem)
+        return None
+
+
+def printable_id(path: str) -> str:
+    """A path as valid text. A file's name need not be UTF-8."""
+    return path.encode(errors="replace").decode()
 
 
 @dataclass(frozen=True)
 class Documents(ParsedPart):
+    """Several files, each of which is one document."""
+
     files: tuple[File, ...]
     root: str
+    encoding: str
 
     @property
     def size(self) -> int:
@@ -31,42 +61,83 @@ class Documents(ParsedPart):
         return f"{self.where} or a file after it" if self.skip_broken else self.files[row].path
 
     def parse(self, batch_bytes: int) -> Iterator[tuple[pa.Table, int]]:
-        texts, size = {}, 0
-        for file in self.files:
+        ids: list[str] = []
+        texts: list[str] = []
+        stored_size = size = 0
+        for number, file in enumerate(self.files, 1):
             data = _content(file)
-            try:
-                name = storage.relative(file.path, self.root).encode(errors="replace").decode()
-                texts[name] = data.decode("utf-8-sig").replace("\r\n", "\n")
-            except UnicodeDecodeError as error:
-                line = data.count(b"\n", 0, error.start) + 1
-                self.broken(f"{file.path}, line {line}", parsed.not_utf8(data))
-            if (size := size + file.size) >= batch_bytes or file is self.files[-1]:
-                yield (
-                    pa.table({"id": pa.array(texts, pa.string()), "text": pa.array(texts.values(), pa.string())}),
-                    size,
-                )
-                texts, size = {}, 0
+            text = decode_document(data, file.path, self, self.encoding)
+            if text is not None:
+                ids.append(printable_id(storage.relative(file.path, self.root)))
+                texts.append(text)
+            stored_size += file.size
+            size += len(data)
+            if size >= batch_bytes or number == len(self.files):
+                yield table_of({"id": pa.array(ids, pa.string()), "text": pa.array(texts, pa.string())}), stored_size
+                ids, texts, stored_size, size = [], [], 0, 0
 
 
 def _content(file: File) -> bytes:
-    pieces, size, cure = [], 0, "Each text file is one document: split it, or write its documents as JSON Lines."
-    limits.check_size(file.path, "the document", file.size, limits.ROW_BYTES, cure)
-    with parsed.open_stream(file) as (stream, _):
-        for piece in iter(partial(stream.read, min(16 * file.size + 64, 16 * limits.MIB)), b""):
-            limits.check_size(file.path, "the document", size := size + len(piece), limits.ROW_BYTES, cure)
-            pieces.append(piece)
-    return b"".join(pieces)
+    limits.check_size(file.path, "the document", file.size, limits.ROW_BYTES, ONE_DOCUMENT)
+    with open_stream(file) as (stream, _):
+        return read_all(stream, file.path, "the document", limits.ROW_BYTES, ONE_DOCUMENT)
 
 
-def _parts(root: str, files: list[File], skip_broken: bool) -> list[Documents]:
+@dataclass(frozen=True)
+class Samples(ParsedPart):
+    """A file whose card makes a row of each line or each paragraph, as `datasets` does."""
+
+    sample_by: str
+    keep_linebreaks: bool
+    encoding: str
+
+    def parse(self, batch_bytes: int) -> Iterator[tuple[pa.Table, int]]:
+        with open_stream(self.file) as (stream, stored):
+            lines = parsed.text_lines(stream, self.encoding, self.where)
+            samples = self._lines(lines) if self.sample_by == "line" else self._paragraphs(lines)
+            texts, size, counted = [], 0, 0
+            for number, text in enumerate(samples, 1):
+                if UNDECODED.search(text):
+                    self.broken(f"{self.where}, {self.sample_by} {number}", "it is not UTF-8 text")
+                    continue
+                texts.append(text)
+                size += len(text) + 8
+                if size >= batch_bytes:
+                    yield table_of({"text": pa.array(texts, pa.string())}), stored.tell() - counted
+                    texts, size, counted = [], 0, stored.tell()
+            yield table_of({"text": pa.array(texts, pa.string())}), self.file.size - counted
+
+    def _lines(self, lines: Iterator[str]) -> Iterator[str]:
+        return lines if self.keep_linebreaks else (line.removesuffix("\n") for line in lines)
+
+    def _paragraphs(self, lines: Iterator[str]) -> Iterator[str]:
+        """Splits the text at each pair of line breaks, and leaves out the empty pieces."""
+        held: list[str] = []
+        size = 0
+        for line in lines:
+            if line == "\n" and held:
+                paragraph = "".join(held).removesuffix("\n")
+                held, size = [], 0
+                if paragraph:
+                    yield paragraph
+            else:
+                held.append(line)
+                size += len(line)
+                limits.check_size(self.where, "a paragraph", size, limits.ROW_BYTES, "Split it with an empty line.")
+        if held:
+            yield "".join(held)
+
+
+def _documents(root: str, encoding: str, files: list[File], skip_broken: bool) -> list[Documents]:
     groups: list[list[File]] = []
     size = 0
     for file in files:
         if not groups or size >= 2 * parsed.BATCH_BYTES or len(groups[-1]) == _FILES_IN_A_PART:
-            groups, size = [*groups, []], 0
+            groups.append([])
+            size = 0
         groups[-1].append(file)
         size += file.size
-    return [Documents(group[0], skip_broken, tuple(group), root) for group in groups]
+    return [Documents(group[0], skip_broken, tuple(group), root, encoding) for group in groups]
 
 
 def recognise(listing: Listing) -> bool:
@@ -74,7 +145,15 @@ def recognise(listing: Listing) -> bool:
 
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
-    return parsed.source_of(layouts.layout_of(listing, options, "text"), options, partial(_parts, listing.root))
+    layout = layouts.layout_of(listing, options, "text")
+    stated = card_options.obeyed(layout, _CARD_OPTIONS)
+    encoding, sample_by = card_options.encoding_of(stated), stated.get("sample_by", "document")
+    if sample_by == "document":
+        return parsed.source_of(layout, options, partial(_documents, listing.root, encoding))
+    keep_linebreaks = stated.get("keep_linebreaks", False)
+    return parsed.source_of(
+        layout, options, lambda files, skip: [Samples(f, skip, sample_by, keep_linebreaks, encoding) for f in files]
+    )
 
 
 FORMAT = Format("text", "text", recognise, open_source, in_datasets=DatasetsReading())

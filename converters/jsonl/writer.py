@@ -1,4 +1,4 @@
-"""JSON Lines output, which our reader gives back in the manifest's types."""
+"""Writes JSON Lines, and reads such shards back."""
 
 import gzip
 import json
@@ -26,27 +26,30 @@ from tokenbale.converters.shared import json_values
 from tokenbale.converters.shared.parsed import BATCH_BYTES
 from tokenbale.converters.shared.typed_tables import TypedPart
 
+_EXTENSIONS = {"none": ".jsonl", "gz": ".jsonl.gz", "zstd": ".jsonl.zst"}
 NOT_FINITE = "not_finite"  # in the details of a shard: the columns that hold NaN or infinity
 
 
 @dataclass(frozen=True, repr=False)
 class TypedLines(TypedPart):
+    """A shard that we wrote, read back in the types that the manifest records."""
+
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         fields = [self.schema.field(name) for name in columns]
-        loose = [field for field in fields if mark(field, JSON_TEXT)]
-        typed = pa.schema([field for field in fields if field not in loose])
+        as_json = [field for field in fields if mark(field, JSON_TEXT)]
+        typed = pa.schema([field for field in fields if not mark(field, JSON_TEXT)])
         for block, _ in blocks(self.file, 0, None, BATCH_BYTES):
             try:
-                table = json_values.parse_lines(pa.py_buffer(block), typed) if len(typed) else None
-                records = [json.loads(line) for line in block.splitlines()] if loose else []
-                texts = [[record[field.name] for record in records] for field in loose]
+                arrays = json_values.parse_lines(pa.py_buffer(block), typed).columns if len(typed) else []
+                records = [json.loads(line) for line in block.splitlines()] if as_json else []
+                arrays += [_json_texts([record[field.name] for record in records]) for field in as_json]
             except (ValueError, KeyError) as error:
                 raise DataError(self.where, f"it does not hold what the manifest lists ({error})", RESTORE) from None
-            arrays = [
-                pa.array([None if v is None else json.dumps(v, ensure_ascii=False) for v in t], pa.string())
-                for t in texts
-            ]
-            yield pa.Table.from_arrays([*(table.columns if table else ()), *arrays], schema=pa.schema([*typed, *loose]))
+            yield pa.Table.from_arrays(arrays, schema=pa.schema([*typed, *as_json]))
+
+
+def _json_texts(values: list[Any]) -> pa.Array:
+    return pa.array([None if value is None else json.dumps(value, ensure_ascii=False) for value in values], pa.string())
 
 
 @dataclass(frozen=True)
@@ -69,8 +72,9 @@ class JsonlWriter(Writer):
         return list(self.schema.names)
 
     def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
-        codec, not_finite = (self.compression or "none").partition(":")[0], set()
-        with create(".jsonl" + {"none": "", "gz": ".gz", "zstd": ".zst"}[codec]) as file, self._zipped(file) as stream:
+        codec = (self.compression or "none").partition(":")[0]
+        not_finite = set()
+        with create(_EXTENSIONS[codec]) as file, self._compressed(file) as stream:
             for table in regroup(tables, BATCH_BYTES):
                 members = {field.name: self._texts(table, field) for field in self.schema}
                 stream.write(json_values.content_of(json_values.join(json_values.objects(members, len(table)), "\n")))
@@ -79,15 +83,19 @@ class JsonlWriter(Writer):
 
     def caveats(self, config: Config) -> list[str]:
         names = ", ".join(sorted({name for shard in config.shards for name in shard.details.get(NOT_FINITE, ())}))
-        problem = "JSON has no NaN or infinity, and strict readers such as load_dataset refuse those in"
-        return [f"{problem} {names}. Python's json and tokenbale read them; Parquet holds them too."] * bool(names)
+        if not names:
+            return []
+        return [
+            f"These columns hold NaN or infinity: {names}. JSON has no such values, so strict readers such as "
+            "load_dataset refuse the files. tokenbale and Python's json read them. Parquet can hold them."
+        ]
 
     @staticmethod
     def _texts(table: pa.Table, field: pa.Field) -> pa.Array:
         texts = json_values.encode_column(table[field.name], field)
         return pc.replace_substring_regex(texts, "[\r\n]", " ") if mark(field, JSON_TEXT) else texts
 
-    def _zipped(self, file: BinaryIO) -> Any:
+    def _compressed(self, file: BinaryIO) -> Any:
         codec, _, level = (self.compression or "none").partition(":")
         if codec == "zstd":
             return zstandard.ZstdCompressor(int(level or 3), write_checksum=True).stream_writer(file, closefd=False)

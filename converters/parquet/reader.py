@@ -19,13 +19,13 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Block, Listing
 from tokenbale.converters.parquet import page_reader
-from tokenbale.converters.shared import layouts
+from tokenbale.converters.shared import card_options, layouts
 from tokenbale.converters.shared.typed_tables import TypedPart, check_file, shared_schema
 from tokenbale.converters.shared.unify import on_lost_features, plain
 
 _BATCH_BYTES = 8 * limits.MIB
 _MANY_FOOTERS = 256  # more than these take too long to fetch from a store
-_CURE = "Copy the file again from its origin, or name the sound files with a glob."
+_FIX = "Copy the file again from its origin, or name the sound files with a glob."
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,8 @@ class RowGroups(TypedPart):
 
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         key = (self.file, self.groups, tuple(columns), self.batch_rows)
-        position, tables = _take_cursor(key, self.skip) or (
-            0,
-            _decode(self.file, self.groups, columns, self.batch_rows),
-        )
+        cursor = _take_cursor(key, self.skip)
+        position, tables = cursor or (0, _decode(self.file, self.groups, columns, self.batch_rows))
         for table in tables:
             position += table.num_rows
             progress.advance()
@@ -74,7 +72,7 @@ class RowGroups(TypedPart):
             if position >= self.skip + self.rows:
                 break
         if position != self.skip + self.rows:
-            raise DataError(self.where, f"its pages do not hold the {self.stop:,} rows that its footer lists", _CURE)
+            raise DataError(self.where, f"its pages do not hold the {self.stop:,} rows that its footer lists", _FIX)
         if self.rows % self.batch_rows == 0 and len(self.groups) == 1:
             _leave_cursor(key, position, tables)
 
@@ -95,6 +93,8 @@ class WholeFile(TypedPart):
 
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         footer = _read_footer(self.file)
+        if not any(footer.rows):
+            return iter([])
         check_file(self.file, footer.schema, self.schema, self.column, columns)
         batch_rows = _batch_rows(sum(footer.rows), sum(footer.sizes))
         return _decode(self.file, range(len(footer.rows)), columns, batch_rows)
@@ -111,7 +111,8 @@ def _take_cursor(key: object, row: int) -> tuple[int, Iterator[pa.Table]] | None
         usable = [cursor for cursor in _cursors if cursor[0] == key and cursor[1] <= row]
         if not usable:
             return None
-        _cursors.remove(best := max(usable, key=lambda cursor: cursor[1]))
+        best = max(usable, key=lambda cursor: cursor[1])
+        _cursors.remove(best)
         return best[1:]
 
 
@@ -131,12 +132,13 @@ def opened(file: File, footer: pq.FileMetaData | None = None) -> Iterator[pq.Par
             if getattr(error, "errno", None):
                 raise
             reason = " ".join(str(error).split())[:300]
-            raise DataError(file.path, f"it is not a sound Parquet file ({reason})", _CURE) from None
+            raise DataError(file.path, f"it is not a sound Parquet file ({reason})", _FIX) from None
 
 
 def _decode(file: File, groups: range, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:
     with opened(file) as reader:
-        present = [name for name in columns if name in reader.schema_arrow.names]
+        stored = set(reader.schema_arrow.names)
+        present = [name for name in columns if name in stored]
         expected = sum(reader.metadata.row_group(group).num_rows for group in groups)
         for batch in reader.iter_batches(batch_rows, list(groups), present, use_threads=False):
             expected -= batch.num_rows
@@ -157,7 +159,7 @@ def _read_footer(file: File) -> _Footer:
 
 
 def _decoded_size(group: pq.RowGroupMetaData) -> int:
-    """Dictionary and run-length encodings store an id in far fewer bytes than it takes in memory."""
+    """Estimates a row group's size in memory. The footer's figure is too small for dictionary-encoded ids."""
     chunks = map(group.column, range(group.num_columns))
     return sum(
         max(chunk.total_uncompressed_size, chunk.num_values * (8 if chunk.physical_type in ("INT64", "DOUBLE") else 4))
@@ -170,17 +172,47 @@ def _batch_rows(rows: int, size: int) -> int:
 
 
 def _cut(file: File, footer: _Footer, schema: pa.Schema) -> Iterator[RowGroups]:
+    """Cuts a file into parts: it joins small row groups, and splits those that are too large to hold."""
     first = start = rows = size = 0
     for group, (group_rows, group_size) in enumerate(zip(footer.rows, footer.sizes, strict=True)):
         rows, size = rows + group_rows, size + group_size
         if group + 1 < len(footer.rows) and size + footer.sizes[group + 1] <= limits.PART_BYTES:
             continue
         batch_rows = _batch_rows(rows, size)
-        step = batch_rows * max(1, limits.PART_BYTES // _BATCH_BYTES) if size > 2 * limits.PART_BYTES else max(rows, 1)
+        step = max(rows, 1)
+        if size > 2 * limits.PART_BYTES:
+            step = batch_rows * max(1, limits.PART_BYTES // _BATCH_BYTES)
         for skip in range(0, rows, step):
             stop = start + min(skip + step, rows)
             yield RowGroups(file, schema, start + skip, stop, range(first, group + 1), skip, batch_rows)
         first, start, rows, size = group + 1, start + rows, 0, 0
+
+
+def _footer_or_problem(file: File) -> _Footer | DataError:
+    try:
+        return _read_footer(file)
+    except DataError as error:
+        return error
+
+
+def _first_footers(files: Sequence[File]) -> dict[File, _Footer | DataError]:
+    """The footers of the files up to the first that is not empty."""
+    found = {}
+    for file in files:
+        footer = found[file] = _footer_or_problem(file)
+        if isinstance(footer, DataError) or any(footer.rows):
+            break
+    return found
+
+
+def _as_the_card_says(schema: pa.Schema, layout: layouts.Layout) -> pa.Schema:
+    """Narrows the schema to the columns that the card lists, if it lists any."""
+    names = set(schema.names)
+    stated = card_options.obeyed(layout, {"columns": lambda value: card_options.is_names(value) and names >= {*value}})
+    listed = dict.fromkeys(stated.get("columns", schema.names))
+    if left_out := [name for name in schema.names if name not in listed]:
+        layout.notes.append(f"The card leaves out these columns, so they are not read: {', '.join(left_out)}.")
+    return pa.schema(map(schema.field, listed))
 
 
 def recognise(listing: Listing) -> bool:
@@ -189,31 +221,27 @@ def recognise(listing: Listing) -> bool:
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "parquet")
-    files = layout.files
-    if storage.is_remote(listing.root) and (options.reads_start_only or len(files) > _MANY_FOOTERS):
-        files = files[:1]
-
-    def footer_or_problem(file: File) -> _Footer | DataError:
-        try:
-            return _read_footer(file)
-        except DataError as error:
-            return error
-
-    with ThreadPoolExecutor(16 if storage.is_remote(listing.root) else 4) as pool:
-        found = dict(zip(files, pool.map(footer_or_problem, files), strict=True))
+    is_remote = storage.is_remote(listing.root)
+    if is_remote and (options.reads_start_only or len(layout.files) > _MANY_FOOTERS):
+        found = _first_footers(layout.files)
+    else:
+        with ThreadPoolExecutor(16 if is_remote else 4) as pool:
+            found = dict(zip(layout.files, pool.map(_footer_or_problem, layout.files), strict=True))
     layout.problems += [item for item in found.values() if isinstance(item, DataError)]
     footers = {file: item for file, item in found.items() if isinstance(item, _Footer)}
-    schema, column = shared_schema({file: footer.schema for file, footer in footers.items()}, options, layout.problems)
-    layout.notes += on_lost_features((footer.schema for footer in footers.values()), schema)
+    # An empty file has no say in the schema: pandas saves an empty frame with no columns, or with columns of floats.
+    with_rows = {file: footer for file, footer in footers.items() if any(footer.rows)}
+    schemas = {file: footer.schema for file, footer in (with_rows or footers).items()}
+    schema, column = shared_schema(schemas, options, layout.problems)
+    layout.notes += on_lost_features(schemas.values(), schema)
 
     def parts(file: File) -> Sequence[TypedPart]:
         if file not in found:
             return [WholeFile(file, schema, column)]
         return list(_cut(file, footers[file], schema)) if file in footers else []
 
-    return layout.source(
-        schema, {split: [p for f in items for p in parts(f)] for split, items in layout.splits.items()}
-    )
+    splits = {split: [part for file in files for part in parts(file)] for split, files in layout.splits.items()}
+    return layout.source(_as_the_card_says(schema, layout), splits)
 
 
 def row_groups(path: str) -> list[Block]:

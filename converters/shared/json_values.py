@@ -1,4 +1,4 @@
-"""Arrow values as JSON text and back, a column at a time.
+"""Converts Arrow values to JSON text and back, a column at a time.
 
 Bytes are base64, timestamps, dates and decimals are strings, and times and durations are counts of their unit.
 """
@@ -21,12 +21,13 @@ _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 
 @cache
 def scalar(text: str, kind: pa.DataType = _TEXT) -> pa.Scalar:
-    """Unlike `pa.scalar`, this does not import pandas."""
+    """Makes an Arrow scalar. Unlike `pa.scalar`, this does not import pandas."""
     data = text.encode()
     return pa.Array.from_buffers(kind, 1, [None, pa.py_buffer(offsets_of([len(data)])), pa.py_buffer(data)])[0]
 
 
 def join(*pieces: pa.Array | str) -> pa.Array:
+    """Joins the pieces row by row. A plain string stands for the same text in every row."""
     return pc.binary_join_element_wise(*(scalar(p) if isinstance(p, str) else p for p in pieces), scalar(""))
 
 
@@ -48,6 +49,7 @@ def _entries_type(kind: pa.DataType) -> pa.DataType:
 
 
 def encode_column(column: pa.ChunkedArray, field: pa.Field) -> pa.Array:
+    """Each value's JSON, with the text `null` for a null."""
     if mark(field, JSON_TEXT):
         return pc.coalesce(column.cast(_TEXT).combine_chunks(), scalar("null"))
     return pa.concat_arrays([pc.coalesce(encode(chunk), scalar("null")) for chunk in column.chunks])
@@ -111,6 +113,11 @@ def _each(array: pa.Array, function: Callable[[bytes], bytes]) -> pa.Array:
     return pa.array([None if value is None else function(value) for value in values], pa.large_binary())
 
 
+def with_integers_quoted(texts: pa.Array) -> pa.Array:
+    """Turns each JSON integer into the JSON string of its digits."""
+    return pc.replace_substring_regex(texts, r"^(-?\d+)$", r'"\1"')
+
+
 def decode(texts: pa.Array, kind: pa.DataType) -> pa.Array:
     """The reverse of `encode`. Raises ArrowInvalid."""
     if not len(texts):
@@ -120,7 +127,7 @@ def decode(texts: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def parse_lines(lines: pa.Buffer, schema: pa.Schema) -> pa.Table:
-    """These members of the objects that `objects` wrote."""
+    """Reads the columns of `schema` from lines that `objects` wrote."""
     import pyarrow.json
 
     wire = pa.schema([(field.name, _wire_type(field.type)) for field in schema])
@@ -140,6 +147,7 @@ def parse_lines(lines: pa.Buffer, schema: pa.Schema) -> pa.Table:
 
 
 def _wire_type(kind: pa.DataType) -> pa.DataType:
+    """The type that a value of `kind` has in JSON. `_restore` converts it back."""
     types = pa.types
     if types.is_map(kind):
         return _wire_type(_entries_type(kind))
@@ -171,6 +179,6 @@ def _restore(array: pa.Array, kind: pa.DataType) -> pa.Array:
         if types.is_map(kind):
             return pa.MapArray.from_arrays(offsets, items.field(0), items.field(1), type=kind, mask=mask)
         return pa.ListArray.from_arrays(offsets, items, mask=mask).cast(kind)
-    return (
-        array.cast(kind) if not is_text(array.type) or not types.is_date(kind) else array.cast(pa.date32()).cast(kind)
-    )
+    if types.is_date(kind) and is_text(array.type):
+        array = array.cast(pa.date32())
+    return array.cast(kind)

@@ -1,46 +1,57 @@
-"""What the readers of JSON Lines, CSV and text share: streams, broken records and parts that find their columns."""
+"""What the readers of JSON Lines, CSV and text share. Their parts learn their columns only as they parse."""
 
+import io
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from tokenbale._base import progress, skips
-from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._base import limits, progress, skips
+from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.parts import ALL_COLUMNS, Part, Source
 from tokenbale._model.tables import concat
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.shared.layouts import Layout
+from tokenbale.converters.shared.streams import open_stream as open_stream
 from tokenbale.converters.shared.unify import conform, unify
 
 BATCH_BYTES = 4 << 20
 BOM = b"\xef\xbb\xbf"
-_CODECS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2"}
-
-
-def codec_of(file: File) -> str | None:
-    return _CODECS.get(file.path.rpartition(".")[2].lower())
-
-
-@contextmanager
-def open_stream(file: File) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:
-    """The file's content, and the file itself, whose position is the progress."""
-    with storage.open_file(file.path) as stored:
-        try:
-            yield pa.CompressedInputStream(stored, codec) if (codec := codec_of(file)) else stored, stored
-        except OSError as error:
-            if error.errno:
-                raise
-            raise DataError(file.path, f"it is damaged or cut short ({error})", RESTORE) from None
+UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
+UNDECODED = re.compile("[\udc80-\udcff]")  # what `text_lines` makes of bytes that are not text
+_SAMPLE_BYTES = 1 << 18
 
 
 def not_utf8(start: bytes) -> str:
-    """The problem of a file or record with these first bytes."""
-    return "it is UTF-16, not UTF-8" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "it is not UTF-8 text"
+    """Describes the problem of a file or record that starts with these bytes and is not UTF-8."""
+    return "it is UTF-16, not UTF-8" if start.startswith(UTF16_BOMS) else "it is not UTF-8 text"
+
+
+def text_lines(stream: pa.NativeFile, encoding: str, where: str) -> Iterator[str]:
+    """Yields a stream's lines, with LF for any line break. A line past the size limit is refused as it is read."""
+    text = io.TextIOWrapper(stream, encoding, "surrogateescape")
+    pieces, size = [], 0
+    try:
+        while piece := text.readline(16 * limits.MIB):
+            pieces.append(piece)
+            size += len(piece)
+            if piece[-1] == "\n":
+                yield "".join(pieces)
+                pieces, size = [], 0
+            else:
+                limits.check_size(where, "a line", size, limits.ROW_BYTES, "Put one record on each line.")
+    except UnicodeError:
+        raise DataError(where, f"it is not {encoding} text", "Correct the encoding in the card.") from None
+    finally:
+        if not stream.closed:
+            text.detach()  # or else it would close the file, whose position the caller still needs
+    if pieces:
+        yield "".join(pieces)
 
 
 @dataclass(frozen=True)
@@ -58,44 +69,72 @@ class ParsedPart(Part):
 
     @abstractmethod
     def parse(self, batch_bytes: int) -> Iterator[tuple[pa.Table, int]]:
-        """Tables with the columns that their rows have, and the bytes of the file that each took."""
+        """Yields tables with the columns that their rows have, each with the number of stored bytes that it took."""
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for number, (table, size) in enumerate(self.parse(BATCH_BYTES)):
-            if not number:  # a stream may outlive its files
+            if number == 0:  # a streaming dataset may outlive its files
                 storage.require_unchanged(self.file)
             progress.advance(size)
             if table.num_rows:
-                yield table if columns == ALL_COLUMNS else table.select([n for n in columns if n in table.column_names])
+                yield select(table, columns)
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        tables = list(self.batches(columns))
-        schema = unify([table.schema for table in tables])
-        return concat([conform(table, schema, self.where) for table in tables] or [schema.empty_table()])
+        return joined(list(self.batches(columns)), self.where)
 
     def broken(self, where: str, problem: str) -> None:
+        """Stops the run at a broken record, or records that it was skipped."""
         if not self.skip_broken:
-            cure = "Save it as UTF-8" if "UTF-8" in problem else "Correct it"
-            raise DataError(where, problem, f"{cure}, or pass over broken records with --on-error skip.")
+            fix = "Save it as UTF-8" if "UTF-8" in problem else "Correct it"
+            raise DataError(where, problem, f"{fix}, or skip broken records with --on-error skip.")
         skips.record(where, problem)
+
+
+def select(table: pa.Table, columns: Sequence[str]) -> pa.Table:
+    """Those of `columns` that the table has."""
+    if columns == ALL_COLUMNS:
+        return table
+    present = set(table.column_names)
+    return table.select([name for name in columns if name in present])
+
+
+def joined(tables: Sequence[pa.Table], where: str) -> pa.Table:
+    """Joins tables whose columns and types may differ."""
+    schema = unify([table.schema for table in tables])
+    return concat([conform(table, schema, where) for table in tables] or [schema.empty_table()])
+
+
+def dropped_names(options: ReadOptions) -> tuple[str, ...]:
+    """The columns that the run drops, case-folded. A value in one of them need not be valid text."""
+    return tuple(sorted({name.casefold() for name in options.drop_columns}))
 
 
 def source_of(
     layout: Layout, options: ReadOptions, parts_of: Callable[[list[File], bool], Sequence[ParsedPart]]
 ) -> Source:
-    """The schema is that of the first rows."""
+    """Builds the source. Its schema is that of the first rows that can be read."""
     splits = {split: parts_of(files, options.on_error == "skip") for split, files in layout.splits.items()}
-    schema, first_error = pa.schema([]), None
+    schema, errors = pa.schema([]), []
     for part in (part for parts in splits.values() for part in parts):
         try:
-            with skips.collecting() as skipped, closing(replace(part, skip_broken=True).parse(1 << 18)) as tables:  # type: ignore[type-var]
-                schema = next((table.schema for table, _ in tables if table.num_rows), schema)
-            if skipped and not len(schema) and not part.skip_broken:
-                part.broken(skipped[0].where, skipped[0].problem)
+            schema = _first_schema(part)
         except DataError as error:
-            first_error = first_error or error
+            errors.append(error)
         if len(schema):
             break
-    if first_error and not len(schema):
-        layout.problems.append(first_error)
+    if not len(schema):
+        layout.problems += errors[:1]
     return layout.source(schema, splits, parsed=True)
+
+
+def _first_schema(part: ParsedPart) -> pa.Schema:
+    """The schema of a part's first sound rows. Broken records are an error here only if there is no other."""
+    tables = replace(part, skip_broken=True).parse(_SAMPLE_BYTES)
+    assert isinstance(tables, Generator)
+    with skips.collecting() as skipped, closing(tables):
+        for table, _ in tables:
+            if table.num_rows:
+                return table.schema
+    if skipped and not part.skip_broken:
+        part.broken(skipped[0].where, skipped[0].problem)
+    return pa.schema([])

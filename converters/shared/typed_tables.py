@@ -40,9 +40,10 @@ class TypedPart(Part):
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         wanted = pa.schema(map(self.schema.field, columns))
         for number, table in enumerate(self.stored(columns)):
-            if not number:  # a stream may outlive its files
+            if number == 0:  # a streaming dataset may outlive its files
                 storage.require_unchanged(self.file)
-            table = table.select([name for name in columns if name in table.column_names])
+            present = set(table.column_names)
+            table = table.select([name for name in columns if name in present])
             if not table.schema.equals(wanted, check_metadata=True) and table.num_columns:
                 table = table.cast(plain(table.schema, self.where))
             yield conform(table, wanted, self.where)
@@ -53,7 +54,7 @@ class TypedPart(Part):
 
 
 def main_column(schema: pa.Schema, options: ReadOptions) -> str | None:
-    """The column of ids or text that a run will use. Where that is unclear, the engine says so."""
+    """The column of ids or text that a run will use. None where that is unclear: the run reports it later."""
     finders = (text_column, token_column) if options.prefers_text else (token_column, text_column)
     with suppress(TokenbaleError):
         return next(filter(None, (find(schema, options.column, "") for find in finders)), None)
@@ -64,13 +65,13 @@ def shared_schema(
     schemas: Mapping[File, pa.Schema], options: ReadOptions, problems: list[DataError]
 ) -> tuple[pa.Schema, str | None]:
     """The schema of all these files, and its main column. A file without that column is added to `problems`."""
-    leader = next((schema for schema in schemas.values() if main_column(schema, options)), None)
-    column = None if leader is None else main_column(leader, options)
+    model = next((schema for schema in schemas.values() if main_column(schema, options)), None)
+    column = None if model is None else main_column(model, options)
     sound = []
     for file, schema in schemas.items():
         try:
-            if leader is not None:
-                _check_column(file, schema, leader.field(column))
+            if model is not None:
+                _check_column(file, schema, model.field(column))
             sound.append(schema)
         except DataError as error:
             problems.append(error)
@@ -81,20 +82,22 @@ def check_file(file: File, schema: pa.Schema, shared: pa.Schema, column: str | N
     """Refuse a file that was not seen when `shared` was made, and would lose a column or its meaning under it."""
     if column:
         _check_column(file, schema, shared.field(column))
-    if extra := [name for name in schema.names if name not in shared.names]:
+    known, wanted = set(shared.names), set(read)
+    if extra := [name for name in schema.names if name not in known]:
         problem = f"it has a column {extra[0]!r} that the first file lacks"
         raise DataError(file.path, problem, "Give the files of each kind as a source of their own, with a glob.")
     for field in schema:
-        if field.name in read and mark(field, FEATURE) != mark(shared.field(field.name), FEATURE):
+        if field.name in wanted and mark(field, FEATURE) != mark(shared.field(field.name), FEATURE):
             problem = f"the features of {field.name!r}, such as the names of its labels, are not the first file's"
             raise DataError(file.path, problem, f"Leave it out with --drop-columns {field.name}.")
 
 
 def _check_column(file: File, schema: pa.Schema, field: pa.Field) -> None:
-    cure = "Remove the file, or name the files that belong together with a glob."
+    fix = "Remove the file, or name the files that belong together with a glob."
     if field.name not in schema.names:
-        raise DataError(file.path, f"it lacks the column {field.name!r}, which other files have", cure)
+        raise DataError(file.path, f"it lacks the column {field.name!r}, which other files have", fix)
     kind = schema.field(field.name).type
-    empty = pa.types.is_null(kind) or (is_list(kind) and is_list(field.type) and pa.types.is_null(kind.value_type))
-    if not empty and not (is_text if is_text(field.type) else is_integer_list)(kind):
-        raise DataError(file.path, f"its column {field.name!r} holds {kind}, and other files hold {field.type}", cure)
+    holds_empty_lists = is_list(kind) and is_list(field.type) and pa.types.is_null(kind.value_type)
+    is_same_kind = is_text(kind) if is_text(field.type) else is_integer_list(kind)
+    if not (is_same_kind or holds_empty_lists or pa.types.is_null(kind)):
+        raise DataError(file.path, f"its column {field.name!r} holds {kind}, and other files hold {field.type}", fix)

@@ -11,6 +11,7 @@ class ReadOptions:
     input_config: str | None = None
     input_split: str | None = None
     input_dtype: str | None = None
+    drop_columns: tuple[str, ...] = ()
     on_error: str = "stop"
     quick: bool = False
     eos: int | str = "auto"  # `repair` cuts a file of bare ids at it

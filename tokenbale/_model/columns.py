@@ -13,6 +13,7 @@ SEQ_LENGTHS = "seq_lengths"
 
 # Field metadata that readers set and writers honour.
 JSON_TEXT = b"tokenbale.json"  # b"1": each string is a JSON value, such as a column whose type varies
+NUMBERS_AND_STRINGS = b"tokenbale.numbers_and_strings"  # b"1": each JSON value is an integer or a string
 SPAN_END = b"tokenbale.span_end"  # b"included" or b"excluded"
 FEATURE = b"tokenbale.feature"  # the JSON of a `datasets` feature that the type does not show, such as class labels
 REFUSED = b"tokenbale.refused"  # why the column is never read, such as that it is pickled
@@ -26,12 +27,13 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def mark(field: pa.Field, key: bytes) -> str | None:
+    """The value that a reader stored under `key` in the field's metadata."""
     value = (field.metadata or {}).get(key)
     return None if value is None else str(value.decode())
 
 
 def steers_training(field: pa.Field) -> bool:
-    """Masks, labels and spans: lists that change what a model learns from the tokens beside them."""
+    """Whether the column is a mask, labels or spans, which change what a model learns from the tokens."""
     if not is_list(field.type) or is_text(field.type.value_type):  # a list of strings named "labels" is a list of tags
         return False
     return bool(_STEERING.search(field.name))
@@ -44,9 +46,9 @@ def loss_masks(schema: pa.Schema) -> list[str]:
 
 def named(schema: pa.Schema, name: str, where: str) -> str:
     """The column that the user means by `name`, in any letter case."""
-    matches: list[str] = [item for item in schema.names if item == name] or [
-        item for item in schema.names if item.strip().casefold() == name.strip().casefold()
-    ]
+    matches: list[str] = [item for item in schema.names if item == name]
+    if not matches:
+        matches = [item for item in schema.names if item.strip().casefold() == name.strip().casefold()]
     if len(matches) != 1:
         raise UsageError(f"{where}: no single column is named {name!r}. Its columns are: {_listing(schema)}.")
     return matches[0]
@@ -68,19 +70,23 @@ def token_column(schema: pa.Schema, asked: str | None, where: str) -> str | None
         if is_integer_list(field.type):
             return str(field.name)
     others = [field.name for field in schema if is_integer_list(field.type) and not steers_training(field)]
-    # A lone list of integers beside text may be anything: line offsets, topic ids.
+    # Beside text, a list of integers may be anything, such as line offsets or topic ids.
     return others[0] if len(others) == 1 and not _by_name(schema, TEXT_NAMES) else None
 
 
 def text_column(schema: pa.Schema, asked: str | None, where: str) -> str | None:
+    """The column of text, or None where there is none or `asked` names something else."""
     if asked is not None:
         name = named(schema, asked, where)
         return name if is_text(schema.field(name).type) else None
-    fields = _by_name(schema, TEXT_NAMES) or ([] if len(schema) != 1 or _by_name(schema, TOKEN_NAMES) else list(schema))
+    fields = _by_name(schema, TEXT_NAMES)
+    if not fields and len(schema) == 1 and not _by_name(schema, TOKEN_NAMES):
+        fields = list(schema)
     return next((field.name for field in fields if is_text(field.type) or field.type == pa.null()), None)
 
 
 def no_tokens(schema: pa.Schema, where: str) -> UsageError:
+    """The error for a source in which no column holds token ids."""
     if text := text_column(schema, None, where):
         return UsageError(f"{where}: column {text!r} holds text, and none holds token ids. Pass --tokenizer.")
     if spelled := [field.name for field in _by_name(schema, TOKEN_NAMES) if is_text(field.type)]:
@@ -101,8 +107,8 @@ def readable(schema: pa.Schema) -> tuple[str, ...]:
 
 def require_readable(field: pa.Field, where: str) -> None:
     if reason := mark(field, REFUSED):
-        cure = f"Change that in the source, or leave it out with --drop-columns {field.name}."
-        raise DataError(where, f"column {field.name!r} {reason}", cure)
+        fix = f"Change that in the source, or leave it out with --drop-columns {field.name}."
+        raise DataError(where, f"column {field.name!r} {reason}", fix)
 
 
 def _by_name(schema: pa.Schema, names: tuple[str, ...]) -> list[pa.Field]:

@@ -1,4 +1,7 @@
-"""What `datasets` knows of a column beyond its Arrow type. It keeps that on the schema, and we on each field."""
+"""Carries `datasets` features, such as the names of class labels, that an Arrow type does not show.
+
+`datasets` keeps them in the schema's metadata. We keep them on each field, so that they follow their column.
+"""
 
 import json
 import re
@@ -14,7 +17,7 @@ _RICH = {"ClassLabel", "Image", "Audio", "Video", "Pdf", "Translation", "Transla
 
 
 def marks_of(schema: pa.Schema) -> dict[str, bytes]:
-    """By column, the features that a schema of `datasets` states and its types do not show."""
+    """The features in a schema that `datasets` wrote, by column. Those that the types already show are left out."""
     try:
         stated = json.loads((schema.metadata or {})[_KEY])["info"]["features"].items()
         texts = {name: json.dumps(_canonical(value)) for name, value in stated}
@@ -25,13 +28,13 @@ def marks_of(schema: pa.Schema) -> dict[str, bytes]:
 
 
 def _canonical(feature: Any) -> Any:
-    """One spelling for those of all versions of `datasets`. Version 3 has no List."""
+    """Spells a feature in one way that every version of `datasets` reads. Version 3 has no `List`."""
     if isinstance(feature, list):
         feature = {"_type": "List", "feature": feature[0]}
     if _is_struct(feature):
         return {name: _canonical(member) for name, member in feature.items()}
-    idle = {"id", "names_file", *["num_classes"] * bool(feature.get("names"))}
-    kept = {key: value for key, value in feature.items() if key not in idle and (key, value) != ("length", -1)}
+    needless = {"id", "names_file", "num_classes"} if feature.get("names") else {"id", "names_file"}
+    kept = {key: value for key, value in feature.items() if key not in needless and (key, value) != ("length", -1)}
     if inner := kept.get("feature"):
         kept["feature"] = _canonical(inner)
     if kept["_type"] == "List":
@@ -47,5 +50,6 @@ def _is_struct(feature: Any) -> bool:
 
 def stating(schema: pa.Schema) -> pa.Schema:
     """The schema with its fields' features where `datasets` looks for them."""
-    members = ", ".join(f"{json.dumps(field.name)}: {text}" for field in schema if (text := mark(field, FEATURE)))
+    stated = {field.name: mark(field, FEATURE) for field in schema}
+    members = ", ".join(f"{json.dumps(name)}: {text}" for name, text in stated.items() if text)
     return schema.with_metadata({_KEY: '{"info": {"features": {' + members + "}}}"}) if members else schema

@@ -9,10 +9,11 @@ from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, i
 
 
 def row_bytes(table: pa.Table, schema: pa.Schema | None = None) -> Ints:
-    """The bytes of each row's values, whatever the chunking; integer lists count at their width in `schema`."""
+    """The size of each row's values in bytes. Lists of integers count at the width that `schema` gives them."""
     sizes = np.zeros(table.num_rows, np.int64)
+    types = {field.name: field.type for field in schema or ()}
     for name, column in zip(table.column_names, table.columns, strict=True):
-        kind = schema.field(name).type if schema is not None and name in schema.names else column.type
+        kind = types.get(name, column.type)
         if is_integer_list(kind):
             sizes += lengths_of(column) * kind.value_type.byte_width
         elif table.num_rows:
@@ -49,7 +50,7 @@ def is_dense(column: pa.ChunkedArray) -> bool:
 
 
 def has_nulls(column: pa.Array | pa.ChunkedArray) -> bool:
-    """In the column itself, or in its lists."""
+    """Whether the column holds a null, or a list that holds one."""
     if isinstance(column, pa.ChunkedArray):
         return any(map(has_nulls, column.chunks))
     return bool(column.null_count) or (is_list(column.type) and has_nulls(column.flatten()))
@@ -60,12 +61,12 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def table_of(columns: dict[str, pa.Array | pa.ChunkedArray]) -> pa.Table:
-    """Unlike `pa.table`, this does not import pandas."""
+    """Makes a table. Unlike `pa.table`, this does not import pandas."""
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 def with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
-    """`table` with this column in the place of its namesake, or last."""
+    """Replaces the column `name`, or adds it at the end."""
     if name in table.column_names:
         return table.set_column(table.column_names.index(name), name, values)
     return table.append_column(name, values)
@@ -80,14 +81,16 @@ class Grouper:
         self._room = size
 
     def add(self, table: pa.Table) -> Iterator[pa.Table]:
-        """The groups that these rows complete."""
+        """Adds rows, and yields the groups that they complete."""
         ends, start = offsets_of(row_bytes(table, self._schema)), 0
         while start < table.num_rows:
-            stop = max(int(np.searchsorted(ends, ends[start] + self._room, "right")) - 1, start + (not self._held))
+            stop = int(np.searchsorted(ends, ends[start] + self._room, "right")) - 1
+            stop = max(stop, start if self._held else start + 1)  # a group holds at least one row
             if stop > start:
                 self._held.append(table.slice(start, stop - start))
                 self._room -= int(ends[stop] - ends[start])
-            if (start := stop) < table.num_rows:
+            start = stop
+            if start < table.num_rows:
                 yield from self.flush()
 
     def flush(self) -> Iterator[pa.Table]:
