@@ -134,7 +134,7 @@ class Lines(ParsedPart):
         with open_stream(self.file) as (stream, _):
             data = read_all(stream, self.where, "the JSON array", limits.INDEX_BYTES, _USE_LINES)
         values = values_of(data, self.where, self.field)
-        step = max(1, len(values) * parsed.BATCH_BYTES // len(data))
+        step = max(1, min(len(values) * parsed.BATCH_BYTES // len(data), limits.PART_ROWS))
         for first in range(0, len(values), step):
             batch, sound = values[first : first + step], []
             for number, value in enumerate(batch, first):

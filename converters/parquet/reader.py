@@ -168,19 +168,22 @@ def _decoded_size(group: pq.RowGroupMetaData) -> int:
 
 
 def _batch_rows(rows: int, size: int) -> int:
-    return max(1, _BATCH_BYTES * rows // max(size, rows, 1))
+    return max(1, min(_BATCH_BYTES * rows // max(size, rows, 1), limits.PART_ROWS))
 
 
 def _cut(file: File, footer: _Footer, schema: pa.Schema) -> Iterator[RowGroups]:
     """Cuts a file into parts: it joins small row groups, and splits those that are too large to hold."""
     first = start = rows = size = 0
-    for group, (group_rows, group_size) in enumerate(zip(footer.rows, footer.sizes, strict=True)):
+    # A tiny row counts for more than its size, so that no part has more than `PART_ROWS` rows.
+    least = limits.PART_BYTES // limits.PART_ROWS
+    sizes = [max(stated, count * least) for stated, count in zip(footer.sizes, footer.rows, strict=True)]
+    for group, (group_rows, group_size) in enumerate(zip(footer.rows, sizes, strict=True)):
         rows, size = rows + group_rows, size + group_size
-        if group + 1 < len(footer.rows) and size + footer.sizes[group + 1] <= limits.PART_BYTES:
+        if group + 1 < len(footer.rows) and size + sizes[group + 1] <= limits.PART_BYTES:
             continue
         batch_rows = _batch_rows(rows, size)
         step = max(rows, 1)
-        if size > 2 * limits.PART_BYTES:
+        if size > 2 * limits.PART_BYTES or rows > limits.PART_ROWS:
             step = batch_rows * max(1, limits.PART_BYTES // _BATCH_BYTES)
         for skip in range(0, rows, step):
             stop = start + min(skip + step, rows)
