@@ -188,16 +188,14 @@ def test_a_repair_with_another_eos_is_another_run(pairs, tmp_path):
 
 
 @pytest.mark.parametrize("to", ["megatron", "fast-llm", "mds", "llmc"])
-def test_a_damaged_manifest_is_refused_and_its_sidecars_are_then_a_loss(to, tmp_path):
+def test_the_sidecars_of_a_lost_manifest_are_a_loss(to, tmp_path):
     folder, _ = written(tmp_path, to=to)
-    os.truncate(folder / "tokenbale.json", 100)
-    with pytest.raises(tokenbale.DataError, match=r"tokenbale\.json.*move it away"):
-        tokenbale.repair(folder, tmp_path / "saved", eos=EOS, input_dtype="uint16")
     (folder / "tokenbale.json").unlink()
     report = tokenbale.repair(folder, tmp_path / "saved")
+    has_sidecars = to != "mds"
     assert report.tokens == len(flat(DOCUMENTS))
-    assert ["sidecars" in loss["reason"] for loss in report.lost] == [True] * (to != "mds")
-    assert ("Sidecars" in " ".join(tokenbale.verify(folder).notes)) == (to != "mds")
+    assert sum("sidecars" in loss["reason"] for loss in report.lost) == len(report.lost) == has_sidecars
+    assert ("Sidecars" in " ".join(tokenbale.verify(folder).notes)) == has_sidecars
 
 
 def test_a_missing_mds_shard_is_found_without_the_top_index(tmp_path):

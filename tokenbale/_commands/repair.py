@@ -9,10 +9,12 @@ from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Location
 from tokenbale._base.quantities import plural
 from tokenbale._checks.repair.sound_rows import NothingSound, config_names, sound_rows
+from tokenbale._commands.findings import shortened
 from tokenbale._commands.report import Report, verb
 from tokenbale._commands.write_summary import joined_report, outcome_report
 from tokenbale._model.columns import REFUSED, SEQ_LENGTHS, mark, steers_training
-from tokenbale._model.manifest import DEFAULT_CONFIG, Config
+from tokenbale._model.manifest import DEFAULT_CONFIG, Config, RepairRecord
+from tokenbale._model.parts import Source
 from tokenbale._options.keywords import RepairOptions
 from tokenbale._options.options import Options, flag_of
 from tokenbale._pipeline.resolve.rules import require_writable_names
@@ -21,88 +23,102 @@ from tokenbale._storage import storage
 from tokenbale.converters import formats
 from tokenbale.converters.shared.repair import Loss
 
-_LISTED_IN_THE_CARD = 50
+_LISTED_LOSSES = 50  # in the manifest
 
 
 @verb
 def repair(source: Location, destination: Location, **options: Unpack[RepairOptions]) -> Report:
     """Copy the sound rows of a damaged dataset, with a new index. `lost` lists the rest. The source is not touched.
 
-    The copy has the source's format where tokenbale writes it and no mask or span comes with the tokens, and is
-    otherwise Parquet. Every config is copied, unless `input_config` names one.
+    The copy has the source's format. It is Parquet if tokenbale cannot write that format, or if the format has no
+    place for the masks or spans that come with the tokens. Every config is copied, unless `input_config`
+    names one.
 
     >>> repair("broken", "saved").lost
     [{'file': 'shard.00002.mds', 'reason': 'the shard is cut short, ...', 'first_row': 17, 'rows': 23}]
     """
     parsed, location, folder = Options.parse("repair", options), os.fspath(source), os.fspath(destination)
-    if storage.contains(*map(storage.absolute, (location, folder))) or storage.contains(
-        *map(storage.absolute, (folder, location))
-    ):
+    source_path, folder_path = storage.absolute(location), storage.absolute(folder)
+    if storage.contains(source_path, folder_path) or storage.contains(folder_path, source_path):
         raise UsageError(f"{folder} overlaps the source. Give -o a folder apart from it.")
-    if parsed.input_config or not (names := config_names(location, parsed.reading)):
-        return _repair(location, folder, parsed, None)
+    names = () if parsed.input_config else config_names(location, parsed.reading)
+    if not names:
+        return _repair_config(location, folder, parsed, None)
     require_writable_names(names, location)
     reports, failures = {}, {}
     for name in names:
         try:
-            reports[name] = _repair(location, folder, replace(parsed, input_config=name), name)
+            reports[name] = _repair_config(location, folder, replace(parsed, input_config=name), name)
         except NothingSound as error:
             failures[name] = error
     if not reports:
         raise failures[names[0]]
     if len(names) == 1:
         return reports[names[0]]
-    label = storage.name(storage.absolute(location))
-    gone = [Loss(label, f"of its config {name!r}, {error.problem}") for name, error in failures.items()]
-    report = joined_report(reports, lost=[*(loss for item in reports.values() for loss in item.lost), *gone])
-    return Report(
-        dict(report), "\n\n".join([str(report), *(f"Lost from {loss.file}: {loss.reason}." for loss in gone)])
-    )
+    label = storage.name(source_path)
+    lost_configs = [Loss(label, f"of its config {name!r}, {error.problem}") for name, error in failures.items()]
+    report = joined_report(reports, lost=[*(loss for item in reports.values() for loss in item.lost), *lost_configs])
+    return Report(dict(report), "\n\n".join([str(report), *map(_line, lost_configs)]))
 
 
-def _repair(location: str, folder: str, parsed: Options, name: str | None) -> Report:
-    saved, lost = sound_rows(location, parsed.reading, parsed.workers)
-    refused = tuple(field.name for field in saved.schema if mark(field, REFUSED))
-    lost += [Loss(saved.root, f"its column {name!r} {mark(saved.schema.field(name), REFUSED)}") for name in refused]
-    keeps_format = saved.format in formats.writable()
-    if keeps_format and formats.writer(saved.format).needs_tokens:
-        steering = [field.name for field in saved.schema if steers_training(field)]
-        if unplaced := [name for name in steering if not (saved.config and name == SEQ_LENGTHS)]:
-            keeps_format, note = False, f"The copy is Parquet, which keeps {', '.join(unplaced)} beside the tokens."
-            saved = replace(saved, notes=(*saved.notes, note))
-    writing = Options(
-        to=saved.format if keeps_format else "parquet",
-        drop_columns=refused,
-        config=name,
-        overwrite=parsed.overwrite,
-        workers=parsed.workers,
-    )
-    lost = [
-        replace(loss, file=storage.relative(loss.file, saved.root) if loss.file != saved.root else saved.label)
-        for loss in lost
-    ]
-    lines = [f"Lost from {loss.file}{_rows(loss)}: {loss.reason.replace(saved.root + '/', '')}." for loss in lost]
+def _repair_config(location: str, folder: str, options: Options, name: str | None) -> Report:
+    found = sound_rows(location, options.reading, options.workers)
+    source, to = _output_format(found.source)
+    unreadable = {field.name: mark(field, REFUSED) for field in source.schema if mark(field, REFUSED)}
+    lost = [*found.lost, *(Loss(source.root, f"its column {column!r} {why}") for column, why in unreadable.items())]
+    lost = [_relative(loss, source) for loss in lost]
+    lines = [shortened(_line(loss), source.root) for loss in lost]
 
     def finish(config: Config) -> Config:
-        more = [f"{len(lines) - _LISTED_IN_THE_CARD:,} more losses are not listed."] * (
-            len(lines) > _LISTED_IN_THE_CARD
-        )
-        given = (option for option in ("eos", "input_dtype", "input_config") if option in parsed.given)
-        flags = [word for option in given for word in (flag_of(option), str(getattr(parsed, option)))]
-        command = ("tokenbale", "repair", saved.label, "-o", "OUT", *flags)
-        return replace(config, command=command, notes=(*config.notes, *lines[:_LISTED_IN_THE_CARD], *more))
+        notes = [*config.notes, *lines[:_LISTED_LOSSES]]
+        if len(lines) > _LISTED_LOSSES:
+            notes.append(f"{len(lines) - _LISTED_LOSSES:,} more losses are not listed.")
+        record = found.record
+        if source.config and config.column:
+            before, after = source.config.tally, config.tally
+            record = RepairRecord(max(before.rows - after.rows, 0), before.tokens - after.tokens)
+        return replace(config, command=_command(source.label, options), notes=tuple(notes), repair=record)
 
-    outcome = run("convert", [saved], folder, writing, finish)
-    notes = tuple(note for note in outcome.config.notes if note not in lines)
-    report = outcome_report(replace(outcome, config=replace(outcome.config, notes=notes)), folder)
-    summary, _, usage = str(report).rpartition("\n\n")
-    nothing = "Nothing was lost." if name in (None, DEFAULT_CONFIG) else "Nothing of this config was lost."
-    ending = lines or [nothing] * (not outcome.skipped)
+    writing = Options(
+        to=to, drop_columns=tuple(unreadable), config=name, overwrite=options.overwrite, workers=options.workers
+    )
+    outcome = run("convert", [source], folder, writing, finish)
+    other_notes = tuple(note for note in outcome.config.notes if note not in lines)
+    report = outcome_report(replace(outcome, config=replace(outcome.config, notes=other_notes)), folder)
+    if not lines and not outcome.skipped:
+        lines.append("Nothing was lost." if name in (None, DEFAULT_CONFIG) else "Nothing of this config was lost.")
     for skip in outcome.skipped:
-        file, _, place = storage.relative(skip.where, saved.root).rpartition(", ")
+        file, _, place = storage.relative(skip.where, source.root).rpartition(", ")
         lost.append(Loss(file or place, f"{place}: {skip.problem}"))
-    return Report({**report, "lost": lost}, "\n".join([summary, *ending, "", usage]))
+    summary, _, usage = str(report).rpartition("\n\n")
+    return Report({**report, "lost": lost}, "\n".join([summary, *lines, "", usage]))
 
 
-def _rows(loss: Loss) -> str:
-    return "" if loss.rows is None else f", {plural(loss.rows, 'row')} from row {loss.first_row} on"
+def _output_format(source: Source) -> tuple[Source, str]:
+    """Choose the format of the copy. The source gets a note if its masks rule out its own format."""
+    if source.format not in formats.writable():
+        return source, formats.DEFAULT
+    masks = [field.name for field in source.schema if steers_training(field)]
+    if source.config and SEQ_LENGTHS in masks:
+        masks.remove(SEQ_LENGTHS)  # its sidecar held them, and so can the copy's
+    if masks and formats.writer(source.format).needs_tokens:
+        note = f"The copy is {formats.get(formats.DEFAULT).title}, which keeps {', '.join(masks)} beside the tokens."
+        return replace(source, notes=(*source.notes, note)), formats.DEFAULT
+    return source, source.format
+
+
+def _command(label: str, options: Options) -> tuple[str, ...]:
+    words = ["tokenbale", "repair", label, "-o", "OUT"]
+    for option in ("eos", "input_dtype", "input_config"):
+        if option in options.given:
+            words += [flag_of(option), str(getattr(options, option))]
+    return tuple(words)
+
+
+def _relative(loss: Loss, source: Source) -> Loss:
+    return replace(loss, file=source.label if loss.file == source.root else storage.relative(loss.file, source.root))
+
+
+def _line(loss: Loss) -> str:
+    rows = "" if loss.rows is None else f", {plural(loss.rows, 'row')} from row {loss.first_row} on"
+    return f"Lost from {loss.file}{rows}: {loss.reason}."
