@@ -2,6 +2,7 @@
 
 import pytest
 
+import tokenbale
 from support.corpora import write_jsonl
 from tokenbale._base import terminal
 from tokenbale.cli import main
@@ -34,7 +35,7 @@ def test_no_verb_prints_a_control_code(command, tmp_path, monkeypatch, capsys, c
     for folder in ("source", "broken"):
         file = write_jsonl(tmp_path / folder / f"{NAME}.jsonl", [{"input_ids": [1, 2, 3], NAME: NAME}])
     file.write_text(file.read_text() + "{broken\n")
-    main("pack source -o packed --eos 9 --length 2".split())
+    tokenbale.pack("source", "packed", eos=9, length=2)
     capsys.readouterr()
     main(command.split())
     printed = "".join([*capsys.readouterr(), *caplog.messages])

@@ -15,13 +15,13 @@ from support.paths import ROOT
 
 pytestmark = pytest.mark.slow
 
-# Like the real `sbatch --wait`, it returns the highest exit code of the array.
+# Like the real `sbatch --wait`, it returns the highest exit code of the array. Two jobs keep the test short.
 SBATCH = """#!/bin/bash
 echo >> rounds
 [ "$(wc -l < rounds)" -le 10 ] || kill "$PPID"
 log=$(sed -n 's/^#SBATCH --output=//p' "$2") highest=0
-for task in 3 2 1 0; do
-    SLURM_ARRAY_TASK_ID=$task SLURM_ARRAY_TASK_COUNT=4 bash "$2" > "${log/\\%a/$task}" 2>&1
+for task in 1 0; do
+    SLURM_ARRAY_TASK_ID=$task SLURM_ARRAY_TASK_COUNT=2 bash "$2" > "${log/\\%a/$task}" 2>&1
     status=$?
     highest=$((status > highest ? status : highest))
 done

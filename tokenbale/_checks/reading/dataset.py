@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
@@ -77,11 +77,3 @@ def try_to_open(location: str, options: ReadOptions) -> Source | DataError:
         return open_source(location, options)
     except DataError as error:
         return error
-
-
-class Subject:
-    """The earlier name of `Dataset`."""
-
-    @staticmethod
-    def of(source: Source, options: Any, given: TokenizerRecord | None = None) -> Dataset:
-        return Dataset(source, DatasetHints(options.column, options.eos, options.input_rows, given))

@@ -5,13 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenbale._options.definition import option
-from tokenbale._options.values import (
-    COUNT,
-    PATH,
-    TEXT,
-    Kind,
-    parse_items,
-)
+from tokenbale._options.values import COUNT, NUMBER, PATH, TEXT, Kind, parse_items
 
 
 def _parse_task(value: Any) -> tuple[int, int]:
@@ -41,4 +35,5 @@ class Running:
         _TASK,
         "I/N",
     )
+    limit: int | None = option(None, "take at most this many", NUMBER, "N")
     dry_run: bool = option(False, "print what would happen, and write nothing")
