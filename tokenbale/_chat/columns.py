@@ -7,6 +7,7 @@ from tokenbale._model.ragged import is_list
 
 MESSAGE_NAMES = ("messages", "conversations", "conversation")
 PROMPT, COMPLETION, TOOLS, SYSTEM = "prompt", "completion", "tools", "system"
+VARIABLES = "chat_template_kwargs"
 
 
 def plain_name(name: str) -> str:
@@ -17,26 +18,24 @@ def conversation_columns(schema: pa.Schema, asked_column: str | None) -> tuple[s
     """Return the columns that hold conversations, or None if there are none or `asked_column` names something else.
 
     The first is the list of messages, or the prompt. A schema may come from a file's first rows alone, and later rows
-    can have tools. So the result always names `tools`, even if the schema lacks it.
+    can have tools. So the result also names the optional columns that the schema lacks.
     """
     fields = {plain_name(field.name): field for field in reversed(list(schema))}
     asked = None if asked_column is None else plain_name(asked_column)
-    tools = fields[TOOLS].name if TOOLS in fields else TOOLS
-    if asked in (None, PROMPT, COMPLETION):
-        pair = [fields[name] for name in (PROMPT, COMPLETION) if name in fields]
-        has_messages = asked is None and any(name in fields for name in MESSAGE_NAMES)
-        # `--column prompt` on a column of strings asks for that text alone.
-        wants_text = asked in fields and _is_plain_text(fields[asked])
-        if len(pair) == 2 and not has_messages and not wants_text and all(map(_is_side, pair)):
-            return pair[0].name, pair[1].name, tools
+    tools, variables, system = (fields[name].name if name in fields else name for name in (TOOLS, VARIABLES, SYSTEM))
     for name in MESSAGE_NAMES if asked is None else (asked,):
-        field = fields.get(name)
+        field = None if name in (PROMPT, COMPLETION) and {PROMPT, COMPLETION} <= set(fields) else fields.get(name)
         if field is not None and _holds_messages(field):
             is_sharegpt = name == "conversations" or "from" in _keys(field.type)
             if is_sharegpt:
-                return field.name, tools, fields[SYSTEM].name if SYSTEM in fields else SYSTEM
-            return field.name, tools
-    return None
+                return field.name, tools, variables, system
+            return field.name, tools, variables
+    pair = [fields[name] for name in (PROMPT, COMPLETION) if name in fields and _is_side(fields[name])]
+    if len(pair) < 2 or asked not in (None, PROMPT, COMPLETION):
+        return None
+    if asked is not None and _is_plain_text(fields[asked]):
+        return None  # `--column prompt` on a column of strings asks for that text alone
+    return pair[0].name, pair[1].name, tools, variables
 
 
 def _holds_messages(field: pa.Field) -> bool:

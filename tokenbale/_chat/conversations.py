@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from tokenbale._chat.columns import COMPLETION, SYSTEM, TOOLS, plain_name
+from tokenbale._base import limits
+from tokenbale._chat.columns import COMPLETION, SYSTEM, TOOLS, VARIABLES, plain_name
 from tokenbale._model.columns import JSON_TEXT, mark
 from tokenbale._model.ragged import is_list, lengths_of, offsets_of
 
@@ -33,10 +34,11 @@ class Conversation:
     messages: list[Message]
     tools: list[Any] | None = None
     prompt_length: int = 0  # how many of the messages came from a `prompt` column, which is never trained
+    variables: dict[str, Any] | None = None  # for the template, such as `enable_thinking`
 
 
 def read_rows(table: pa.Table, columns: tuple[str, ...]) -> list[dict[str, Any]]:
-    """Return each row's values under the keys "first", "completion", "tools" and "system"."""
+    """Return each row's values by the usual names of their columns. The first column is named "first"."""
     present = {plain_name(name): name for name in reversed(table.column_names)}
     keys = ["first", *map(plain_name, columns[1:])]
     values = []
@@ -69,16 +71,19 @@ def _to_python(array: pa.Array) -> list[Any]:
             for record, value in zip(values, _to_python(child), strict=True):
                 if value is not None:
                     record[name] = value
+    elif pa.types.is_nested(array.type) or pa.types.is_temporal(array.type) or pa.types.is_decimal(array.type):
+        return list(json.loads(json.dumps(array.to_pylist(maps_as_pydicts="lossy"), default=str)))
     else:
         return list(array.to_pylist())
     if array.null_count:
-        return [value if is_valid else None for value, is_valid in zip(values, array.is_valid().to_pylist())]  # noqa: B905
+        valid = array.is_valid().to_pylist()
+        return [value if is_valid else None for value, is_valid in zip(values, valid, strict=True)]
     return values
 
 
 def conversation_of(row: dict[str, Any], columns: tuple[str, ...]) -> Conversation:
     """Check one row of `read_rows`. Raises Malformed."""
-    row = {key: _parse(value, "it") if type(value) is _JsonText else value for key, value in row.items()}
+    row = {key: parse_json(value, "it") if type(value) is _JsonText else value for key, value in row.items()}
     if COMPLETION in row:
         prompt = _messages(row["first"], columns[0], "user")
         conversation = Conversation(prompt + _messages(row[COMPLETION], columns[1], "assistant"), None, len(prompt))
@@ -93,14 +98,24 @@ def conversation_of(row: dict[str, Any], columns: tuple[str, ...]) -> Conversati
             conversation.messages.insert(0, {"role": "system", "content": system})
         elif first["content"] != system:
             raise Malformed("it has a 'system' column and also a different system message")
-    if row[TOOLS] not in (None, ""):
-        conversation.tools = _objects(row[TOOLS], "its 'tools'")
+    if row.get(TOOLS):
+        # An empty list counts as no tools, as in TRL. Llama's template would print its whole preamble for it.
+        conversation.tools = _objects(row[TOOLS], "its 'tools'") or None
+    variables = row.get(VARIABLES)
+    if variables:
+        conversation.variables = (
+            parse_json(variables, f"its {VARIABLES!r}") if isinstance(variables, str) else variables
+        )
+        if not isinstance(conversation.variables, dict | None):
+            raise Malformed(f"its {VARIABLES!r} is not an object")
     return conversation
 
 
-def _parse(text: str, what: str) -> Any:
+def parse_json(text: str, what: str) -> Any:
     try:
         value = json.loads(text)
+        if text.count("[") + text.count("{") > limits.NESTING and _depth(value) > limits.NESTING:
+            raise ValueError(f"it is nested past the limit of {limits.NESTING} levels")
         if "\\u" in text:
             json.dumps(value, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
@@ -108,16 +123,22 @@ def _parse(text: str, what: str) -> Any:
     return value
 
 
+def _depth(value: Any) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
+
+
 def _objects(value: Any, what: str) -> list[dict[str, Any]] | None:
     """Return a list of JSON objects. The list, or each object, may be given as JSON text."""
     if isinstance(value, str):
-        value = _parse(value, what)
+        value = parse_json(value, what)
     if value is None:
         return None
     if isinstance(value, dict):
         value = [value]
     if isinstance(value, list):
-        value = [_parse(item, what) if isinstance(item, str) else item for item in value]
+        value = [parse_json(item, what) if isinstance(item, str) else item for item in value]
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         raise Malformed(f"{what} is not a list of objects")
     return value
@@ -143,7 +164,7 @@ def _messages(value: Any, column: str, role_of_text: str | None) -> list[Message
 
 def _message(item: Any) -> Message:
     if isinstance(item, str) and item.lstrip().startswith("{"):
-        item = _parse(item, "the text")
+        item = parse_json(item, "the text")
     if not isinstance(item, dict):
         raise Malformed(f"an object such as {_EXAMPLE} is expected")
     given = item.get("role")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenbale._chat import samples
-from tokenbale._chat.conversations import Malformed, Message, is_parts
+from tokenbale._chat.conversations import Malformed, Message, is_parts, parse_json
 from tokenbale._chat.rendering.template import Refused, Rendering, Template
 from tokenbale._chat.samples import ASSISTANT, CALL, CALLER, USER, Shape, word
 
@@ -53,19 +53,10 @@ class Dialect:
         if self.arguments == "text" and not isinstance(arguments, str):
             arguments = json.dumps(arguments, ensure_ascii=False)
         elif self.arguments == "object" and isinstance(arguments, str):
-            arguments = parse_object(arguments or "{}")
+            arguments = parse_json(arguments or "{}", "the text of a tool call's arguments")
+            if not isinstance(arguments, dict):
+                raise Malformed("the arguments of a tool call are not a JSON object, and the chat template needs one")
         return {**call, "function": {**call["function"], "arguments": arguments}}
-
-
-def parse_object(text: str) -> dict[str, Any]:
-    try:
-        value = json.loads(text)
-        json.dumps(value, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict):
-        raise Malformed("the arguments of a tool call are not a JSON object, and the chat template needs one")
-    return value
 
 
 def render_sample(

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tokenbale._base import skips
 from tokenbale._base.errors import DataError
-from tokenbale._chat import masks, samples
+from tokenbale._chat import masks
 from tokenbale._chat.conversations import Conversation, Malformed, conversation_of, read_rows
 from tokenbale._chat.counts import ChatCounts
 from tokenbale._chat.finding import TemplateSource, find_template, token_variables
@@ -25,6 +25,7 @@ from tokenbale._chat.guarding import Guard
 from tokenbale._chat.rendering.budget import LimitReached
 from tokenbale._chat.rendering.sandbox import TODAY
 from tokenbale._chat.rendering.template import FIX, Refused, Template
+from tokenbale._chat.trial import require_usable
 from tokenbale._chat.turns import MARKER, TurnFinder, Uncertain
 from tokenbale._model.manifest import ChatRecord
 from tokenbale._model.ragged import Ints, Ragged
@@ -114,7 +115,9 @@ def make_encoder(
     variables = tuple(sorted(token_variables(tokenizer).items()))
     specials = tuple(tokenizer.special_strings)
     finder = _finder(template.default, variables, specials, template.where)
-    _require_usable(finder, template.where)
+    require_usable(finder, template.where, "eos_token" in dict(variables))
+    if template.tool_use is not None:
+        _finder(template.tool_use, variables, specials, template.where)
     guarded = dict(tokenizer.special_strings)
     # Some tokenizers, such as DeepSeek's, do not call the markers of their turns special.
     for marker in re.findall(MARKER, finder.plain_text):
@@ -122,19 +125,6 @@ def make_encoder(
             guarded[marker] = tokenizer.definition.added_ids[marker]
     as_ids = tokenizer.with_special_tokens("ids")
     return ChatEncoder(as_ids, template, variables, train_on, special_tokens, tuple(guarded.items()))
-
-
-def _require_usable(finder: TurnFinder, where: str) -> None:
-    """Refuse a file that is no chat template, or one that fails on every conversation."""
-    problem = "the chat template does not print the messages"
-    for shapes in ((samples.USER, samples.ASSISTANT), (samples.SYSTEM, samples.USER, samples.ASSISTANT)):
-        for has_tools in (False, True):
-            try:
-                if samples.word(len(shapes) - 1) in finder.render(samples.sample(shapes, has_tools))[0].text:
-                    return
-            except Refused as error:
-                problem = f"the chat template fails on a simple conversation: {error}"
-    raise DataError(where, problem, FIX)
 
 
 _loading = threading.Lock()
@@ -181,11 +171,15 @@ class _Batch:
         self.guard = _guard(encoder.tokenizer, encoder.guarded)
 
     def add(self, row: int, conversation: Conversation) -> None:
+        finder = self.finder if conversation.tools is None else self.tool_finder
+        # This comes first because it may parse JSON text, in which an escape can hide a special-token string.
+        conversation.messages = finder.dialect.adapt(conversation.messages)
         strings = self.guard.count(conversation)
         is_guarded = bool(strings) and self.encoder.special_tokens == "text"
         if is_guarded:
             conversation = self.guard.protect(conversation)
-        finder = self.finder if conversation.tools is None else self.tool_finder
+        if conversation.variables:
+            finder = finder.with_variables(json.dumps(conversation.variables, default=str))
         rendering, outline = finder.render(conversation)
         text = rendering.text
         if self.encoder.train_on == "all":
@@ -198,8 +192,10 @@ class _Batch:
         ids = self.guard.encode([text])[0] if is_guarded else None
 
         # Nothing below raises, so a skipped conversation is not counted.
-        self.special_strings.update(strings or ())
-        self.left_out.update(outline.left_out | _inline_reasoning_left_out(conversation, text))
+        if strings:
+            self.special_strings.update(strings)
+        for what in outline.left_out | _inline_reasoning_left_out(conversation, text):
+            self.left_out[what] += 1
         if outline.quotes_arguments:
             self.tallies["quoted_arguments"] += 1
         if not finder.ends_with_marker and edges and conversation.messages[-1]["role"] == "assistant":

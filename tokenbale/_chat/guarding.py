@@ -45,8 +45,8 @@ class Guard:
                 texts.append(content)
             else:
                 _collect(message, texts)
-        if conversation.tools:
-            _collect(conversation.tools, texts)
+        if conversation.tools or conversation.variables:
+            _collect([conversation.tools, conversation.variables], texts)
         joined = "\n".join(texts)
         if GUARD in joined:
             raise Malformed(f"it holds the number {GUARD}, which tokenbale uses as a mark while rendering")
@@ -57,7 +57,7 @@ class Guard:
     def protect(self, conversation: Conversation) -> Conversation:
         """Return the conversation with a guard in each special-token string."""
         messages, tools = self._guarded(conversation.messages), self._guarded(conversation.tools)
-        return Conversation(messages, tools, conversation.prompt_length)
+        return Conversation(messages, tools, conversation.prompt_length, self._guarded(conversation.variables))
 
     def _guarded(self, value: Any) -> Any:
         if isinstance(value, str):

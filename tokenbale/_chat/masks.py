@@ -4,15 +4,15 @@ tokenizers 1.x gives no offsets, so the tokens' own bytes place the spans. A tok
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from tokenbale._chat.guarding import GUARD, Guard
-from tokenbale._model.ragged import Ints, Ragged, gather, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, offsets_of
 from tokenbale._tokenizers.tokenizer import Tokenizer
 
 
@@ -31,86 +31,77 @@ class Misaligned(Exception):
 
 def encode(items: list[Rendered], tokenizer: Tokenizer, guard: Guard) -> tuple[Ragged, NDArray[np.bool_]]:
     """Return the ids of each text, and whether each id is trained. Raises Misaligned."""
-    texts = [item.text.encode() if item.ids is None else item.text.replace(GUARD, "").encode() for item in items]
-    ids = tokenizer.encode(_as_arrow([text if item.ids is None else b"" for item, text in zip(items, texts)]))  # noqa: B905
+    texts = [item.text.encode() if item.ids is None else b"" for item in items]
+    ids = _encode(tokenizer, texts)
     if any(item.ids is not None for item in items):
-        rows = [ids.slice(n, n + 1).values if item.ids is None else item.ids for n, item in enumerate(items)]
+        rows = [row if item.ids is None else item.ids for item, row in zip(items, _rows(ids), strict=True)]
         ids = Ragged.from_lengths(np.concatenate(rows).astype(tokenizer.dtype), list(map(len, rows)))
-    table = tokenizer.token_bytes
-    starts, stops = table.offsets[ids.values], table.offsets[1:][ids.values]
-    spelled, places = gather(table.values, starts, stops).tobytes(), offsets_of(stops - starts)
-    bounds = places[ids.offsets].tolist()
+    spelled = tokenizer.token_bytes.take(ids.values.astype(np.int64))
+    data, bounds = spelled.values.tobytes(), spelled.offsets[ids.offsets].tolist()
     edges: list[int] = []
     for number, (item, text) in enumerate(zip(items, texts, strict=True)):
         start, stop = bounds[number], bounds[number + 1]
-        if not item.edges:
-            continue
+        if item.ids is not None:
+            text = item.text.replace(GUARD, "").encode()
         if item.edges == [0, len(item.text)]:
             edges += (start, stop)
-        elif stop - start == len(text) and spelled.startswith(text, start):
-            edges += _byte_edges(item, start)
-        else:
-            tokens = slice(*ids.offsets[number : number + 2])
-            encode_texts = _plain_encoder(tokenizer) if item.ids is None else guard.encode
-            edges += _changed_edges(item, ids.values[tokens], places[tokens], stop, spelled, encode_texts, table, guard)
-    return ids, _flags(places, np.array(edges, np.int64))
+        elif data[start:stop] == text:
+            edges += [start + edge for edge in _byte_edges(item)]
+        elif item.edges:
+            row = ids.slice(number, number + 1).values
+            edges += [start + edge for edge in _changed_edges(item, row, tokenizer, guard)]
+    return ids, _flags(spelled.offsets, np.array(edges, np.int64))
 
 
-def _as_arrow(texts: list[bytes]) -> pa.Array:
+def _encode(tokenizer: Tokenizer, texts: list[bytes]) -> Ragged:
     buffers = [None, pa.py_buffer(offsets_of(list(map(len, texts)))), pa.py_buffer(b"".join(texts))]
-    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+    return tokenizer.encode(pa.Array.from_buffers(pa.large_string(), len(texts), buffers))
 
 
-def _plain_encoder(tokenizer: Tokenizer) -> Callable[[list[str]], list[Ints]]:
-    def encode_texts(texts: list[str]) -> list[Ints]:
-        ids = tokenizer.encode(_as_arrow([text.encode() for text in texts]))
-        return np.split(ids.values, ids.offsets[1:-1])
-
-    return encode_texts
+def _rows(ids: Ragged) -> list[Ints]:
+    return [ids.values[start:stop] for start, stop in pairwise(ids.offsets.tolist())]
 
 
-def _byte_edges(item: Rendered, position: int) -> list[int]:
+def _byte_edges(item: Rendered) -> list[int]:
     if item.ids is None and item.text.isascii():
-        return [position + edge for edge in item.edges]
-    edges, done = [], 0
-    for edge in item.edges:
-        position += len(item.text[done:edge].replace(GUARD, "").encode())
-        edges.append(position)
-        done = edge
+        return item.edges
+    edges, size = [], 0
+    for start, stop in pairwise([0, *item.edges]):
+        size += len(item.text[start:stop].replace(GUARD, "").encode())
+        edges.append(size)
     return edges
 
 
-def _changed_edges(
-    item: Rendered,
-    ids: Ints,
-    places: Ints,
-    stop: int,
-    spelled: bytes,
-    encode_texts: Callable[[list[str]], list[Ints]],
-    table: Ragged,
-    guard: Guard,
-) -> list[int]:
+def _changed_edges(item: Rendered, ids: Ints, tokenizer: Tokenizer, guard: Guard) -> list[int]:
     """Place the edges in a text that the tokenizer changed, such as by normalizing it or by adding a space.
 
-    The text from the last special token up to each edge is encoded again. Its tokens' bytes must start what the
-    whole text's tokens spell from that special token on. The edge lies where they end.
+    The text from the last special token up to each edge is encoded again. What its tokens spell must be the start of
+    what the whole text's tokens spell from that special token on. The edge lies where it ends.
     """
+    spelled = tokenizer.token_bytes.take(ids.astype(np.int64))
+    positions, places = [0], [0]  # of each special token: in the text, and in what the tokens spell
     matches = list(guard.pattern.finditer(item.text))
-    found = np.flatnonzero(np.isin(ids, [guard.ids[match[0]] for match in matches]))
-    anchors = [(0, int(places[0]) if len(places) else stop)]
-    if ids[found].tolist() == [guard.ids[match[0]] for match in matches]:
-        anchors += zip((match.start() for match in matches), places[found].tolist(), strict=True)
-    positions = [position for position, _ in anchors]
-    chosen = [anchors[max(bisect_left(positions, edge) - 1, 0)] for edge in item.edges]
-    pieces = encode_texts([item.text[start:edge] for (start, _), edge in zip(chosen, item.edges, strict=True)])
+    expected = [guard.ids[match[0]] for match in matches]
+    found = np.flatnonzero(np.isin(ids, list(set(expected))))
+    if ids[found].tolist() == expected:
+        positions += [match.start() for match in matches]
+        places += spelled.offsets[found].tolist()
+    anchors = [max(bisect_left(positions, edge) - 1, 0) for edge in item.edges]
+    texts = [item.text[positions[anchor] : edge] for anchor, edge in zip(anchors, item.edges, strict=True)]
+    if item.ids is None:
+        pieces = _encode(tokenizer, [text.encode() for text in texts])
+    else:
+        pieces = Ragged.join([Ragged.from_lengths(row, [len(row)]) for row in guard.encode(texts)])
+    respelled = tokenizer.token_bytes.take(pieces.values.astype(np.int64))
+    data, piece_data = spelled.values.tobytes(), respelled.values.tobytes()
     edges = []
-    for (_, place), piece in zip(chosen, pieces, strict=True):
-        piece_bytes = table.take(piece.astype(np.int64)).values.tobytes()
-        if not spelled.startswith(piece_bytes, place, stop):
-            piece_bytes = piece_bytes.rstrip()  # some special tokens swallow the space before them
-        if not spelled.startswith(piece_bytes, place, stop):
+    for anchor, (start, stop) in zip(anchors, pairwise(respelled.offsets[pieces.offsets].tolist()), strict=True):
+        piece = piece_data[start:stop]
+        if not data.startswith(piece, places[anchor]):
+            piece = piece.rstrip()  # some special tokens swallow the space before them
+        if not data.startswith(piece, places[anchor]):
             raise Misaligned(item.row)
-        edges.append(place + len(piece_bytes))
+        edges.append(places[anchor] + len(piece))
     return edges
 
 

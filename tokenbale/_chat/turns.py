@@ -8,6 +8,7 @@ That is then checked once for each shape of conversation, on a made-up one whose
 the assistant's words must lie inside its own turn, and every other word outside.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class TurnFinder:
     """Renders conversations with one template. Safe to share between threads."""
 
     def __init__(self, template: Template, special_strings: tuple[str, ...]) -> None:
-        self.template = template
+        self.template, self._special_strings = template, special_strings
         self.dialect = find_dialect(template)
         markers = "|".join([*map(re.escape, sorted(special_strings, key=len, reverse=True)), MARKER])
         self._marker = re.compile(rf"\s*(?:{markers})")
@@ -60,13 +61,19 @@ class TurnFinder:
         self.plain_text = plain.text if plain else ""
         # Whether a marker follows the last turn, from which the model learns to stop.
         self.ends_with_marker = not plain or bool(plain.text.rpartition("qZ")[2].strip())
+        self._first_piece = plain.text[slice(*plain.pieces[0].spans[0])] if plain and plain.pieces else ""
         self._headers = self._find_headers()
         self._has_marker, self._after_marker = self._find_ending(plain)
         self.outline = lru_cache(maxsize=4096)(self._outline)
+        self.with_variables = lru_cache(maxsize=64)(self._with_variables)
+
+    def _with_variables(self, variables: str) -> "TurnFinder":
+        """Return a finder for these variables, given as JSON. They can change the header, as `enable_thinking` does."""
+        return TurnFinder(self.template.with_variables(json.loads(variables)), self._special_strings)
 
     def render(self, conversation: Conversation) -> tuple[Rendering, Outline]:
-        """Render once. Raises Malformed, Refused or LimitReached."""
-        rendering = self.template.render(self.dialect.adapt(conversation.messages), conversation.tools)
+        """Render a conversation that is in this template's dialect. Raises Refused or LimitReached."""
+        rendering = self.template.render(conversation.messages, conversation.tools)
         return rendering, self.outline(tuple(map(samples.shape_of, conversation.messages)), bool(conversation.tools))
 
     def trained(
@@ -83,6 +90,10 @@ class TurnFinder:
         if not self.template.has_tags and any("tool_responses" in item for item in conversation.messages):
             raise Uncertain("an assistant's message holds 'tool_responses'")
         turns = self._turns(rendering, _by_message(rendering, assistants), outline.headers)
+        for number in wanted:
+            is_missing = number not in turns and number in outline.headers
+            if is_missing and str(conversation.messages[number].get("content", "")).strip():
+                raise Uncertain(f"the template treats message {number + 1} differently because of its text")
         return [span for number in wanted for span in turns.get(number, ())]
 
     def _turns(self, rendering: Rendering, pieces: dict[int, Piece], headers: dict[int, tuple[_Header, int]]) -> Turns:
@@ -189,6 +200,10 @@ class TurnFinder:
                 return header, 0
             if header.fixed and header.fixed in opening:
                 return header, printed.count(header.fixed)  # something precedes it, such as a default system message
+        if number == 0 and not after_user.fixed:
+            # The first pass of the loop may print a preamble. It does so before a user's message too.
+            preamble = _common_start([self._atom.findall(text) for text in (opening, self._first_piece)])
+            return _Header("".join(preamble), after_user.optional), 0
         usual = after_tool if follows_tool else after_user
         if usual.fixed and not follows_tool and opening.strip() and shapes[number - 1].role != "assistant":
             raise Uncertain("an assistant's turn does not start with the template's usual header")

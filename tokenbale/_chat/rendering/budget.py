@@ -5,17 +5,19 @@ makes, and an operation whose result can be far larger than its inputs is measur
 """
 
 import re
+import string
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 SECONDS = 5.0  # of processor time
-TEXT_CHARACTERS = 16 << 20  # of the output, and of any one value
+TEXT_CHARACTERS = 8 << 20  # of the output, and of any one value
 TOTAL_CHARACTERS = 256 << 20  # of all values together
 _NUMBER_BITS = 1024
 _ITEM_SIZE = 16  # what one item of a list counts as
-_WIDE_FIELD = re.compile(r"\d{4}|\*")
+_WIDEST_FIELD = 999
+_WIDE_PERCENT_FIELD = re.compile(r"[%)][-+ #_^\d.]*?(\d{4}|\*)")
 
 
 class LimitReached(Exception):
@@ -75,6 +77,8 @@ def size_of(value: Any) -> int:
             size += _ITEM_SIZE * (len(item) + 1)
             if size <= TEXT_CHARACTERS:
                 waiting += item.items() if isinstance(item, dict) else item
+        else:
+            size += len(repr(item))
     return size
 
 
@@ -108,7 +112,7 @@ def power(base: Any, exponent: Any) -> Any:
 
 def modulo(left: Any, right: Any) -> Any:
     if isinstance(left, str):
-        check_format(left, right)
+        check_percent_format(left, right)
     return made(left % right)
 
 
@@ -128,15 +132,25 @@ def concatenate(values: Any) -> str:
     return "".join(texts)
 
 
-def check_format(pattern: str, values: Any) -> None:
-    """Refuse a `%` or `format` pattern whose result could pass the limit."""
-    fields = pattern.count("%") + pattern.count("{")
-    require_room(fields * (size_of(values) + 1000))
-    widths = re.findall(r"(?:%|\)|:)[-+ #<>^=.,_*\d]*", pattern)
-    fills = re.findall(r":.[<>^=][-+ #.,_\dz]*", pattern, re.DOTALL)
-    is_nested = re.search(r"\{[^{}]*:[^{}]*\{", pattern.replace("{{", ""))
-    if is_nested or any(_WIDE_FIELD.search(width.replace(":*", ":")) for width in widths + fills):
-        raise LimitReached("pads a value past the limit of 999 characters")
+def check_percent_format(pattern: str, values: Any) -> None:
+    """Refuse a pattern for `%` or `strftime` whose result could pass the limit."""
+    require_room(pattern.count("%") * (size_of(values) + _WIDEST_FIELD))
+    if len(pattern) > 10_000 or _WIDE_PERCENT_FIELD.search(pattern):
+        raise LimitReached(f"formats a value past the limit of {_WIDEST_FIELD} characters")
+
+
+def check_brace_format(pattern: str, values: Any) -> None:
+    """Refuse a pattern for `str.format` whose result could pass the limit."""
+    require_room(pattern.count("{") * (size_of(values) + _WIDEST_FIELD))
+    for _, name, style, _ in string.Formatter().parse(pattern):
+        if "." in (name or "") or re.search(r"\d{4}|\{", style or ""):
+            raise LimitReached("formats a value whose size is not known beforehand")
+
+
+def check_items(value: Any) -> None:
+    """Refuse to take a long text apart into a list of its characters."""
+    if isinstance(value, str):
+        require_room(len(value) * _ITEM_SIZE)
 
 
 def check_replace(text: Any, old: Any = "", new: Any = "", count: Any = None) -> None:

@@ -5,7 +5,7 @@ Each call is a filter whose name starts with "@". None of them changes the templ
 
 from typing import Any
 
-from jinja2 import nodes
+from jinja2 import TemplateSyntaxError, nodes
 from jinja2.visitor import NodeTransformer
 
 from tokenbale._chat.rendering import budget
@@ -54,11 +54,19 @@ class Rewriter(NodeTransformer):
             return _call("~", nodes.List(node.nodes, lineno=node.lineno))
         if isinstance(node, nodes.Expr) and _is_costly(node):
             return _call("made", node)
-        if isinstance(node, nodes.Output) and self._captures:
-            node.nodes = [item if _is_constant(item) else _call("made", item) for item in node.nodes]
+        if isinstance(node, nodes.Output):
+            node.nodes = [self._printed(item) for item in node.nodes]
+        if isinstance(node, nodes.EvalContextModifier) and not all(_is_constant(item.value) for item in node.options):
+            raise TemplateSyntaxError("autoescape takes only true or false", node.lineno)
         if isinstance(node, nodes.Macro | nodes.CallBlock):
             node.body.insert(0, _statement("spend", node.lineno, _cost(node)))
         return node
+
+    def _printed(self, node: nodes.Expr) -> nodes.Expr:
+        if isinstance(node, nodes.Const | nodes.TemplateData):
+            return node
+        # jinja2 computes constant output while it compiles, where no limit applies. `context and x` is not constant.
+        return nodes.And(nodes.ContextReference(), _call("made", node) if self._captures else node, lineno=node.lineno)
 
     def _loop(self, node: nodes.For) -> list[nodes.Node]:
         depth, line = self._loops, node.lineno

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from jinja2 import TemplateError, Undefined, nodes
+from jinja2 import Environment, TemplateError, Undefined, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
@@ -21,8 +21,10 @@ TODAY = datetime.datetime(2026, 1, 1)
 GENERATION = "@generation"  # no template can spell this name
 
 # The result of each of these is at most a few times as large as its input.
-_PLAIN_FILTERS = """abs capitalize dictsort e escape float forceescape groupby int items list lower map max min reject
-    rejectattr reverse safe select selectattr sort string title truncate unique upper wordcount"""
+_PLAIN_FILTERS = """abs attr capitalize dictsort e escape float forceescape int items lower map reject rejectattr
+    reverse safe select selectattr string title truncate upper wordcount"""
+# These go through all the items of a list in one step.
+_LIST_FILTERS = "batch groupby join list max min slice sort sum unique"
 _FREE_FILTERS = "count d default first last length"  # these make nothing new
 _PLAIN_METHODS = """capitalize casefold copy count endswith find index isalnum isalpha isascii isdecimal isdigit islower
     isnumeric isspace istitle isupper items keys lower partition removeprefix removesuffix split splitlines startswith
@@ -62,7 +64,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.filters = {name: offered[name] for name in _FREE_FILTERS.split()}
         self.filters |= {name: _charged(offered[name]) for name in _PLAIN_FILTERS.split()}
         self.filters |= {name: _charged(offered[name], check) for name, check in _FILTER_CHECKS.items()}
-        self.filters |= {"join": _join_filter(offered["join"]), "tojson": _to_json}
+        self.filters |= {name: _list_filter(name, offered[name]) for name in _LIST_FILTERS.split()}
+        self.filters["tojson"] = _to_json
+        self.tests = self.tests | _REMAINDER_TESTS
         self.globals = dict(_GLOBALS)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -77,6 +81,14 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if (kind is str and attribute in _METHODS) or (kind is dict and attribute == "get"):
             return getattr(obj, attribute)
         return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        """Look up `obj[argument]`. Filters use this for `attribute=`, which can reach into a namespace."""
+        if type(obj) is dict and type(argument) is str and argument in obj:
+            return obj[argument]
+        value = super().getitem(obj, argument)
+        budget.current.get().spend(0 if type(obj) is list else budget.size_of(value))
+        return value
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
         safe_format = super().wrap_str_format(value)
@@ -120,7 +132,7 @@ class _Format:
         self._pattern, self._format = pattern, safe_format
 
     def __call__(self, *args: Any, **kwargs: Any) -> str:
-        budget.check_format(self._pattern, (args, kwargs))
+        budget.check_brace_format(self._pattern, (args, kwargs))
         return self._format(*args, **kwargs)
 
 
@@ -130,6 +142,7 @@ def _checked_arguments(owner: Any, method: str, args: tuple[Any, ...], kwargs: d
     elif method == "replace":
         budget.check_replace(owner, *args, **kwargs)
     elif method == "join" and args:
+        budget.check_items(args[0])
         items = list(args[0])
         budget.require_room(len(items) * len(owner) + budget.size_of(items))
         return (items, *args[1:])
@@ -160,7 +173,7 @@ def _check_round(value: Any, precision: Any = 0, *_: Any, **__: Any) -> None:
 
 _FILTER_CHECKS: dict[str, Callable[..., None]] = {
     "center": lambda text, width=80: budget.require_room(width),
-    "format": lambda pattern, *args, **kwargs: budget.check_format(str(pattern), (args, kwargs)),
+    "format": lambda pattern, *args, **kwargs: budget.check_percent_format(str(pattern), (args, kwargs)),
     "indent": _check_indent,
     "replace": lambda context, *args, **kwargs: budget.check_replace(*args, **kwargs),
     "round": _check_round,
@@ -168,12 +181,30 @@ _FILTER_CHECKS: dict[str, Callable[..., None]] = {
 }
 
 
-def _join_filter(join: Callable[..., str]) -> Callable[..., Any]:
-    @wraps(join)
-    def checked(context: Any, value: Any, d: Any = "", attribute: Any = None) -> Any:
-        items = list(value)
-        budget.require_room(len(items) * budget.size_of(d) + budget.size_of(items))
-        return budget.made(join(context, items, d, attribute))
+# jinja2's own use `%`, which on a string is a format.
+_REMAINDER_TESTS: dict[str, Any] = {
+    "divisibleby": lambda value, num: budget.modulo(value, num) == 0,
+    "even": lambda value: budget.modulo(value, 2) == 0,
+    "odd": lambda value: budget.modulo(value, 2) == 1,
+}
+
+
+def _list_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a filter whose work grows with the number of items times the size of its other arguments."""
+
+    @wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        position = 1 if isinstance(args[0], Environment | nodes.EvalContext) else 0  # jinja2 passes some filters these
+        budget.check_items(args[position])
+        items = budget.made(list(args[position]))
+        others = [*args[position + 1 :], *kwargs.values()]
+        budget.require_room(len(items) * sum(map(budget.size_of, others)))
+        if name in ("batch", "slice"):
+            budget.require_room(max(item for item in others if isinstance(item, int)) * budget.size_of(others))
+        if name == "sum" and any(isinstance(item, list | tuple) for item in others):
+            budget.require_room(len(items) * budget.size_of(items))  # each addition copies the list
+        result = function(*args[:position], items, *args[position + 1 :], **kwargs)
+        return budget.made(list(result) if name in ("batch", "slice") else result)
 
     return checked
 
@@ -194,8 +225,7 @@ def _raise_exception(message: Any) -> None:
 
 
 def _strftime_now(pattern: str) -> str:
-    budget.require_room(len(pattern) * 10_000)
-    budget.check_format(pattern.replace("_", "").replace("^", ""), ())
+    budget.check_percent_format(pattern, ())
     return TODAY.strftime(pattern)
 
 

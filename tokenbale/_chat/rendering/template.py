@@ -1,5 +1,6 @@
 """Renders a conversation, and says which part of the text was printed for which message."""
 
+import copy
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -71,7 +72,6 @@ class Template:
         sandbox.filters |= {f"@{sign}": function for sign, function in budget.OPERATORS.items()}
         sandbox.filters |= {"@~": budget.concatenate, "@made": budget.made, "@enter": _enter, "@tag": _tag}
         sandbox.filters["@spend"] = lambda cost: _trace.get().spend(cost)
-        token = _trace.set(_Trace())  # jinja2 computes constant output while it compiles
         try:
             tree = rewriter.visit(sandbox.parse(source))
             self._compiled = sandbox.from_string(tree.set_environment(sandbox))
@@ -80,10 +80,13 @@ class Template:
             raise DataError(where, problem, FIX) from None
         except (RecursionError, MemoryError, SyntaxError, ValueError) as error:
             raise DataError(where, f"the chat template cannot be compiled ({str(error)[:200]})", FIX) from None
-        finally:
-            _trace.reset(token)
-        self._variables = {**variables, "documents": None}
+        self._variables: dict[str, Any] = {**variables, "documents": None}
         self.has_tags = rewriter.has_tags and not rewriter.has_captured_tags
+
+    def with_variables(self, variables: dict[str, Any]) -> "Template":
+        changed = copy.copy(self)
+        changed._variables = self._variables | variables
+        return changed
 
     def render(self, messages: list[Message], tools: list[Any] | None = None, *, prompt: bool = False) -> Rendering:
         """Render the messages, with a generation prompt if `prompt`. Raises Refused or LimitReached."""
