@@ -76,7 +76,7 @@ def test_special_token_strings_stay_text_and_the_policy_is_recorded(bpe, tmp_pat
     (row,) = tokenized([f"a {EOS} b {BOS}"], bpe, tmp_path, bos="auto")
     assert [at for at, token in enumerate(row) if token >= special_id(bpe)] == [0, len(row) - 1]
     assert (row[0], row[-1]) == (special_id(bpe, BOS), special_id(bpe))
-    assert "encoded as plain text" in (tmp_path / "ids" / "README.md").read_text()
+    assert "encoded as plain text" in (tmp_path / "ids" / "tokenbale.json").read_text()
 
 
 def test_a_tokenizer_file_alone_names_no_eos(bpe, tmp_path):

@@ -19,10 +19,10 @@ from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, Ragged, ramp
 from tokenbale._model.tally import Tally
 from tokenbale._tokenizers import library
+from tokenbale._tokenizers.census_lookup import rebuild
 from tokenbale._tokenizers.census_schema import MODELS, TOKENIZERS
 from tokenbale._tokenizers.census_tables import Table, open_table
 from tokenbale._tokenizers.definition import FIELDS, Definition
-from tokenbale._tokenizers.lookup import rebuild
 from tokenbale.converters.base import Block
 
 SURE = 0.99  # the agreement that names a tokenizer

@@ -12,9 +12,9 @@ from tokenbale._commands.report import Report, verb
 from tokenbale._options.keywords import CensusOptions
 from tokenbale._options.options import Options, flag_of
 from tokenbale._storage import remote, storage
+from tokenbale._tokenizers.census_lookup import look_up
 from tokenbale._tokenizers.definition import FILE_NAME
 from tokenbale._tokenizers.hub_models import parse_reference
-from tokenbale._tokenizers.lookup import look_up
 from tokenbale.converters import formats
 
 _LISTED = 20

@@ -23,21 +23,20 @@ FIELDS = (
     "decoder",
     "model",
 )
-CURE = "Give a tokenizer.json that the tokenizers library loads."
+# The model types under which other kinds of tokenizer are described. The tokenizers library refuses them.
+SENTENCEPIECE, TIKTOKEN = "SentencePiece", "tiktoken"
+_FIX = "Give a tokenizer.json that the tokenizers library loads, or another kind of tokenizer file."
 
 
 def canonical(value: Any) -> str:
+    """Return JSON with sorted keys, no spaces and unescaped UTF-8."""
     return json.dumps(
         value, sort_keys=True, ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False
     )
 
 
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
 def read_file(file: storage.File) -> bytes:
-    limits.check_size(file.path, "the tokenizer", file.size, limits.TOKENIZER_BYTES, CURE)
+    limits.check_size(file.path, "the tokenizer", file.size, limits.TOKENIZER_BYTES, _FIX)
     return bytes(storage.read(file.path).to_pybytes())
 
 
@@ -50,19 +49,20 @@ class Definition:
 
     @staticmethod
     def parse(data: bytes, where: str) -> "Definition":
-        limits.check_size(where, "the tokenizer", len(data), limits.TOKENIZER_BYTES, CURE)
+        limits.check_size(where, "the tokenizer", len(data), limits.TOKENIZER_BYTES, _FIX)
         try:
             document = json.loads(data.decode("utf-8-sig"))
         except RecursionError:
-            raise DataError(where, _TOO_DEEP, CURE) from None
+            raise DataError(where, _TOO_DEEP, _FIX) from None
         except UnicodeDecodeError:
-            raise DataError(where, "it is not UTF-8 text", CURE) from None
+            raise DataError(where, "it is not UTF-8 text", _FIX) from None
         except ValueError as error:
             if data.startswith(b"version https://git-lfs"):
                 raise DataError(where, "it is a Git LFS pointer", "Fetch the file with `git lfs pull`.") from None
-            raise DataError(where, f"it is not valid JSON ({error})", CURE) from None
-        if fault := _fault(document):
-            raise DataError(where, fault, CURE)
+            raise DataError(where, f"it is not valid JSON ({error})", _FIX) from None
+        problem = _find_problem(document)
+        if problem:
+            raise DataError(where, problem, _FIX)
         return Definition(document, where)
 
     @property
@@ -75,7 +75,7 @@ class Definition:
 
     @property
     def model_type(self) -> str:
-        """Older files name no type."""
+        """The type of the model, such as "BPE". For older files, which name none, it is inferred."""
         model = self.model
         if isinstance(model.get("type"), str):
             return str(model["type"])
@@ -92,7 +92,7 @@ class Definition:
         try:
             return {key: canonical(value) for key, value in (dict.fromkeys(FIELDS) | others).items()}
         except ValueError:
-            raise DataError(self.where, "it holds a number that is not finite", CURE) from None
+            raise DataError(self.where, "it holds a number that is not finite", _FIX) from None
 
     @cached_property
     def hash(self) -> str:
@@ -112,7 +112,13 @@ class Definition:
 
     @cached_property
     def added_ids(self) -> dict[str, int]:
-        """The library disregards the ids that the file states: a token has the vocabulary's id, or else the next."""
+        """The id of each added token.
+
+        The tokenizers library ignores the ids that the file states. A token gets its id in the vocabulary if it has
+        one, and otherwise the next id after the vocabulary.
+        """
+        if self.model_type in (SENTENCEPIECE, TIKTOKEN):
+            return {token["content"]: token["id"] for token in self.added_tokens}
         wanted = dict.fromkeys(token["content"] for token in self.added_tokens if token["content"])
         known = {token: number for number, token in self.vocabulary if token in wanted}
         following = count(len(self.vocabulary))
@@ -142,22 +148,25 @@ class Definition:
 
     @property
     def special_ids(self) -> list[int]:
-        """Without the unknown token, which stands for text."""
+        """The ids of the special tokens, except the unknown token, which stands for text."""
         ids = (self.added_ids.get(token["content"]) for token in self.added_tokens if token.get("special"))
-        unknown = self.model.get("unk_id", self.added_ids.get(str(self.model.get("unk_token"))))
-        return [number for number in ids if number is not None and number != unknown]
+        return [number for number in ids if number is not None and number != self.unknown_id]
 
     @property
     def edge_ids(self) -> tuple[int | None, int | None]:
         """The ids that the post-processor puts before and after a text."""
-        top, edges = self.document.get("post_processor") or {}, (None, None)
-        for step in top.get("processors", [top]):
-            if "cls" in step and "sep" in step:
-                edges = step["cls"][0], step["sep"][0]
-            elif pieces := step.get("single"):
-                edges = pieces[0].get("SpecialToken", {}).get("id"), pieces[-1].get("SpecialToken", {}).get("id")
-        first, last = (None if token is None else self.id_of(token) for token in edges)
-        return first, last
+        edges = (None, None)
+        try:
+            for step in self.steps("post_processor"):
+                if "cls" in step and "sep" in step:
+                    edges = step["cls"][0], step["sep"][0]
+                elif step.get("single"):
+                    first, last = step["single"][0], step["single"][-1]
+                    edges = first.get("SpecialToken", {}).get("id"), last.get("SpecialToken", {}).get("id")
+        except (LookupError, TypeError, AttributeError):
+            raise DataError(self.where, "its `post_processor` is malformed", _FIX) from None
+        before, after = (self.id_of(token) if isinstance(token, str) else None for token in edges)
+        return before, after
 
     def id_of(self, token: str) -> int | None:
         if token in self.added_ids:
@@ -166,9 +175,9 @@ class Definition:
 
     def _digest(self, text: str) -> str:
         try:
-            return _sha256(text)
+            return hashlib.sha256(text.encode()).hexdigest()
         except UnicodeEncodeError:
-            raise DataError(self.where, "it holds a lone surrogate, which is not Unicode text", CURE) from None
+            raise DataError(self.where, "it holds a lone surrogate, which is not Unicode text", _FIX) from None
 
 
 def _steps(part: Any) -> list[dict[str, Any]]:
@@ -183,7 +192,8 @@ def _steps(part: Any) -> list[dict[str, Any]]:
 _TOO_DEEP = f"its JSON is nested past the limit of {limits.NESTING} levels"
 
 
-def _fault(document: Any) -> str | None:
+def _find_problem(document: Any) -> str | None:
+    """Say why parsed JSON is not a usable `tokenizer.json`, or return None if it is one."""
     model = document.get("model") if isinstance(document, dict) else None
     if not isinstance(model, dict) or not isinstance(model.get("vocab"), dict | list):
         return "it is not a tokenizer.json: it has no `model` with a `vocab`"
@@ -229,6 +239,7 @@ def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(limits.NESTING):
         inner = chain.from_iterable(item.values() if isinstance(item, dict) else item for item in level)
-        if not (level := [item for item in inner if isinstance(item, dict | list)]):
+        level = [item for item in inner if isinstance(item, dict | list)]
+        if not level:
             return False
     return True

@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenbale._tokenizers.definition import Definition
+from tokenbale._tokenizers.companions import CONFIG, Companions, token_content
+from tokenbale._tokenizers.definition import SENTENCEPIECE, TIKTOKEN, Definition
 
 
 @dataclass(frozen=True)
@@ -17,13 +19,15 @@ class SpecialTokens:
 
     ids: dict[str, int]
     unknown_id: int | None
+    leading_id: int | None
     in_model: bool  # the model itself can produce some of them from plain text
 
     @staticmethod
-    def of(definition: Definition) -> "SpecialTokens":
+    def of(definition: Definition, companions: Companions | None) -> "SpecialTokens":
         strings = [token["content"] for token in definition.added_tokens if token.get("special") and token["content"]]
         ids = {string: definition.added_ids[string] for string in strings}
-        return SpecialTokens(ids, definition.unknown_id, _model_produces(definition, set(strings)))
+        leading_id = _leading_id(definition, companions.settings(CONFIG) if companions else {})
+        return SpecialTokens(ids, definition.unknown_id, leading_id, _model_produces(definition, set(strings)))
 
     def describe(self, mode: str) -> str:
         """Say what becomes of these strings in a text, in the words that the manifest stores."""
@@ -47,9 +51,20 @@ class SpecialTokens:
         return "|".join(map(re.escape, sorted(self.ids, key=len, reverse=True)))
 
 
+def _leading_id(definition: Definition, config: dict[str, Any]) -> int | None:
+    if config.get("add_bos_token") is False:
+        return None
+    bos = token_content(config.get("bos_token"))
+    if config.get("add_bos_token") and bos:
+        return definition.id_of(bos)
+    return definition.edge_ids[0]
+
+
 def _model_produces(definition: Definition, strings: set[str]) -> bool:
     """Tell whether the model can produce one of these tokens even when its string is treated as plain text."""
     model = definition.model
+    if definition.model_type in (SENTENCEPIECE, TIKTOKEN):
+        return False
     if definition.model_type == "BPE" and not model.get("ignore_merges"):
         merges = model.get("merges") or []
         if merges and isinstance(merges[0], list):

@@ -38,7 +38,7 @@ def bytes_by_id(definition: Definition) -> dict[int, bytes]:
     tokens = list(definition.tokens.values())
     for rewrite in _rewrites(definition, steps):
         tokens = list(map(rewrite, tokens))
-    to_bytes: Callable[[str], bytes] = _from_byte_level if "ByteLevel" in kinds else str.encode
+    to_bytes: Callable[[str], bytes] = from_byte_level if "ByteLevel" in kinds else str.encode
     spelled = dict(zip(definition.tokens, map(to_bytes, tokens), strict=True))
     if "ByteLevel" in kinds:
         spelled |= {number: token.encode() for token, number in definition.added_ids.items()}
@@ -105,7 +105,13 @@ def _from_word_piece(prefix: str | None, token: str) -> str:
     return " " + token
 
 
-def _from_byte_level(token: str) -> bytes:
+def to_byte_level(token: bytes) -> str:
+    """Spell bytes as a byte-level vocabulary does."""
+    return token.decode("latin-1").translate(CHARACTER_OF_BYTE)
+
+
+def from_byte_level(token: str) -> bytes:
+    """Return the bytes of a token of a byte-level vocabulary."""
     try:
         return token.translate(_BYTE_OF_CHARACTER).encode("latin-1")
     except UnicodeEncodeError:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._model.manifest import TokenizerRecord
 from tokenbale._model.ragged import Ints, Ragged, lengths_of, narrow, offsets_of
-from tokenbale._tokenizers import library, spelling
+from tokenbale._tokenizers import library, long_texts, spelling
 from tokenbale._tokenizers.companions import Companions
 from tokenbale._tokenizers.definition import Definition
 from tokenbale._tokenizers.special_tokens import SpecialTokens
@@ -77,6 +77,11 @@ class Tokenizer:
         """The id that stands for text which the vocabulary cannot spell, if there is one."""
         return self.specials.unknown_id
 
+    @property
+    def leading_id(self) -> int | None:
+        """The id that the model expects before every text, such as Llama's BOS or BERT's [CLS], if there is one."""
+        return self.specials.leading_id
+
     def count_special_strings(self, texts: pa.Array | pa.ChunkedArray) -> dict[str, int]:
         """Count how often each special token's string occurs in the texts. Those that do not occur are left out."""
         return self.specials.count(texts)
@@ -102,36 +107,52 @@ class Tokenizer:
         """The parsed `tokenizer.json`."""
         return Definition.parse(self.data, self.record.name)
 
-    @property
+    @cached_property
     def library_version(self) -> str:
-        return library.VERSION
+        """The version of the library that encodes with this tokenizer."""
+        return library.version_for(self.data, self.record.name)
+
+    @property
+    def codec(self) -> library.Codec:
+        """The loaded tokenizer, which works on lists of strings."""
+        with _loading:
+            return _codec(self.data, self.record.name, self.special_tokens)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        largest = self.record.largest_id
-        return np.dtype("uint16" if largest < 1 << 16 else "int32" if largest < 1 << 31 else "uint32")
+        """The type in which `encode` returns ids."""
+        if self.record.largest_id < 1 << 16:
+            return np.dtype("uint16")
+        return np.dtype("int32" if self.record.largest_id < 1 << 31 else "uint32")
 
     def encode(self, texts: pa.Array | pa.ChunkedArray) -> Ragged:
-        """Each text's ids, from one call on the whole of it, with no separator added. A null reads as empty."""
+        """Return the ids of each text, with no separator added. A null counts as an empty text."""
         values, lengths = [np.empty(0, self.dtype)], list[int]()
-        for start, stop in _batches(lengths_of(texts)):
+        sizes = lengths_of(texts)
+        for start, stop in _batches(sizes):
             try:
-                batch = [text or "" for text in texts.slice(start, stop - start).to_pylist()]
+                if sizes[start] > 2 * long_texts.PIECE_BYTES:  # so it is alone in its batch
+                    rows = [self._encode_long(texts[start].as_buffer().to_pybytes())]
+                else:
+                    rows = self.codec.encode([text or "" for text in texts.slice(start, stop - start).to_pylist()])
             except UnicodeDecodeError as error:
                 problem = f"the text near {error.object[max(error.start - 30, 0) : error.end + 10]!r} is not UTF-8"
                 raise DataError("the text column", problem, "Write the source again as UTF-8.") from None
-            rows = self._codec.encode(batch)
             values.append(narrow(np.concatenate(rows), self.dtype, self.record.name))
             lengths += map(len, rows)
         return Ragged.from_lengths(np.concatenate(values), lengths)
 
+    def _encode_long(self, text: bytes) -> Ints:
+        pieces = long_texts.encode(text, self.codec, long_texts.cutting_places(self.definition), self.record.name)
+        return np.concatenate([narrow(ids, self.dtype, self.record.name) for ids in pieces])
+
     def decode(self, rows: Ragged, where: str) -> pa.Array:
-        """Each row's text, special tokens included."""
+        """Return the text of each row, special tokens included."""
         self._require_known(rows.values, where)
         texts = []
         for start, stop in _batches(rows.lengths):
             batch = rows.slice(start, stop)
-            texts += [text.encode() for text in self._codec.decode(np.split(batch.values, batch.offsets[1:-1]))]
+            texts += [text.encode() for text in self.codec.decode(np.split(batch.values, batch.offsets[1:-1]))]
         offsets = offsets_of([len(text) for text in texts])
         if offsets[-1] >= 1 << 31:
             raise DataError(where, "its rows decode to more than 2 GiB of text at once", "Cut them into shorter rows.")
@@ -142,64 +163,56 @@ class Tokenizer:
     def lossless(self) -> bool:
         """Whether decoding gives back the text, as far as a set of awkward texts shows."""
         try:
-            return self._codec.decode(self._codec.encode(_PROBES)) == list(_PROBES)
+            return self.codec.decode(self.codec.encode(_PROBES)) == list(_PROBES)
         except DataError:
             return False
 
     @property
     def likely_separators(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Ids that may start and end a document: the post-processor's, or else any special token."""
-        _ = self._codec  # the library has then checked the post-processor's form
-        definition = Definition.parse(self.data, self.record.name)
-        (first, last), specials = definition.edge_ids, tuple(definition.special_ids)
+        """The ids that may start a document, and those that may end one.
+
+        They are the post-processor's if it adds any, and otherwise every special token.
+        """
+        first, last = self.definition.edge_ids
+        specials = tuple(self.definition.special_ids)
+        if first is not None:
+            return (first,), specials if last is None else (last,)
         if last is not None:
-            return () if first is None else (first,), (last,)
-        return specials if first is None else (first,), specials
+            return (), (last,)
+        return specials, specials
 
     def token(self, id: int) -> str | None:
+        """Return the token with this id, as the vocabulary spells it."""
         return self._tokens.get(id)
-
-    @property
-    def _codec(self) -> library.Codec:
-        with _loading:
-            return _codec(self.data, self.record.name, self.special_tokens)
 
     @cached_property
     def _tokens(self) -> dict[int, str]:
-        return Definition.parse(self.data, self.record.name).tokens
+        return Definition.parse(self.data, self.record.name).tokens  # the rest of the file need not stay in memory
 
     @cached_property
     def _ids(self) -> Ints:
         return np.fromiter(self._tokens, np.int64)
 
     def _require_known(self, ids: Ints, where: str) -> None:
-        # The library decodes an unknown id to nothing.
+        """Refuse an id that is not in the vocabulary. The tokenizers library would decode it to nothing."""
         if not len(ids):
             return
-        strangers = [int(extreme) for extreme in (ids.max(), ids.min()) if int(extreme) not in self._tokens]
-        if not strangers and len(self._tokens) <= self.record.largest_id:
-            strangers = ids[~np.isin(ids, self._ids)][:1].tolist()
-        if strangers:
+        unknown = [int(extreme) for extreme in (ids.max(), ids.min()) if int(extreme) not in self._tokens]
+        has_gaps = len(self._tokens) <= self.record.largest_id
+        if not unknown and has_gaps:
+            unknown = ids[~np.isin(ids, self._ids)][:1].tolist()
+        if unknown:
             problem = (
-                f"id {strangers[0]} is not in the vocabulary of {self.record.name}, "
+                f"id {unknown[0]} is not in the vocabulary of {self.record.name}, "
                 f"whose largest id is {self.record.largest_id}"
             )
             raise DataError(where, problem, "Give the tokenizer that made these ids; `tokenbale identify` finds it.")
 
 
 def _batches(sizes: Ints) -> Iterator[tuple[int, int]]:
+    """Yield the start and the stop of each batch of rows. A row that is larger than a batch is alone in its own."""
     ends, start = offsets_of(sizes + _ROW_COST), 0
     while start < len(sizes):
         stop = max(int(np.searchsorted(ends, ends[start] + _BATCH, "right")) - 1, start + 1)
         yield start, stop
         start = stop
-
-
-def describe(definition: Definition, name: str) -> TokenizerRecord:
-    return TokenizerRecord(
-        name=name,
-        hash=definition.hash,
-        vocab_hash=definition.vocab_hash,
-        ids_hash=definition.ids_hash,
-        largest_id=max(definition.tokens),
-    )
