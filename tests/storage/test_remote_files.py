@@ -139,7 +139,7 @@ def test_a_missing_extra_is_named(scheme, package, extra, monkeypatch):
 
 
 def test_an_unknown_scheme_is_a_usage_error():
-    with pytest.raises(UsageError, match="s4:// is no known store"):
+    with pytest.raises(UsageError, match="s4:// is not a known kind of URL"):
         storage.stat("s4://bucket/file")
 
 
@@ -193,7 +193,7 @@ def test_a_server_without_ranges_is_refused_rather_than_misread(tmp_path):
     (tmp_path / "file").write_bytes(DATA)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        with pytest.raises(DataError, match="no byte ranges"):
+        with pytest.raises(DataError, match="cannot send parts"):
             storage.read(f"http://127.0.0.1:{server.server_port}/file", 10, 20)
 
 

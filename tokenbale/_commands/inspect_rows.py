@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from tokenbale._base import terminal
 from tokenbale._base.quantities import plural
-from tokenbale._checks.reading.labels import is_label_name
 from tokenbale._checks.reading.samples import Row
 
 _SAMPLE_IDS = 12
@@ -39,7 +38,7 @@ def row_lines(row: Row, *, ids_beside_text: bool) -> list[str]:
         count = sum(stop - start for start, stop in trained)
         legend = _mark("underlined") if terminal.has_colour() else _mark("in brackets")
         lines.append(f"trained: {count:,} of {plural(row['length'], 'token')}, shown {legend}")
-        names = [name for name in names if not is_label_name(name)]
+        names = [name for name in names if name not in row["trained_by"]]
         if text is not None:
             lines += ["decoded:", *(f"  {line}" for line in _marked_text(text, row["trained_text"]))]
     elif text is not None:

@@ -1,4 +1,4 @@
-"""Where tasks run. A task is picklable data, and its result is a small receipt, never tokens."""
+"""Where tasks run. A task is picklable data, and its result is small: never the tokens themselves."""
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -24,7 +24,7 @@ class Executor(Protocol):
 
 
 class Threads:
-    """Threads are enough on one machine: zstd, NumPy, pyarrow and tokenizers release the GIL."""
+    """Runs tasks on this machine. Threads are enough, because zstd, NumPy, pyarrow and tokenizers release the GIL."""
 
     def __init__(self, workers: int | None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -40,9 +40,11 @@ class Threads:
         running: set[Future[tuple[int, R]]] = set()
         with ThreadPoolExecutor(self.workers) as pool:
             try:
-                while running := running | {
-                    pool.submit(run, *item) for item in islice(waiting, 2 * self.workers - len(running))
-                }:
+                while True:
+                    room = 2 * self.workers - len(running)
+                    running |= {pool.submit(run, *item) for item in islice(waiting, room)}
+                    if not running:
+                        return
                     done, running = wait(running, return_when=FIRST_COMPLETED)
                     yield from (future.result() for future in done)
             except BaseException:
@@ -50,11 +52,11 @@ class Threads:
                 raise
 
     def require_shared(self, folder: str) -> None:
-        """Threads see what their process sees."""
+        """Nothing to check: threads see the same files as their process."""
 
 
 def ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    """The same items, each made in another thread while the one before is used."""
+    """Yield the same items, and make each one in another thread while the one before it is in use."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -65,7 +67,7 @@ def ahead(items: Iterator[T]) -> Generator[T, None, None]:
 def run_all(
     executor: Executor, title: str, function: Callable[[T], R], tasks: list[T], total: int | None, unit: str
 ) -> list[R]:
-    """Every task's result, in the order of the tasks, under one progress bar."""
+    """Run the tasks under one progress bar, and return their results in order."""
     meter = progress.Meter(title, total, unit)
     try:
         results = dict(executor.map(function, tasks, meter))

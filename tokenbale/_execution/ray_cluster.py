@@ -39,7 +39,7 @@ def joined(address: str, cores: int) -> Iterator[None]:
 
 @contextmanager
 def on_loopback() -> Iterator[None]:
-    """Ray nodes that start in this block listen on 127.0.0.1 alone, and call nobody.
+    """Make the Ray nodes that start in this block listen only on 127.0.0.1, and contact no other host.
 
     Even without a dashboard and with usage reports off, a head starts an API server that asks three clouds'
     metadata services where it runs. No setting prevents that, and tasks need no such server, so it is left out.

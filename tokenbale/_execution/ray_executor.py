@@ -21,7 +21,7 @@ from tokenbale._execution import ray_cluster, ray_nodes, ray_tasks
 T = TypeVar("T")
 R = TypeVar("R")
 
-_RETRIES = 5  # of a task whose worker or node died; its own errors are final
+_RETRIES = 5  # of a task whose worker or node died; a task that raises an error is not retried
 _STOP_SECONDS = 30
 
 
@@ -78,8 +78,8 @@ def _result(reference: Any, meter: progress.Meter) -> Any:
     except RayTaskError:
         raise
     except RayError as error:
-        cure = "Check the nodes' memory and logs, or lower --workers; the same command resumes."
-        raise DataError("the Ray cluster", f"a task was lost for good ({type(error).__name__})", cure) from None
+        fix = "Check the nodes' memory and logs, or lower --workers. Then run the same command again."
+        raise DataError("the Ray cluster", f"a task failed on every attempt ({type(error).__name__})", fix) from None
     for warning in reply.warnings:
         progress.log.warning("%s", warning)
     failure = reply.error

@@ -1,4 +1,4 @@
-"""What every node must prove before work starts: the driver's libraries, and a view of the same folders."""
+"""Checks before work starts: every node has the driver's library versions, and sees the same folders."""
 
 import os
 import time
@@ -18,7 +18,7 @@ _ENCODERS = ("tokenbale", "pyarrow", "tokenizers", "zstandard")
 
 
 def _on_each_node(function: Callable[[str], Any]) -> list[tuple[dict[str, Any], Any]]:
-    """`function(node id)` from each node that can take tasks. One that dies meanwhile will take none."""
+    """Call `function(node id)` on each node that can take tasks. A node that dies meanwhile is left out."""
     remote, answers = ray.remote(num_cpus=0)(function), []
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
@@ -35,7 +35,7 @@ def _on_each_node(function: Callable[[str], Any]) -> list[tuple[dict[str, Any], 
 
 
 def _stays_alive(node: dict[str, Any]) -> bool:
-    """Ray lists a dead node as alive until several of its health checks have failed."""
+    """Wait and see whether a node is really alive. Ray lists a dead one as alive until its health checks fail."""
     for _ in range(_DEATH_SECONDS):
         if not any(other["Alive"] and other["NodeID"] == node["NodeID"] for other in ray.nodes()):
             return False
@@ -48,7 +48,7 @@ def _name(node: dict[str, Any]) -> str:
 
 
 def require_same_libraries() -> None:
-    """Equal bytes are promised for equal libraries, and a repeated task may run on any node."""
+    """Refuse a cluster whose library versions differ, because its nodes could write different bytes."""
     names = _ENCODERS
 
     # Nested, so that it travels as code and runs where tokenbale is missing.
@@ -65,7 +65,7 @@ def require_same_libraries() -> None:
 
 
 def require_shared(folder: str) -> None:
-    """Each node must read a file that the driver wrote in `folder`, and the driver one that the node wrote."""
+    """Check that each node can read a file that the driver writes in `folder`, and the other way round."""
     existing = folder
     while not storage.is_remote(existing) and not os.path.isdir(existing):
         existing = storage.parent(existing)

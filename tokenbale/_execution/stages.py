@@ -1,4 +1,4 @@
-"""Resumable stages: each task leaves a receipt, and a rerun does only the tasks that have no sound one."""
+"""Stages that can be resumed. Each task saves its result in a file, its receipt, and a rerun skips those tasks."""
 
 import json
 import os
@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Scratch:
-    """A work file. A result that has a `scratch` tuple of them is sound only while they are all there."""
+    """A work file. If a task's result lists some under `scratch`, it is reused only while they all exist."""
 
     path: str
     size: int
@@ -34,7 +34,7 @@ class Stages:
     text_folder: str  # parsed and tokenized text, which other runs can use too
     executor: Executor
     share: tuple[int, int] | None = None  # I and N of `--task`
-    _lent: list[str] = field(default_factory=list)  # the receipts that this run has used outside its folder
+    _shared_receipts: list[str] = field(default_factory=list)  # those that it used outside its own folder
 
     def path(self, name: str) -> str:
         return storage.join(self.folder, name)
@@ -50,13 +50,14 @@ class Stages:
         unit: str = "parts",
         receipts: Sequence[str] | None = None,
     ) -> list[R]:
-        """Each task's result. `name` is unique in the run, and up to a "/" it is the title of the progress bar.
+        """Run the tasks that have no receipt yet, and return the results of all of them.
 
-        Tasks report progress in `unit` where they have `sizes`. With a share, this does the share's pending tasks
-        and raises Unfinished, unless no task at all is pending.
+        `name` must be unique in the run. The part before any "/" is the title of the progress bar. If `sizes` is
+        given, the tasks report their own progress in `unit`. With `--task`, only that share of the tasks is run,
+        and Unfinished is raised unless the stage was already complete.
         """
         paths = receipts or [self.path(f"{name}/{position}.json") for position in range(len(tasks))]
-        self._lent.extend(receipts or ())
+        self._shared_receipts.extend(receipts or ())
         results = _sound_results(paths, kind)
         pending = [position for position in range(len(tasks)) if position not in results]
         mine = [at for at in pending if self.share is None or at % self.share[1] == self.share[0]]
@@ -81,8 +82,8 @@ class Stages:
         storage.remove((file.path for file in files), up_to=storage.parent(self.folder))
 
     def discard(self) -> None:
-        """`clear`, and also keep other runs from using this one's results."""
-        storage.remove(self._lent, up_to=self.text_folder)
+        """Like `clear`, and also delete the receipts that other runs could have reused."""
+        storage.remove(self._shared_receipts, up_to=self.text_folder)
         self.clear()
 
     def require_space(self, name: str, size: int) -> None:
@@ -90,9 +91,8 @@ class Stages:
         if storage.is_remote(self.folder):
             return
         os.makedirs(self.folder, exist_ok=True)
-        room = shutil.disk_usage(self.folder).free + sum(
-            file.size for file in storage.walk(self.path(name), hidden=True)
-        )
+        already_written = sum(file.size for file in storage.walk(self.path(name), hidden=True))
+        room = shutil.disk_usage(self.folder).free + already_written
         if size > room:
             problem = (
                 f"the stage {name.partition('/')[0]!r} needs {show_size(size)} here, and {show_size(room)} is free"

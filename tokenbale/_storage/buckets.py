@@ -1,4 +1,4 @@
-"""Single attempts at a bucket or another fsspec file system. `remote` repeats them."""
+"""Requests to a bucket or another fsspec file system. Each function tries once, and `remote` retries it."""
 
 import posixpath
 from collections.abc import Callable
@@ -27,10 +27,12 @@ def _locate(url: str) -> tuple[Any, str]:
     try:
         fsspec.get_filesystem_class(protocol)
     except ImportError as error:
-        cure = f"Install it with: pip install 'tokenbale[{_EXTRAS[protocol]}]'" if protocol in _EXTRAS else str(error)
-        raise UsageError(f"{protocol}:// URLs need a package that is missing. {cure}") from None
+        fix = f"Install it with: pip install 'tokenbale[{_EXTRAS[protocol]}]'" if protocol in _EXTRAS else str(error)
+        raise UsageError(f"{protocol}:// URLs need a package that is missing. {fix}") from None
     except ValueError:
-        raise UsageError(f"{url}: {protocol}:// is no known store. Use s3://, gs://, hf:// or https://.") from None
+        raise UsageError(
+            f"{url}: {protocol}:// is not a known kind of URL. Use s3://, gs://, hf:// or https://."
+        ) from None
     settings: dict[str, Any] = {"use_listings_cache": False}
     if protocol in _S3:
         # The default of 10 connections would queue the workers of a large machine.
@@ -93,7 +95,7 @@ def copy(source: str, target: str) -> None:
 
 
 def _in_folder(url: str, write: Callable[[], object]) -> None:
-    """Write, making the folder on a store that has real ones. In a bucket store that would create the bucket."""
+    """Write a file, and make its folder if the file system has real folders. On S3 that would create a bucket."""
     try:
         write()
     except FileNotFoundError:

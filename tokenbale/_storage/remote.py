@@ -32,7 +32,12 @@ class _Reader(Protocol):
 
 def _reader(url: str) -> _Reader:
     check(url)
-    name = "hub_files" if scheme(url) == "hf" else "web" if is_web(url) else "buckets"
+    if scheme(url) == "hf":
+        name = "hub_files"
+    elif is_web(url):
+        name = "web"
+    else:
+        name = "buckets"
     return cast(_Reader, import_module(f"tokenbale._storage.{name}"))
 
 
@@ -57,7 +62,8 @@ def glob(pattern: str) -> list[Entry]:
 
 
 def _existing(url: str) -> Entry:
-    if (entry := stat(url)) is None:
+    entry = stat(url)
+    if entry is None:
         raise FileNotFoundError(errno.ENOENT, "No such file", url)
     return entry
 
@@ -94,7 +100,7 @@ def create(url: str) -> Iterator[BinaryIO]:
 
 
 def move(source: str, target: str) -> None:
-    """Copy, then delete. Each step is repeated alone, so an answer that is lost does no harm."""
+    """Copy, then delete. Each step is retried separately, so a lost response does no harm."""
     require_writable(source)
     require_writable(target)
     if source == target:

@@ -11,15 +11,15 @@ from tokenbale._base.errors import DataError
 from tokenbale._base.limits import MIB
 from tokenbale._storage.urls import Entry
 
-_STREAK = 3  # reads in a row that tell a stream from a reader that picks a footer or some columns
+_STREAK = 3  # so many consecutive reads mean that the whole file is wanted, not just a footer or some columns
 _LEAST_AHEAD, _MOST_AHEAD = 64 << 10, 8 * MIB
 
 
 class RemoteFile(io.RawIOBase):
-    """Fetches exactly what is asked for, until it is read in sequence; then as much again as it has read so far.
+    """A file that is read by range requests. It keeps no connection, so it survives a restart of the server.
 
-    Once those blocks are at their largest, the next one is fetched while the last is decoded. It holds no
-    connection, so it outlasts a restart of the server.
+    At first it fetches exactly what is asked for. Once it is read in sequence, it fetches ahead, in blocks that
+    double in size. When they reach their largest size, the next block is fetched while the last one is decoded.
     """
 
     mode = "rb"
@@ -78,7 +78,8 @@ class RemoteFile(io.RawIOBase):
         ahead = min(max(start - self._streak_start, _LEAST_AHEAD), _MOST_AHEAD) if streaming else 0
         coming, self._coming = self._coming.get(start), {}
         data = coming.result() if coming else self._block(start, max(stop, start + ahead))
-        if (end := start + len(data)) < self._size and ahead == _MOST_AHEAD:
+        end = start + len(data)
+        if end < self._size and ahead == _MOST_AHEAD:
             self._coming = {end: self._prefetch(end)}
         # A stream takes long enough for its file to be replaced, and would then mix two versions.
         if streaming and end == self._size and self._stat(self.name) != self._entry:
@@ -87,7 +88,8 @@ class RemoteFile(io.RawIOBase):
 
     def _block(self, start: int, stop: int) -> bytes:
         stop = min(stop, self._size)
-        if len(data := self._fetch(self.name, start, stop)) != stop - start:
+        data = self._fetch(self.name, start, stop)
+        if len(data) != stop - start:
             raise self._changed()
         return data
 

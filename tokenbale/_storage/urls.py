@@ -1,4 +1,4 @@
-"""What a URL may hold, and how it and a library's words about it are shown without secrets."""
+"""Which URLs are allowed, and how to show a URL or an error message without its secrets."""
 
 import os
 import re
@@ -36,7 +36,8 @@ def without_secrets(text: str) -> str:
 
 def check(url: str) -> None:
     """Refuse a URL that is unsafe to repeat: paths are quoted in messages and kept in work files."""
-    if (shown := public(url)) != url:
+    shown = public(url)
+    if shown != url:
         raise UsageError(
             f"{shown} was given with a password, user or query, which would reach logs and work files. Leave that "
             "out: credentials come from the environment. For a signed link, name the store's own URL, such as "

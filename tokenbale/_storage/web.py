@@ -1,4 +1,4 @@
-"""Single attempts at a file on a web server.
+"""Requests for a file on a web server. Each function tries once, and `remote` retries it.
 
 fsspec's client is not used: where a server ignores a byte range, it returns the whole file as that range.
 """
@@ -18,7 +18,7 @@ def _get(url: str, start: int, stop: int | None) -> HTTPResponse:
     response = request.urlopen(request.Request(quote(url, safe="/%:@+,=[]"), headers=headers), timeout=60)
     if response.status != 206:
         response.close()
-        raise DataError(url, "the server sends no byte ranges", "Download the file, and name the copy.")
+        raise DataError(url, "the server cannot send parts of a file", "Download the file, and name the copy.")
     return cast(HTTPResponse, response)
 
 
@@ -39,7 +39,7 @@ def walk(url: str) -> list[Entry]:
 
 
 def glob(pattern: str) -> list[Entry]:
-    raise UsageError(f"{pattern}: a web server lists no files. Name each file by its own URL.")
+    raise UsageError(f"{pattern}: wildcards do not work on a web server. Name each file by its own URL.")
 
 
 def read(url: str, start: int, stop: int | None) -> bytes:

@@ -9,11 +9,9 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural
 from tokenbale._checks.reading.row_faults import RowFaults, first_in_each_row
-from tokenbale._model.ragged import Ints, Ragged, is_integer_list, is_list, lengths_of
+from tokenbale._model.per_token import IGNORED, LABELS, meaning_of
+from tokenbale._model.ragged import Ints, Ragged, lengths_of
 
-LABELS = "labels"
-NOT_TRAINED = -100
-LOSS_MASKS = ("loss", "loss_mask", "completion_mask", "assistant_masks", "assistant_mask")
 SHIFTED_WARNING = (
     "Shifted labels: each label is the id of the next token. transformers and TRL shift labels themselves, "
     "so they would learn to skip a token. Use these labels only with a trainer that expects them shifted."
@@ -23,20 +21,8 @@ SHIFTED_WARNING = (
 def label_columns(schema: pa.Schema, token_column: str, ignored: Collection[str] = ()) -> list[str]:
     """The columns that say which tokens are trained."""
     skipped = {token_column.casefold(), *(name.casefold() for name in ignored)}
-    return [item.name for item in schema if item.name.casefold() not in skipped and _marks_training(item)]
-
-
-def is_label_name(name: str) -> bool:
-    return name.casefold() in (LABELS, *LOSS_MASKS)
-
-
-def _marks_training(column: pa.Field) -> bool:
-    if _holds_labels(column.name):
-        return is_integer_list(column.type)
-    if column.name.casefold() not in LOSS_MASKS or not is_list(column.type):
-        return False
-    values = column.type.value_type
-    return bool(pa.types.is_integer(values) or pa.types.is_boolean(values) or pa.types.is_floating(values))
+    columns = (column for column in schema if meaning_of(column) in ("labels", "mask"))
+    return [column.name for column in columns if column.name.casefold() not in skipped]
 
 
 def _holds_labels(name: str) -> bool:
@@ -56,16 +42,16 @@ def _values_of(table: pa.Table, name: str) -> Ragged:
 
 
 def _is_trained(name: str, values: Ints) -> Ints:
-    return values != (NOT_TRAINED if _holds_labels(name) else 0)
+    return values != (IGNORED if _holds_labels(name) else 0)
 
 
 def _differs_from_own_id(labels: Ints, ids: Ragged) -> Ints:
-    return (labels != NOT_TRAINED) & (labels != ids.values)
+    return (labels != IGNORED) & (labels != ids.values)
 
 
 def _trained_before_last(labels: Ints, ids: Ragged) -> Ints:
     """The trained labels, without the last of each row. If that one is shifted, its token is not in the row."""
-    trained = labels != NOT_TRAINED
+    trained = labels != IGNORED
     trained[ids.offsets[1:][ids.lengths > 0] - 1] = False
     return trained
 

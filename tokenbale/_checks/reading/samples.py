@@ -18,7 +18,7 @@ from tokenbale._checks.reading.survey import readable_columns, tables_of
 from tokenbale._model.columns import JSON_TEXT, is_text, mark
 from tokenbale._model.manifest import Config
 from tokenbale._model.parts import Part, Source
-from tokenbale._model.ragged import Ragged, is_integer_list, is_list, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, is_integer_list, is_list, offsets_of
 
 if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer
@@ -126,7 +126,8 @@ def _row(dataset: Dataset, table: pa.Table, place: str, *, brief: bool) -> Row:
         row["length"] = len(ids.values)
         row["ids"] = (ids.values[:_SAMPLE_VALUES] if brief else ids.values).tolist()
         if not brief:
-            trained = trained_in_row(table, label_columns(table.schema, dataset.column), ids)
+            row["trained_by"] = label_columns(table.schema, dataset.column)
+            trained = trained_in_row(table, row["trained_by"], ids)
             row["trained"] = None if trained is None else _true_spans(trained)
             row["trained_text"] = None
     others = (field for field in table.schema if field.name != dataset.column)
@@ -140,7 +141,7 @@ def _ids_of(cell: pa.ChunkedArray) -> Ragged:
     return Ragged.from_lengths(np.empty(0, np.int64), [0])  # JSON rows that are all empty or null have no type
 
 
-def _true_spans(flags: Any) -> list[list[int]]:
+def _true_spans(flags: Ints) -> list[list[int]]:
     """`[start, stop)` of each run of true values."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return list(edges.reshape(-1, 2).tolist())
