@@ -18,6 +18,7 @@ if _TYPE_CHECKING:
     from tokenbale._commands.identify import identify
     from tokenbale._commands.inspect import inspect
     from tokenbale._commands.load import load
+    from tokenbale._commands.open_rows import open_rows
     from tokenbale._commands.pack import pack
     from tokenbale._commands.push import push
     from tokenbale._commands.repair import repair
@@ -37,6 +38,7 @@ __all__ = [
     "identify",
     "inspect",
     "load",
+    "open_rows",
     "pack",
     "push",
     "repair",

@@ -1,6 +1,6 @@
 """The verbs, grouped by the job that they do."""
 
-from tokenbale._options.verbs import checking, publishing, tokenizers, writing
+from tokenbale._options.verbs import checking, publishing, tokenizers, training, writing
 
 JOBS = {
     "Write a dataset": writing.VERBS,
@@ -8,4 +8,4 @@ JOBS = {
     "Publish a dataset": publishing.VERBS,
     "Study tokenizers": tokenizers.VERBS,
 }
-VERBS = {verb.name: verb for verbs in JOBS.values() for verb in verbs}
+VERBS = {verb.name: verb for verbs in (*JOBS.values(), training.VERBS) for verb in verbs}

@@ -1,0 +1,1 @@
+"""Reading for training: rows by number, and batches by step."""

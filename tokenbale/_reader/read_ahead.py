@@ -1,0 +1,94 @@
+"""Reads the rows of many steps together, so that a page or a shard is decoded once for all of them.
+
+How far it reads ahead changes the speed and the memory, and never a batch.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenbale._base import limits
+from tokenbale._model.ragged import Ints, Ragged
+from tokenbale._reader.dataset import Dataset
+from tokenbale._reader.examples import IDS, Examples, columns_to_read, examples_of
+from tokenbale._reader.local import Recent
+from tokenbale._reader.order import Order, even_piece
+
+# Two spans are kept, because threads that fetch batches side by side do not cross into a new span together.
+_SPAN_BYTES = 256 * limits.MIB
+_MOST_SPAN_BYTES = 300 * limits.MIB  # where the rows turn out longer than the first ones
+_BYTES_BESIDE_ROW = 48  # its number and its offsets
+_LARGE_PIECE = 6 * limits.MIB  # more than a page
+_PROBED_ROWS = 64
+
+
+@dataclass(frozen=True)
+class _Span:
+    steps: range
+    rows: Ints  # a line for each step
+    places: Ints  # of those rows in `examples`
+    examples: Examples
+
+
+class ReadAhead:
+    """For one rank, whose share is `places` of each batch. The order's row `i` is the dataset's `numbers[i]`."""
+
+    def __init__(self, dataset: Dataset, numbers: range, order: Order, places: range) -> None:
+        self._dataset, self._numbers, self._order, self._places = dataset, numbers, order, places
+        self._columns = columns_to_read(dataset.store)
+        self._spans: Recent[_Span] = Recent()
+        row_bytes, self._reads_large_pieces = self._probe()
+        self._most_steps = max(1, _SPAN_BYTES // (row_bytes * len(places)))
+
+    def step(self, step: int) -> tuple[Ints, Examples]:
+        """The row numbers and the examples of this rank's share."""
+        with self._spans.locked() as spans:
+            span = next((span for span in spans if step in span.steps), None)
+            if span is None:
+                del spans[:-1]
+                span = self._read_span(step)
+                spans.append(span)
+        line = step - span.steps.start
+        return span.rows[line].copy(), {name: item.take(span.places[line]) for name, item in span.examples.items()}
+
+    def _probe(self) -> tuple[int, bool]:
+        """The bytes that a row takes in memory, and whether a few rows cost as much to read as many."""
+        store = self._dataset.store
+        piece = next(store.read(self._columns, np.sort(np.array(self._numbers[:_PROBED_ROWS]))))
+        examples = examples_of(piece.wanted_table(), piece.wanted, store, self._dataset.conventions)
+        tokens = max(len(examples[IDS].values), 1)
+        token_bytes = sum(item.values.nbytes for item in examples.values()) / tokens
+        row_tokens = Ragged.from_arrow(piece.table[store.column]).lengths.mean()
+        is_large = self._dataset.reads_whole_parts or piece.table.nbytes > _LARGE_PIECE
+        return int(row_tokens * token_bytes) + _BYTES_BESIDE_ROW, is_large
+
+    def _read_span(self, step: int) -> _Span:
+        # Steps of different windows share no page, but they do share shards.
+        whole = self._order.epoch_of(step) if self._reads_large_pieces else self._order.window_of(step)
+        while True:
+            steps = even_piece(whole, self._most_steps, step)
+            rows = self._order.rows(steps, self._places)
+            stored, places = np.unique(self._numbers.start + rows.ravel() * self._numbers.step, return_inverse=True)
+            examples = self._read(stored, _MOST_SPAN_BYTES if len(steps) > 1 else None)
+            if examples is not None:
+                return _Span(steps, rows, places.reshape(rows.shape), examples)
+            self._most_steps = len(steps) // 2
+
+    def _read(self, rows: Ints, most_bytes: int | None) -> Examples | None:
+        """The examples of these ascending rows, or None if they take more memory than this."""
+        store = self._dataset.store
+        values: dict[str, bytearray] = defaultdict(bytearray)  # they grow in place, where joining arrays would copy
+        lengths, dtypes = defaultdict(list), {}
+        for piece in store.read(self._columns, rows):
+            for name, item in examples_of(piece.wanted_table(), piece.wanted, store, self._dataset.conventions).items():
+                values[name] += np.ascontiguousarray(item.values).data
+                lengths[name].append(item.lengths)
+                dtypes[name] = item.values.dtype
+            del piece, item
+            if most_bytes is not None and sum(map(len, values.values())) > most_bytes:
+                return None
+        return {
+            name: Ragged.from_lengths(np.frombuffer(values[name], dtype), np.concatenate(lengths[name]))
+            for name, dtype in dtypes.items()
+        }
