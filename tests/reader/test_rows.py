@@ -118,7 +118,7 @@ def test_a_config_and_a_split_are_chosen_by_name(source, tmp_path):
     expected = read_rows(tmp_path / "out", "validation", input_config="short")
     assert ids_of(tokenbale.open_rows(tmp_path / "out", "short", "validation")) == expected
     assert len(tokenbale.open_rows(tmp_path / "out")[0]["input_ids"]) == 16
-    with pytest.raises(tokenbale.UsageError, match="no split 'test'.*train"):
+    with pytest.raises(tokenbale.UsageError, match=r"no split 'test'.*train"):
         tokenbale.open_rows(tmp_path / "out", split="test")
     with pytest.raises(tokenbale.UsageError, match="no config 'long'"):
         tokenbale.open_rows(tmp_path / "out", "long")
@@ -126,7 +126,7 @@ def test_a_config_and_a_split_are_chosen_by_name(source, tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"length": 8}])
 def test_text_is_sent_to_pack(tmp_path, options):
-    with pytest.raises(tokenbale.UsageError, match="holds text.*tokenbale pack"):
+    with pytest.raises(tokenbale.UsageError, match=r"holds text.*tokenbale pack"):
         tokenbale.open_rows(write_jsonl(tmp_path / "a.jsonl", [{"text": "Hello"}]), **options)
 
 

@@ -221,3 +221,18 @@ class IdentifyOptions(TypedDict, total=False):
     input_dtype: str | None
     census: Location | None
     workers: int | float | str | None
+
+
+class OpenRowsOptions(TypedDict, total=False):
+    column: str | None
+    drop_columns: str | Sequence[str] | None
+    input_dtype: str | None
+    input_rows: str | None
+    length: int | float | str | None
+    eos: int | str | None
+    bos: int | str | None
+    bos_at: str | None
+    pad: int | str | None
+    tail: str | None
+    strategy: str | None
+    work_dir: Location | None

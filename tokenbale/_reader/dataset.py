@@ -33,13 +33,10 @@ class Dataset:
         """The documents in each of these rows, which may come in any order."""
         distinct, places = np.unique(rows, return_inverse=True)
         trace = self.conventions.trace
-        if trace:
-            found = trace.documents(distinct, self.store.lengths(distinct))
-        else:
-            found = self._untraced_documents(distinct)
+        found = trace.documents(distinct, self.store.lengths(distinct)) if trace else self._untraced(distinct)
         return [found[place] for place in places.tolist()]
 
-    def _untraced_documents(self, rows: Ints) -> list[list[dict[str, Any]]]:
+    def _untraced(self, rows: Ints) -> list[list[dict[str, Any]]]:
         """A row that is a document is named by its own columns. In any other, documents have only their places."""
         store, conventions = self.store, self.conventions
         needed = columns_to_read(store)
@@ -54,6 +51,7 @@ class Dataset:
             for place, row in enumerate(piece.wanted.tolist()):
                 sizes = segments.slice(place, place + 1).values
                 stretches = zip(offsets_of(np.abs(sizes)).tolist(), sizes.tolist(), strict=False)
-                source = (self.label, row) if conventions.are_documents else (None, None)
-                found.append([describe(values[place], *source, start, size) for start, size in stretches if size > 0])
+                source = self.label if conventions.are_documents else None
+                number = row if conventions.are_documents else None
+                found.append([describe(values[place], source, number, at, size) for at, size in stretches if size > 0])
         return found

@@ -11,7 +11,7 @@ VERBS = (
         help={
             "length": "pack documents on the fly into rows of this many tokens (default: the rows as they are stored)",
             "eos": "without `length`, the id that ends a document in packed rows from another tool",
-            "pad": "without `length`, the id that fills short rows in a batch, and that pads packed rows from another tool",
+            "pad": "without `length`, the id that fills short rows in a batch, or that pads rows from another tool",
         },
     ),
 )
