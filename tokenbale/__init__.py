@@ -12,6 +12,7 @@ from tokenbale._options.verbs import VERBS as _VERBS
 from tokenbale._version import VERSION as __version__
 
 if _TYPE_CHECKING:
+    from tokenbale._commands.audit import audit
     from tokenbale._commands.card import card
     from tokenbale._commands.census import census
     from tokenbale._commands.convert import convert
@@ -22,6 +23,7 @@ if _TYPE_CHECKING:
     from tokenbale._commands.pack import pack
     from tokenbale._commands.push import push
     from tokenbale._commands.repair import repair
+    from tokenbale._commands.search import search
     from tokenbale._commands.unpack import unpack
     from tokenbale._commands.verify import verify
 
@@ -32,6 +34,7 @@ __all__ = [
     "Unfinished",
     "UsageError",
     "__version__",
+    "audit",
     "card",
     "census",
     "convert",
@@ -42,6 +45,7 @@ __all__ = [
     "pack",
     "push",
     "repair",
+    "search",
     "unpack",
     "verify",
 ]

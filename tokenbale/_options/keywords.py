@@ -178,6 +178,54 @@ class RepairOptions(TypedDict, total=False):
     workers: int | float | str | None
 
 
+class SearchOptions(TypedDict, total=False):
+    column: str | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    input_rows: str | None
+    in_order: bool | None
+    on_error: str | None
+    tokenizer: Location | None
+    census: Location | None
+    eos: int | str | None
+    bos: int | str | None
+    pad: int | str | None
+    ids: str | Sequence[int] | None
+    queries: Location | None
+    query_column: str | None
+    query_config: str | None
+    query_split: str | None
+    limit: int | float | str | None
+    workers: int | float | str | None
+    ray: str | None
+
+
+class AuditOptions(TypedDict, total=False):
+    column: str | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    input_rows: str | None
+    in_order: bool | None
+    on_error: str | None
+    tokenizer: Location | None
+    census: Location | None
+    eos: int | str | None
+    bos: int | str | None
+    pad: int | str | None
+    queries: Location | None
+    query_column: str | None
+    query_config: str | None
+    query_split: str | None
+    overlap: int | float | str | None
+    strict: bool | None
+    html: Location | None
+    workers: int | float | str | None
+    work_dir: Location | None
+    ray: str | None
+
+
 class CardOptions(TypedDict, total=False):
     column: str | None
     input_dtype: str | None

@@ -42,12 +42,13 @@ class Queries:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def describe(self, number: int) -> dict[str, Any]:
-        """A query's `split`, `row` and the start of its `text` or `ids`, for a report."""
+    def describe(self, number: int, *, whole: bool = False) -> dict[str, Any]:
+        """A query's `split`, `row` and the start or the whole of its `text` or `ids`, for a report."""
+        most = None if whole else _EXCERPT
         place = {"split": self.splits[number], "row": int(self.rows[number])}
         if self.ids is not None:
-            return place | {"ids": self.ids.slice(number, number + 1).values[: _EXCERPT // 4].tolist()}
-        return place | {"text": (self.texts or [])[number][:_EXCERPT]}
+            return place | {"ids": self.ids.slice(number, number + 1).values[:most].tolist()}
+        return place | {"text": (self.texts or [])[number][:most]}
 
     def ids_for(self, tokenizer: Tokenizer | None) -> Ragged:
         """Each query's ids in a corpus that `tokenizer` made."""

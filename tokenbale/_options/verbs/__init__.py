@@ -1,10 +1,11 @@
 """The verbs, grouped by the job that they do."""
 
-from tokenbale._options.verbs import checking, publishing, tokenizers, training, writing
+from tokenbale._options.verbs import checking, publishing, searching, tokenizers, training, writing
 
 JOBS = {
     "Write a dataset": writing.VERBS,
     "Check a dataset": checking.VERBS,
+    "Look inside a dataset": searching.VERBS,
     "Publish a dataset": publishing.VERBS,
     "Study tokenizers": tokenizers.VERBS,
 }

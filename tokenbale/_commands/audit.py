@@ -1,0 +1,159 @@
+"""`audit`: read a corpus once, and report what would hurt a training run."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from typing_extensions import Unpack
+
+from tokenbale._base import terminal
+from tokenbale._base.errors import UsageError
+from tokenbale._base.locations import Location
+from tokenbale._commands.findings import ignored_facts, ignored_lines
+from tokenbale._commands.report import Report, verb
+from tokenbale._execution.starting import executor_for
+from tokenbale._model.overlap import RunIndex
+from tokenbale._model.parts import Source
+from tokenbale._options.keywords import AuditOptions
+from tokenbale._options.options import Options
+from tokenbale._search.audit import findings, page
+from tokenbale._search.audit.counting import Audit
+from tokenbale._search.audit.facts import finding_facts, query_facts, source_facts, token_facts
+from tokenbale._search.audit.findings import KINDS
+from tokenbale._search.audit.run import TRAINING, run_audit
+from tokenbale._search.excerpts import Speller
+from tokenbale._search.opening import queries_for, tokenizer_for
+from tokenbale._search.reading.layout import Layout, layout_of
+from tokenbale._search.reading.plan import plan_reading
+from tokenbale._sources.opening import open_source
+from tokenbale._storage import storage
+from tokenbale._tokenizers.queries import Queries
+from tokenbale._tokenizers.tokenizer import Tokenizer
+
+_SHOWN_TOKENS = 8
+_SHOWN_CHARACTERS = 110
+
+
+@verb
+def audit(source: Location, **options: Unpack[AuditOptions]) -> Report:
+    """Report what would hurt a training run: duplicates, leaks into held-out splits, repetition and more.
+
+    `findings` names the kinds that occur. Each kind is a key, with its count of `documents`, examples, and the
+    option that removes it. With `strict`, `ok` is False if training data overlaps a held-out split or `queries`.
+
+    >>> audit("packed").duplicates["documents"]
+    0
+    """
+    parsed = Options.parse("audit", options)
+    _check_destinations(parsed)
+    corpus = open_source(os.fspath(source), parsed.reading)
+    corpus.require_sound()
+    notes = list(corpus.notes)
+    queries = queries_for(parsed, notes)
+    tokenizer = tokenizer_for(corpus, parsed, notes)
+    layout = replace(layout_of(corpus, parsed, tokenizer), encoder=tokenizer)
+    if layout.holds_text and tokenizer is None:
+        raise UsageError(f"{corpus.label} holds text, and an audit looks at tokens. Add --tokenizer.")
+    questions = Audit(
+        speller=Speller.of(tokenizer),
+        unknown_id=tokenizer.unknown_id if tokenizer else None,
+        expects_eos=_expects_eos(corpus, layout),
+        benchmark=_benchmark(queries, parsed.overlap, tokenizer) if queries else None,
+        training_splits=(TRAINING,) if TRAINING in corpus.splits else tuple(corpus.splits),
+    )
+    with executor_for(parsed.workers, parsed.ray) as executor:
+        plan = plan_reading(corpus, layout, executor)
+        tallies = run_audit(plan, questions, executor, parsed.work_dir)
+    facts: dict[str, Any] = {
+        "name": corpus.label,
+        "splits": list(corpus.splits),
+        "tokenizer": tokenizer.record.name if tokenizer else None,
+        "rows": tallies.counts.rows,
+        "tokens": tallies.counts.tokens,
+        "documents": tallies.documents,
+        "text_tokens": tallies.text_tokens,
+        **finding_facts(tallies, plan, queries),
+        "queries": query_facts(tallies, queries, questions.benchmark) if queries and questions.benchmark else None,
+        "document_lengths": tallies.lengths.tolist(),
+        **token_facts(tallies.frequencies, tokenizer),
+        "sources": source_facts(tallies, plan),
+        "html": parsed.html,
+        "ignored": ignored_facts(corpus.ignored),
+        "notes": [*notes, *plan.notes, *_unchecked(corpus, layout, tokenizer)],
+    }
+    facts["ok"] = not (parsed.strict and any(KINDS[name].is_leak for name in facts["findings"]))
+    if parsed.html:
+        storage.write(storage.absolute(parsed.html), page.render(facts))
+    return Report(facts, "\n".join(_summary(facts)))
+
+
+def _check_destinations(options: Options) -> None:
+    """Refuse before the work what would fail or do harm after it."""
+    if options.work_dir and storage.is_remote(options.work_dir):
+        raise UsageError("An audit keeps its scratch files on this machine. Give --work-dir a local folder.")
+    if options.html is None:
+        return
+    path = storage.absolute(options.html)
+    if os.path.isdir(path):
+        raise UsageError(f"--html {options.html}: this is a folder. Name a file, such as audit.html.")
+    if not path.lower().endswith((".html", ".htm")) and storage.stat(path):
+        raise UsageError(f"--html {options.html}: this file exists and is not a web page. Name another.")
+
+
+def _expects_eos(source: Source, layout: Layout) -> bool:
+    """Whether a document that does not end in EOS is at fault. A chat template or BOS alone may divide them too."""
+    if layout.eos is None:
+        return False
+    if source.config is None:
+        return True
+    recorded = source.config.separators
+    return not (source.config.chat or (recorded.eos is None and recorded.bos is not None))
+
+
+def _benchmark(queries: Queries, overlap: int, tokenizer: Tokenizer | None) -> RunIndex:
+    index = queries.index(overlap, tokenizer)
+    if index.too_short == len(queries):
+        raise UsageError(
+            f"Every text in {queries.label} has fewer than {overlap} tokens, so none could match. "
+            "Lower --overlap, or look for the whole texts with `tokenbale search --queries`."
+        )
+    return index
+
+
+def _unchecked(source: Source, layout: Layout, tokenizer: Tokenizer | None) -> Iterator[str]:
+    """Notes on what this audit could not look at."""
+    if tokenizer is None:
+        yield "No tokenizer is recorded, so examples show ids, and unknown tokens were not counted. Add --tokenizer."
+    if layout.eos is None and layout.boundaries == "rows" and not layout.holds_text:
+        yield "Nothing says which id ends a document, so separators were not checked. Add --eos ID."
+    if TRAINING not in source.splits and len(source.splits) > 1:
+        yield f"No split is named {TRAINING!r}, so the splits were not compared with each other."
+
+
+def _summary(facts: dict[str, Any]) -> Iterator[str]:
+    yield findings.corpus_summary(facts)
+    for name in facts["findings"]:
+        finding = facts[name]
+        yield f"\n{KINDS[name].title}: {findings.size_of(finding)}"
+        for item in finding["examples"]:
+            yield terminal.one_line(f"  {findings.where(item)}. {findings.remark(item)}").rstrip()
+            if item["text"]:
+                yield f"    {terminal.one_line(item['text'][:_SHOWN_CHARACTERS])}"
+        yield f"  Fix: {finding['fix']}"
+    yield ""
+    if facts["queries"]:
+        yield findings.benchmark_summary(facts["queries"])
+    if facts["padding"]["tokens"]:
+        yield f"Padding: {findings.percent(facts['padding']['share'])} of the stored tokens."
+    frequent = facts["frequent_tokens"][:_SHOWN_TOKENS]
+    if frequent:
+        shares = [f"{findings.token_name(token)} {token['share']:.1%}" for token in frequent]
+        yield f"Most frequent tokens: {', '.join(shares)}"
+    yield findings.vocabulary_summary(facts["vocabulary"])
+    yield from ignored_lines(facts["ignored"])
+    for note in facts["notes"]:
+        yield f"Note: {note}"
+    if facts["html"]:
+        yield f"Wrote {facts['html']}."
+    yield findings.verdict(facts)

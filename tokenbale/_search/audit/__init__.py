@@ -1,0 +1,1 @@
+"""Finds what would hurt a training run."""

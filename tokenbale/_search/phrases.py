@@ -1,0 +1,86 @@
+"""Checks the phrases or ids that a user asks for, and prepares the search for them."""
+
+from collections.abc import Hashable, Sequence
+from typing import TypeVar
+
+import pyarrow as pa
+
+from tokenbale._base import limits
+from tokenbale._base.errors import UsageError
+from tokenbale._model.parts import Source
+from tokenbale._search.excerpts import Speller
+from tokenbale._search.hits import Search
+from tokenbale._search.matching import Matcher
+from tokenbale._search.reading.layout import Layout
+from tokenbale._search.reading.plan import LONGEST_MATCH
+from tokenbale._search.reading.rows import LARGEST_ID
+from tokenbale._tokenizers.tokenizer import Tokenizer
+
+T = TypeVar("T", bound=Hashable)
+
+
+def text_search(
+    texts: Sequence[str], source: Source, layout: Layout, tokenizer: Tokenizer | None, limit: int, notes: list[str]
+) -> tuple[Search, list[int]]:
+    """The search for these texts, and the number of each text's phrase. Equal texts share one."""
+    if layout.holds_text:
+        speller = Speller.of_bytes()
+        notes.append(f"The column {layout.column!r} holds text, so offsets count bytes and not tokens.")
+    elif tokenizer is None:
+        raise UsageError(
+            f"{source.label} holds token ids and does not record their tokenizer. Name it with --tokenizer, "
+            "or search for ids with --ids. `tokenbale identify` can find the tokenizer."
+        )
+    else:
+        speller = Speller.of(tokenizer)
+        notes += _loss_notes(texts, tokenizer)
+    try:
+        phrases, numbers = _distinct([text.encode() for text in texts])
+    except UnicodeEncodeError:
+        raise UsageError("TEXT is not valid UTF-8. Check the encoding of your terminal.") from None
+    assert speller.token_bytes is not None
+    return Search(_within_limit(Matcher.of_text(speller.token_bytes, phrases)), False, speller, limit), numbers
+
+
+def id_search(
+    rows: Sequence[Sequence[int]], source: Source, layout: Layout, tokenizer: Tokenizer | None, limit: int
+) -> tuple[Search, list[int]]:
+    """The search for these runs of ids, and the number of each one's phrase."""
+    if layout.holds_text and tokenizer is None:
+        raise UsageError(f"{source.label} holds text and no token ids. Add --tokenizer, or search for a TEXT.")
+    largest = tokenizer.record.largest_id if tokenizer else LARGEST_ID
+    for number, row in enumerate(rows):
+        if not row:
+            raise UsageError(f"Query {number} holds nothing but separators. Remove it, or search for it with --ids.")
+        if min(row) < 0 or max(row) > largest:
+            wrong = min(row) if min(row) < 0 else max(row)
+            raise UsageError(f"There is no id {wrong} to search for. Ids run from 0 to {largest}.")
+    phrases, numbers = _distinct([tuple(row) for row in rows])
+    return Search(_within_limit(Matcher.of_ids(phrases)), True, Speller.of(tokenizer), limit), numbers
+
+
+def _distinct(items: Sequence[T]) -> tuple[list[T], list[int]]:
+    numbers = {item: number for number, item in enumerate(dict.fromkeys(items))}
+    return list(numbers), [numbers[item] for item in items]
+
+
+def _within_limit(matcher: Matcher) -> Matcher:
+    size = sum(map(len, matcher.phrases))
+    limits.check_size(
+        "--queries", "the text to look for", size, LONGEST_MATCH, "Divide the file, and search for each piece."
+    )
+    return matcher
+
+
+def _loss_notes(texts: Sequence[str], tokenizer: Tokenizer) -> list[str]:
+    """Warn where the tokenizer may have stored a phrase in another form, such as in lower case."""
+    if tokenizer.lossless:
+        return []
+    note = f"{tokenizer.record.name} changes some text as it encodes it, and the search sees only what it stored."
+    speller, some = Speller.of(tokenizer), texts[:1000]
+    rows = tokenizer.encode(pa.array(some, pa.large_string()))
+    for number, text in enumerate(some):
+        stored = speller.spell(rows.slice(number, number + 1).values).decode(errors="replace").strip()
+        if stored != text.strip():
+            return [f"{note} It stores {text[:80]!r} as {stored[:80]!r}, so search for that form."]
+    return [note]
