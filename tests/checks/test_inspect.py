@@ -2,6 +2,7 @@ import pytest
 
 import tokenbale
 from support.corpora import random_documents, write_parquet
+from support.tokenizers import reference_ids, sample_texts, write_tokenizer
 
 EOS = 50256
 
@@ -39,3 +40,12 @@ def test_inspect_counts_what_is_there(tmp_path):
     report = tokenbale.inspect(source)
     assert (report.rows, report.tokens, report.smallest_id, report.largest_id) == (3, 10, 3, 8)
     assert (report.histogram, report.separators["eos"], report.samples[1]["ids"]) == ([0, 0, 2, 1], 7, [8, 7])
+
+
+@pytest.mark.parametrize("verb", [tokenbale.inspect, tokenbale.verify])
+def test_ids_from_another_tokenizer_are_a_warning(verb, bpe, tmp_path):
+    source = write_parquet(tmp_path / "source", reference_ids(bpe, sample_texts(100)))
+    other = write_tokenizer(tmp_path / "other", seed=5)
+    assert verb(source, tokenizer=bpe, eos="none").warnings == []
+    (warning,) = verb(source, tokenizer=other, eos="none").warnings
+    assert "another tokenizer" in warning

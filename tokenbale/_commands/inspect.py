@@ -11,7 +11,7 @@ from tokenbale._base.locations import Location
 from tokenbale._checks.reading.contents import Contents, read_contents
 from tokenbale._checks.reading.dataset import Dataset, DatasetHints
 from tokenbale._checks.reading.evidence import separator_facts
-from tokenbale._checks.reading.samples import Row, decoded, samples, whole_rows
+from tokenbale._checks.reading.samples import Row, decoded, samples, whole_rows, wrong_tokenizer_warnings
 from tokenbale._commands.findings import distinct, finding_facts, ignored_facts
 from tokenbale._commands.inspect_summary import describe
 from tokenbale._commands.report import Report, verb
@@ -50,6 +50,8 @@ def inspect(source: Location, **options: Unpack[InspectOptions]) -> Report:
     notes = list(opened.notes)
     tokenizer = _tokenizer(opened, parsed, notes)
     record = tokenizer.record if tokenizer else None
+    if tokenizer:
+        notes += tokenizer.warnings
     dataset = Dataset(opened, DatasetHints(parsed.column, parsed.eos, parsed.input_rows, record))
     contents = None
     needs_every_row = parsed.row is None and (parsed.consumer or not parsed.files)
@@ -101,7 +103,7 @@ def _tokenizer(source: Source, options: Options, notes: list[str]) -> "Tokenizer
     from tokenbale._tokenizers.finding import find_tokenizer, recorded_tokenizer
 
     if options.tokenizer:
-        return find_tokenizer(options.tokenizer, options.census)
+        return find_tokenizer(options.tokenizer, options.census, options.tokenizer_regex)
     assert record
     if options.census or (record.file and not source.problems):
         return recorded_tokenizer(source, options.census)
@@ -185,6 +187,8 @@ def _seen_in_rows(dataset: Dataset, contents: Contents | None, tokenizer: "Token
     id_faults = [fault for part in contents.parts for fault in part.id_faults]
     warnings += map(str, [*id_faults[:1], *contents.label_faults()[:1]])
     first_rows = samples(dataset)
+    if tokenizer and not id_faults:
+        warnings += wrong_tokenizer_warnings(dataset, tokenizer)
     if tokenizer:
         with suppress(DataError):  # the tokenizer lacks an id, as a warning says
             first_rows = [decoded(row, tokenizer) for row in first_rows]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Unpack
 
@@ -12,15 +12,18 @@ from tokenbale._base.locations import Location
 from tokenbale._base.quantities import plural
 from tokenbale._base.reading import ReadOptions
 from tokenbale._checks.reading.dataset import Dataset, DatasetHints, try_to_open
+from tokenbale._checks.reading.samples import wrong_tokenizer_warnings
 from tokenbale._checks.verify.against import compare_configs
 from tokenbale._checks.verify.faults import check_everything, check_metadata
 from tokenbale._commands.findings import distinct, finding_facts, finding_lines, ignored_facts, ignored_lines, shortened
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.starting import executor_for
-from tokenbale._model.manifest import TokenizerRecord
 from tokenbale._model.parts import InventoryEntry, Source
 from tokenbale._options.keywords import VerifyOptions
 from tokenbale._options.options import Options
+
+if TYPE_CHECKING:
+    from tokenbale._tokenizers.tokenizer import Tokenizer
 
 
 @verb
@@ -36,13 +39,20 @@ def verify(source: Location, **options: Unpack[VerifyOptions]) -> Report:
     parsed, location = Options.parse("verify", options), os.fspath(source)
     if parsed.quick and parsed.against:
         raise UsageError("--against reads every row, and --quick reads none. Leave out one of them.")
-    hints = DatasetHints(parsed.column, parsed.eos, parsed.input_rows, _given_tokenizer(parsed), parsed.drop_columns)
+    tokenizer = _given_tokenizer(parsed)
+    record = tokenizer.record if tokenizer else None
+    hints = DatasetHints(parsed.column, parsed.eos, parsed.input_rows, record, parsed.drop_columns)
     opened = list(_open_configs(location, parsed.reading))
     sources = [item for item in opened if isinstance(item, Source)]
     datasets = [Dataset(item, hints) for item in sources]
     names = [_config_name(item, parsed.input_config, number) for number, item in enumerate(sources)]
     with executor_for(parsed.workers, parsed.ray) as executor:
         results = [check_metadata(item) if parsed.quick else check_everything(item, executor) for item in datasets]
+        if tokenizer:
+            for dataset, result in zip(datasets, results, strict=True):
+                result.notes += tokenizer.warnings
+                if not parsed.quick and not result.findings:
+                    result.warnings += wrong_tokenizer_warnings(dataset, tokenizer)
         if parsed.against and datasets:
             results.append(compare_configs(datasets, names, parsed.against, parsed.reading, executor))
     findings = [item for item in opened if isinstance(item, DataError)]
@@ -75,12 +85,12 @@ def verify(source: Location, **options: Unpack[VerifyOptions]) -> Report:
     return Report(facts, "\n".join(lines))
 
 
-def _given_tokenizer(options: Options) -> TokenizerRecord | None:
+def _given_tokenizer(options: Options) -> "Tokenizer | None":
     if options.tokenizer is None:
         return None
     from tokenbale._tokenizers.finding import find_tokenizer
 
-    return find_tokenizer(options.tokenizer, options.census).record
+    return find_tokenizer(options.tokenizer, options.census, options.tokenizer_regex)
 
 
 def _open_configs(location: str, options: ReadOptions) -> Iterator[Source | DataError]:

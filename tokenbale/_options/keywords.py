@@ -145,6 +145,7 @@ class InspectOptions(TypedDict, total=False):
     input_rows: str | None
     on_error: str | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
     census: Location | None
     consumer: str | None
     eos: int | str | None
@@ -162,6 +163,7 @@ class VerifyOptions(TypedDict, total=False):
     input_dtype: str | None
     input_rows: str | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
     census: Location | None
     eos: int | str | None
     against: Location | None

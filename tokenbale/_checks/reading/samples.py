@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -32,18 +33,38 @@ _SAMPLE_CHARACTERS = 200
 
 def samples(dataset: Dataset) -> list[Row]:
     """The start of the first rows that can be read."""
+    first = _first_table(dataset)
+    if first is None:
+        return []
+    split, part, table = first
+    return [
+        {"split": split, **_row(dataset, table.slice(row, 1), part.locate(row), brief=True)}
+        for row in range(min(_SAMPLES, table.num_rows))
+    ]
+
+
+def wrong_tokenizer_warnings(dataset: Dataset, tokenizer: "Tokenizer") -> list[str]:
+    """Warn if the first rows plainly come from another tokenizer. A dataset that records its own needs no guess."""
+    from tokenbale._tokenizers.foreign_ids import foreign_ids_warning
+
+    first = _first_table(dataset) if dataset.column and not dataset.source.tokenizer else None
+    if first is None:
+        return []
+    known = dataset.separators
+    separators = [token for token in (known.eos, known.bos, known.pad) if token is not None]
+    warning = foreign_ids_warning(tokenizer, _ids_of(first[2][dataset.column]), separators)
+    return [warning] if warning else []
+
+
+def _first_table(dataset: Dataset) -> tuple[str, Part, pa.Table] | None:
+    """The first batch of rows that can be read, with its split and its part."""
     for split, parts in dataset.source.splits.items():
         for part in parts[:_SAMPLES]:
-            try:
-                table = next((table for table in _tables(dataset, part) if table.num_rows), None)
-            except DataError:
-                continue  # the full reading reports it
-            if table is not None:
-                return [
-                    {"split": split, **_row(dataset, table.slice(row, 1), part.locate(row), brief=True)}
-                    for row in range(min(_SAMPLES, table.num_rows))
-                ]
-    return []
+            with suppress(DataError):  # the full reading reports it
+                for table in _tables(dataset, part):
+                    if table.num_rows:
+                        return split, part, table
+    return None
 
 
 def whole_rows(dataset: Dataset, split: str, wanted: range) -> list[Row]:
@@ -135,10 +156,10 @@ def _row(dataset: Dataset, table: pa.Table, place: str, *, brief: bool) -> Row:
     return row
 
 
-def _ids_of(cell: pa.ChunkedArray) -> Ragged:
-    if is_integer_list(cell.type):
-        return Ragged.from_arrow(cell)
-    return Ragged.from_lengths(np.empty(0, np.int64), [0])  # JSON rows that are all empty or null have no type
+def _ids_of(cells: pa.ChunkedArray) -> Ragged:
+    if is_integer_list(cells.type):
+        return Ragged.from_arrow(cells)
+    return Ragged.from_lengths(np.empty(0, np.int64), [0] * len(cells))  # empty JSON lists have no integer type
 
 
 def _true_spans(flags: Ints) -> list[list[int]]:

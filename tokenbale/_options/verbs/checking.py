@@ -8,7 +8,7 @@ VERBS = (
         "inspect",
         "describe a dataset: its format, columns, counts, separators and first rows",
         "SRC",
-        f"{READING} input_rows on_error tokenizer consumer eos quick row files",
+        f"{READING} input_rows on_error tokenizer tokenizer_regex consumer eos quick row files",
         (
             "inspect corpus/",
             "inspect corpus/ --files",
@@ -21,7 +21,7 @@ VERBS = (
         "verify",
         "check a dataset for damage, or compare it with another",
         "SRC",
-        f"{READING} drop_columns input_rows tokenizer eos against quick ray",
+        f"{READING} drop_columns input_rows tokenizer tokenizer_regex eos against quick ray",
         ("verify corpus/", "verify pairs --against corpus/"),
         {"drop_columns": "do not check or compare these columns"},
     ),
