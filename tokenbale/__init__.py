@@ -22,6 +22,7 @@ if _TYPE_CHECKING:
     from tokenbale._commands.open_rows import open_rows
     from tokenbale._commands.pack import pack
     from tokenbale._commands.push import push
+    from tokenbale._commands.remove import remove
     from tokenbale._commands.repair import repair
     from tokenbale._commands.search import search
     from tokenbale._commands.unpack import unpack
@@ -44,6 +45,7 @@ __all__ = [
     "open_rows",
     "pack",
     "push",
+    "remove",
     "repair",
     "search",
     "unpack",

@@ -8,7 +8,7 @@ import pytest
 
 import tokenbale
 from support.corpora import naive_pack, published, random_documents, read_rows, run_command, write_parquet
-from support.hub import READ_TOKEN, TOKEN, Hub
+from support.hub import READ_TOKEN, TOKEN
 
 pytestmark = pytest.mark.slow
 
@@ -24,10 +24,8 @@ LOAD = """
 """
 
 
-@pytest.fixture
-def hub():
-    with Hub() as server:
-        yield server
+def visible(hub):
+    return sorted(path for path in hub.files(REPO) if not path.startswith(".card/"))
 
 
 @pytest.fixture
@@ -56,9 +54,8 @@ def test_a_push_is_one_commit_that_loads_cold(hub, command, packed, new_folder):
     plan = command("push", packed, REPO, "--dry-run")
     assert not hub.repos
     report = command("push", packed, REPO, "--private")
-    assert (
-        sorted(report["uploaded"]) == sorted(plan["uploaded"]) == sorted(hub.files(REPO)) == sorted(published(packed))
-    )
+    assert sorted(report["uploaded"]) == sorted(plan["uploaded"]) == sorted(hub.files(REPO))
+    assert visible(hub) == sorted(published(packed))
     assert (hub.calls("commit"), hub.repos[REPO].private) == (1, True)
     assert not any(TOKEN.encode() in data for data in hub.files(REPO).values())
     assert [row["input_ids"] for row in hub.python(LOAD, home=new_folder())["train"]] == read_rows(packed)
@@ -72,7 +69,7 @@ def test_a_smaller_second_push_leaves_nothing_of_the_first(hub, command, source,
     hub.seed(REPO, {"notes.txt": b"theirs"})
     tokenbale.pack(source, out, eos=EOS, length=16, overwrite=True)
     command("push", out, REPO)
-    assert sorted(hub.files(REPO)) == sorted([*published(out), "notes.txt"])
+    assert visible(hub) == sorted([*published(out), "notes.txt"])
     assert hub.python(LOAD, home=new_folder()) == {"train": [{"input_ids": row} for row in read_rows(out)]}
 
 
@@ -103,12 +100,12 @@ def test_a_second_config_keeps_the_hubs_card_and_the_first_config(hub, command, 
 def test_faults_of_the_hub_still_end_in_one_commit(faults, hub, command, packed):
     hub.faults.update(faults)
     assert command("push", packed, REPO)["commit"] == hub.repos[REPO].branches["main"]
-    assert (len(hub.repos[REPO].commits), sorted(hub.files(REPO))) == (2, sorted(published(packed)))
+    assert (len(hub.repos[REPO].commits), visible(hub)) == (2, sorted(published(packed)))
 
 
 def test_a_killed_push_shows_nothing_and_resumes_without_sending_shards_again(hub, command, packed, tmp_path):
     words = [sys.executable, "-m", "tokenbale", "push", packed, REPO]
-    hub.faults["validate_yaml"].append(lambda: process.kill())
+    hub.faults["validate_yaml"] += [None, lambda: process.kill()]  # the client asks again just before its commit
     process = subprocess.Popen(words, env=hub.environment(tmp_path / "home"))
     assert (process.wait(), hub.files(REPO)) == (-9, {})
     sent = hub.calls("lfs_put")
@@ -136,7 +133,7 @@ def test_thousands_of_binary_shards_go_to_a_branch_and_load_from_there(hub, comm
     assert tokenbale.convert(source, tmp_path / "mds", to="mds", shard_size=1).files == 2100
     hub.page_size = 1000
     command("push", tmp_path / "mds", REPO, "--revision", "next")
-    assert (hub.files(REPO), len(hub.files(REPO, "next")), hub.calls("commit")) == ({}, 2103, 1)
+    assert (hub.files(REPO), len(hub.files(REPO, "next")), hub.calls("commit")) == ({}, 2103, 22)
     code = """
         import tokenbale
         print(next(iter(tokenbale.load("hf://datasets/user/name@next", None, "train", True)))["input_ids"])

@@ -23,7 +23,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from support.hub_routes import READ_TOKEN, ROUTES, TOKEN, Refuse
 
-__all__ = ["READ_TOKEN", "TOKEN", "Hub"]
+__all__ = ["READ_TOKEN", "TOKEN", "Hub", "Refuse"]
 
 
 @dataclass
@@ -36,11 +36,13 @@ class Repo:
 class Hub(ThreadingHTTPServer):
     """`faults[route]` lists what that route does on its next calls before it behaves again.
 
-    A fault is a status to answer with, "drop" (close the connection unheard), "lose" (act, then close without an
-    answer), None (behave), or a function to call first. `log` has (method, route, status) for each request.
+    A fault is a status or a `Refuse` to answer with, "drop" (close the connection unheard), "lose" (act, then
+    close without an answer), None (behave), or a function to call first.
+    `log` has (method, route, status) for each request.
     """
 
     request_queue_size = 64
+    _closes_session = None
 
     def __init__(self, lfs_suffixes=(".parquet", ".mds", ".zstd", ".zst", ".arrow", ".bin"), page_size=50):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -48,6 +50,7 @@ class Hub(ThreadingHTTPServer):
         self.lfs_suffixes, self.page_size = lfs_suffixes, page_size
         self.repos, self.blobs, self.log, self.faults = {}, {}, [], defaultdict(list)
         self.bytes_served = 0
+        self.link_url = self.url  # what links to a next page start with; a mirror's links name another server
         self.models, self.fetched = {}, []  # by name, each a dict of path to bytes; (name, revision, path)
         self.lock = threading.RLock()
 
@@ -56,6 +59,7 @@ class Hub(ThreadingHTTPServer):
         return self
 
     def __exit__(self, *exception):
+        self._close_session()
         self.shutdown()
         self.server_close()
 
@@ -91,6 +95,27 @@ class Hub(ThreadingHTTPServer):
             "HF_HUB_DISABLE_XET": "1",
             "HF_UPDATE_DOWNLOAD_COUNTS": "0",
         }
+
+    def serve_this_process(self, monkeypatch, home):
+        """Point the client of the running process here, which is much quicker than starting one for each command."""
+        import huggingface_hub
+        from huggingface_hub import constants
+
+        for key in [key for key in os.environ if key.upper().endswith("_PROXY")]:
+            monkeypatch.delenv(key)
+        for key, value in self.environment(home).items():
+            monkeypatch.setenv(key, value)
+        monkeypatch.setattr(constants, "ENDPOINT", self.url)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", self.url + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+        self._closes_session = getattr(huggingface_hub, "close_session", None)  # it holds the proxies that it found
+        self._close_session()
+
+    def _close_session(self):
+        if self._closes_session:
+            self._closes_session()
 
     def python(self, code, *arguments, home, token=TOKEN):
         """Run `code` as a client, and return the JSON on its last line of output."""
@@ -150,6 +175,8 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, function, arguments, fault):
         hub = self.server
         try:
+            if isinstance(fault, Refuse):
+                raise fault
             if function is None or isinstance(fault, int):
                 raise Refuse(fault or 404, **({"Retry_After": 0} if fault == 429 else {}))
             state = hub.repos.get(arguments.get("repo"))

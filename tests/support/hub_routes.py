@@ -98,7 +98,7 @@ def tree(hub, req, repo, rev, folder):
     start = int(req.query.get("cursor", [0])[0])
     stop, headers = start + hub.page_size, {}
     if stop < len(rows):
-        here = f"{hub.url}/api/datasets/{repo}/tree/{rev}/{quote(folder or '', safe='')}"
+        here = f"{hub.link_url}/api/datasets/{repo}/tree/{rev}/{quote(folder or '', safe='')}"
         headers["Link"] = f'<{here}?recursive={deep}&cursor={stop}>; rel="next"'
     return 200, rows[start:stop], headers
 
@@ -133,6 +133,11 @@ def lfs_batch(hub, req, repo):
         if obj["oid"] not in hub.blobs:
             obj["actions"] = {"upload": {"href": f"{hub.url}/lfs/{obj['oid']}"}}
     return {"transfer": "basic", "objects": objects}
+
+
+@route("GET", f"/api/datasets/{REPO}/xet-write-token/(?P<rev>[^/]+)")
+def xet_write_token(hub, req, repo, rev):
+    raise Refuse(403, X_Error_Message="This stand-in has no Xet storage")
 
 
 @route("PUT", "/lfs/(?P<oid>[0-9a-f]{64})")
@@ -210,7 +215,7 @@ def list_models(hub, req):
     start = int(req.query.get("cursor", [0])[0])
     stop, headers = start + hub.page_size, {}
     if stop < len(names):
-        headers["Link"] = f'<{hub.url}/api/models?{urlencode(req.query | {"cursor": [stop]}, True)}>; rel="next"'
+        headers["Link"] = f'<{hub.link_url}/api/models?{urlencode(req.query | {"cursor": [stop]}, True)}>; rel="next"'
     return 200, [model_info(hub, req, name) for name in names[start:stop]], headers
 
 

@@ -252,6 +252,12 @@ class PushOptions(TypedDict, total=False):
     dry_run: bool | None
 
 
+class RemoveOptions(TypedDict, total=False):
+    config: str | None
+    revision: str | None
+    dry_run: bool | None
+
+
 class CensusOptions(TypedDict, total=False):
     census: Location | None
     to: str | None

@@ -23,4 +23,12 @@ VERBS = (
         "private revision card workers dry_run",
         ("push packed user/name --private", "push packed user/name --card local"),
     ),
+    Verb(
+        "remove",
+        "delete one config of a folder or of a published dataset",
+        "DEST",
+        "config revision dry_run",
+        ("remove data --config packed-1024 --dry-run", "remove user/name --config packed-1024"),
+        {"config": "the config to delete"},
+    ),
 )
