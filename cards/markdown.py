@@ -15,7 +15,7 @@ def _entities(text: str, letters: str) -> str:
 
 
 def code(text: str) -> str:
-    """A code span, also for a table cell. Renderers disagree on escapes in backticks, but not on entities."""
+    """A code span that is also safe in a table. It uses entities where renderers disagree on escapes."""
     text = one_line(text)
     if text.strip() and not re.search(r"[`|]|<!--", text):
         return f"`{text}`"
@@ -40,11 +40,11 @@ def paragraphs(text: str) -> str:
     return "\n".join(lines)
 
 
-def listing(words: Sequence[str]) -> str:
-    """`a, b and c`."""
+def listing(words: Sequence[str], conjunction: str = "and") -> str:
+    """Words joined as in `a, b and c`."""
     if len(words) < 2:
         return "".join(words)
-    return f"{', '.join(words[:-1])} and {words[-1]}"
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
 
 
 def fence(lines: Sequence[str], language: str = "text") -> str:

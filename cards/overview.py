@@ -67,7 +67,7 @@ def _summary(configs: Sequence[ConfigFacts]) -> str:
     first = configs[0]
     if first.config.column:
         noun = "document" if first.holds_documents else "row"
-        contents = f"**{plural(first.real_tokens, 'token')}** in {plural(first.tally.rows, noun)}"
+        contents = f"**{_rounded_tokens(first.real_tokens)}** in {plural(first.tally.rows, noun)}"
         if first.padding:
             contents += ", not counting padding"
     else:
@@ -86,6 +86,13 @@ def _summary(configs: Sequence[ConfigFacts]) -> str:
         sentences.append(f"The ids are those of the {code(first.tokenizer.name)} tokenizer.")
     sentences.append(f"The data is stored as {formats} and takes {size}.")
     return " ".join(sentences)
+
+
+def _rounded_tokens(count: int) -> str:
+    for word, unit in (("trillion", 10**12), ("billion", 10**9), ("million", 10**6)):
+        if count >= unit:
+            return f"{count / unit:,.1f} {word} tokens"
+    return plural(count, "token")
 
 
 def _configs_table(configs: Sequence[ConfigFacts]) -> str:
@@ -139,7 +146,8 @@ def _tokenizer(item: ConfigFacts) -> str:
     sentences.append(f"Its largest id is {record.largest_id}.")
     if record.file:
         sentences.append("A copy of its `tokenizer.json` is in `sidecars/`.")
-    return f"{' '.join(sentences)}\n\n- `hash`: {code(record.hash)}\n- `vocab_hash`: {code(record.vocab_hash)}"
+    hashes = f"- Hash of its definition: {code(record.hash)}\n- Hash of its vocabulary: {code(record.vocab_hash)}"
+    return f"{' '.join(sentences)}\n\n{hashes}"
 
 
 def _tokenizing(item: ConfigFacts) -> str:

@@ -33,10 +33,13 @@ def source_table(config: Config) -> str:
                 cells["Separators added:"] = [f"{source.separators:,}" for source in sources]
         else:
             cells["Tokens with separators:"] = [_count(source, source.tokens) for source in sources]
-        if len(sources) > 1 or any(source.used_tokens != source.tokens for source in sources):
+        shares = [f"{source.used_tokens / (used or 1):.1%}" for source in sources]
+        if any(source.used_tokens != source.tokens or source.training_tokens is not None for source in sources):
             cells["Tokens used:"] = [f"{source.used_tokens:,}" for source in sources]
-            cells["Share:"] = [f"{source.used_tokens / (used or 1):.1%}" for source in sources]
+            cells["Share:"] = shares
             cells["Epochs:"] = [_epochs(source) for source in sources]
+        elif len(sources) > 1:
+            cells["Share:"] = shares
     if any(source.training_tokens is not None for source in sources):
         remarks.append("Tokens used, shares and epochs are those of the training split.")
     if any(source.language for source in sources):

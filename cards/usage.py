@@ -2,15 +2,17 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Sequence
 
 from tokenbale._model.manifest import DEFAULT_CONFIG
-from tokenbale.cards.facts import ConfigFacts, names_of, said_once
+from tokenbale.cards.facts import ConfigFacts, said_once
 from tokenbale.cards.markdown import code, fence, listing
 from tokenbale.cards.metadata import is_left_alone, left_out
 
 _REPO_IN_SNIPPET = re.compile(r'^path = "(?:hf://datasets/)?([\w.-]+/[\w.-]+)"\r?\ndataset = ', re.M | re.ASCII)
 _IDS_SHOWN = 12
+_LINE_WIDTH = 88
 
 
 def repo_named_in(sections: str) -> str | None:
@@ -27,7 +29,7 @@ def usage(configs: Sequence[ConfigFacts], repo_id: str | None) -> str:
     first, others = filled[0], filled[1:]
     parts = [_loading(first, repo_id)]
     if others:
-        parts.append(f"To load another config, set `name` to its name: {names_of(others)}.")
+        parts.append(f"To load another config, set `name` to {listing([code(item.name) for item in others], 'or')}.")
     parts += [said_once(filled, _loading_advice), _decoding(first, repo_id)]
     return "\n\n".join(filter(None, parts))
 
@@ -78,19 +80,17 @@ def _decoding(item: ConfigFacts, repo_id: str | None) -> str:
     record = item.tokenizer
     if record is None or item.config.column is None:
         return ""
-    imports = ["from huggingface_hub import hf_hub_download"]
+    lines = ["from huggingface_hub import hf_hub_download", "from tokenizers import Tokenizer", ""]
     if record.revision:
-        file = f'hf_hub_download({_literal(record.name)}, "tokenizer.json", revision={_literal(record.revision)})'
+        lines.append(f"revision = {_literal(record.revision)}")
+        file = f'hf_hub_download({_literal(record.name)}, "tokenizer.json", revision=revision)'
     elif record.file and repo_id:
         file = f'hf_hub_download({_literal(repo_id)}, {_literal(record.file.path)}, repo_type="dataset")'
     elif record.file:
-        imports, file = [], _literal(record.file.path)
+        lines, file = lines[1:], _literal(record.file.path)
     else:
         return ""
-    lines = [
-        *imports,
-        "from tokenizers import Tokenizer",
-        "",
+    lines += [
         f"file = {file}",
         "tokenizer = Tokenizer.from_file(file)",
         'if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later',
@@ -123,6 +123,8 @@ def _example(item: ConfigFacts, *, names_config: bool) -> str:
         place += f" of {code(item.name)}"
     text = f"This is the first row of {place}, with long values shortened:\n\n{fence(lines)}"
     if example.text:
-        decoded = fence(example.text.expandtabs(4).split("\n"))
+        decoded = fence(
+            [part for line in example.text.split("\n") for part in textwrap.wrap(line, _LINE_WIDTH) or [""]]
+        )
         text += f"\n\nIts first {len(example.ids)} tokens decode to:\n\n{decoded}"
     return text

@@ -128,10 +128,15 @@ def test_the_example_card_is_what_the_code_writes(tmp_path):
     tokenbale.pack(ROOT / "examples" / "mds", tmp_path / "out", eos=EOS, holdout="validation=0.1")
 
     def without_sizes(path):
-        """Compressed bytes may differ between versions of zstd."""
-        return re.sub(r"stamp \w+|-\w{8}\.parquet|download_size: \d+|[\d.]+ kB", "", path.read_text(encoding="utf-8"))
+        """The card without what depends on the versions of libraries."""
+        return re.sub(
+            r"stamp \w+|-\w{8}\.parquet|download_size: \d+|[\d.]+ kB|written with .*",
+            "",
+            path.read_text(encoding="utf-8"),
+        )
 
-    assert without_sizes(tmp_path / "out" / "README.md") == without_sizes(ROOT / "docs" / "example-card.md")
+    advice = f"Copy README.md to docs/example-card.md and .card/ to docs/, from {tmp_path / 'out'}."
+    assert without_sizes(tmp_path / "out" / "README.md") == without_sizes(ROOT / "docs" / "example-card.md"), advice
 
 
 @pytest.mark.parametrize("name", ["C++", "../up", "data"])

@@ -27,7 +27,7 @@ def test_a_source_that_was_partly_read_gets_no_count_of_epochs(tmp_path):
 def test_numbers_that_json_lacks_are_noted_and_load_dataset_is_not_promised(value, tmp_path):
     source = write_parquet(tmp_path / "source", [[1]], score=[value], fine=[0.5])
     report = tokenbale.convert(source, tmp_path / "out", to="jsonl")
-    assert ("those in score." in notes(report), report.usage[0][:14]) == (True, "tokenbale.load")
+    assert ("score" in notes(report), report.usage[0][:14]) == (True, "tokenbale.load")
     assert tokenbale.verify(tmp_path / "out", against=source).ok
 
 

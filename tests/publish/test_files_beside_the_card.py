@@ -25,7 +25,8 @@ def folder(tmp_path):
 
 
 def test_the_licence_and_linked_files_are_sent_and_the_rest_is_named(hub, folder):
-    (folder / "README.md").write_text((folder / "README.md").read_text() + LINKS)
+    card = (folder / "README.md").read_text().replace("---\n", "---\ntokenbale: {recipe: recipe.yaml}\n", 1)
+    (folder / "README.md").write_text(card + LINKS)
     report = tokenbale.push(folder, REPO)
     files = {path: data.decode() for path, data in hub.files(REPO).items() if data == path.encode()}
     assert files == {name: name for name in SENT}

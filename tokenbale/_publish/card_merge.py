@@ -79,7 +79,8 @@ def _merge_headers(base: Header, ours: Header, theirs: Header) -> str:
 
 
 def _merge_block(base: str, ours: str, theirs: str) -> str:
-    if base != ours != theirs != base and not (ours and theirs):
+    are_all_different = len({base, ours, theirs}) == 3
+    if are_all_different and not (ours and theirs):
         raise Conflict  # one side removed the key, and the other changed it
     return "".join(merge_lines(_lines(base), _lines(ours), _lines(theirs)))
 

@@ -90,7 +90,7 @@ class Sender:
     _additions: dict[str, Any] = field(default_factory=dict)  # kept between attempts, since each was hashed
 
     def send(self, plan: Callable[[Published], Change], there: Published) -> tuple[Change, str | None]:
-        """Returns the change as it was first planned, and the last commit if any was needed."""
+        """Make the change that `plan` gives. Return it as it was first planned, with the last commit if any."""
         first = change = plan(there)
         setbacks = 0
         while commits := commits_for(change, there):

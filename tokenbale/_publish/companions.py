@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from tokenbale._storage import storage
-from tokenbale.cards.details import RECIPE_FILE
+from tokenbale.cards.details import read_details
 from tokenbale.cards.document import Document
 from tokenbale.cards.header import text_of
 
-_ALWAYS = re.compile(
-    rf"(licen[cs]e|copying|notice)([-_][\w.-]+|\.md|\.txt|\.rst)?|citation\.(cff|bib)|{re.escape(RECIPE_FILE)}", re.I
-)
+_ALWAYS = re.compile(r"(licen[cs]e|copying|notice)([-_][\w.-]+|\.md|\.txt|\.rst)?|citation\.(cff|bib)", re.I)
 _CODE = re.compile(r"^ *```.*?^ *```|`[^`\n]+`|<!--.*?-->", re.S | re.M)
 _LINK = re.compile(
     r"""\]\(\s*(?:<([^<>\n]+)>|((?:[^\s()]|\([^\s()]*\))+))"""  # [text](target)
@@ -31,10 +29,11 @@ class Companions:
 
 
 def links_in(document: Document) -> set[str]:
-    """The relative paths that people linked to."""
+    """The relative paths that people linked to, and that of the recipe."""
     text = _CODE.sub("", "".join(piece.text for piece in document.pieces if not piece.section))
     targets = [next(filter(None, groups)) for groups in _LINK.findall(text)]
     targets += [text_of(document.header.fields.get(key)) for key in ("license_link", "thumbnail")]
+    targets.append(read_details(document.header).recipe_file or "")
     paths = [unquote(re.split("[#?]", target)[0]) for target in targets if not _NOT_RELATIVE.match(target)]
     return {posixpath.normpath(path) for path in paths if path} - {"."}
 

@@ -35,7 +35,7 @@ class CardHints:
 
     @cached_property
     def given_tokenizer(self) -> "Tokenizer | None":
-        if self.tokenizer is None:
+        if self.tokenizer is None or self.tokenizer == "auto":  # auto means the one that is recorded
             return None
         from tokenbale._tokenizers.finding import find_tokenizer
 

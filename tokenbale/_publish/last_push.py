@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tokenbale._base.errors import DataError
+from tokenbale._base.errors import DataError, TokenbaleError
 from tokenbale._base.progress import log
 from tokenbale._model import records
 from tokenbale._model.manifest import CARD, WORK
@@ -66,8 +66,9 @@ class LastPush:
         return {}
 
     def remember(self, card: str, files: dict[str, str]) -> None:
+        """Store the local card and the hashes of the files beside it, after a push."""
         try:
             storage.write(self._card_path, card.encode())
             storage.write(self._files_path, records.dump(files))
-        except (OSError, DataError):
+        except (OSError, TokenbaleError):
             log.warning("Note: the folder is read-only, so the next push cannot tell which side changed the card.")

@@ -53,7 +53,8 @@ class Published:
 
     @cached_property
     def leftovers(self) -> list[str]:
-        if LEFTOVERS not in self.files:
+        """The files that an interrupted change left in a repository. In a downloaded copy, the list means nothing."""
+        if LEFTOVERS not in self.files or not self.files[LEFTOVERS].path.startswith("hf://"):
             return []
         try:
             listed = records.load(list[str], records.read_json(self.files[LEFTOVERS], "Delete this file on the Hub."))
