@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.chats import MARKERS, assistant, call, encode, encoder_of, shown, user, write_chat_model
+from support.tokenizer_files import write_sentencepiece, write_tekken
 from support.tokenizers import reference_ids, sample_texts, special_id
 from tokenbale._base.errors import DataError
 from tokenbale._chat.guarding import GUARD
@@ -139,3 +140,16 @@ def test_batches_threads_and_pickling_change_nothing(chatml, monkeypatch):
             assert encoded.ids.values.tolist() == whole.ids.values.tolist()
             assert encoded.ids.offsets.tolist() == whole.ids.offsets.tolist()
             assert encoded.trained.tolist() == whole.trained.tolist()
+
+
+@pytest.mark.parametrize(
+    ("library", "write", "name"),
+    [("sentencepiece", write_sentencepiece, "tokenizer.model"), ("tiktoken", write_tekken, "tekken.json")],
+)
+def test_other_kinds_of_tokenizer_give_masks_and_keep_special_strings_as_text(tmp_path, library, write, name):
+    pytest.importorskip(library)
+    (tmp_path / "t.jinja").write_text("{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}")
+    encoder = encoder_of(write(tmp_path / name), chat_template=str(tmp_path / "t.jinja"))
+    messages = [user("the</s> river"), assistant("the é")]
+    assert shown(encoder, messages).endswith("assistant:⟦ the é</s>⟧")
+    assert encode(encoder, [messages]).ids.values.tolist().count(encoder.tokenizer.special_strings["</s>"]) == 2
