@@ -12,23 +12,29 @@ from tokenbale._model import records
 from tokenbale._model.parts import Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.base import DatasetsReading, Format, Listing
+from tokenbale.converters.base import Claim, DatasetsReading, Format, Listing
 from tokenbale.converters.shared import layouts, parsed
+from tokenbale.converters.shared.claims import by_extension, first_bytes
 from tokenbale.converters.shared.layouts import Layout
 from tokenbale.converters.shared.parsed import ParsedPart
+from tokenbale.converters.shared.splits import Splits, finish, named_splits, names_a_split
 from tokenbale.converters.shared.unify import plain
 
+_STATE = "state.json"
+_DICT = "dataset_dict.json"
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 @dataclass(frozen=True)
 class _Named:
     filename: str
+    skip: int = 0
 
 
 @dataclass(frozen=True)
 class _State:
     _data_files: tuple[_Named, ...]
+    _indices_data_files: tuple[_Named, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,47 +67,117 @@ class Batches(ParsedPart):
         return iter(pa.ipc.open_stream(stream))
 
 
-def recognise(listing: Listing) -> bool:
-    return layouts.format_of(listing) == "arrow"
+_by_extension = by_extension("arrow", "feather", start=rb"ARROW1\0\0", has_header=True)
 
 
-def _saved(listing: Listing) -> Layout | None:
-    """The splits and files that `save_to_disk` lists. Its folders may also hold the caches of later `map` calls."""
-    layout = Layout("arrow", listing.root)
+def claim(listing: Listing) -> Claim:
+    found = _by_extension(listing)
+    lists = _lists_of_files(listing)
+    if not lists:
+        return found
+    return Claim(found.data, tuple(lists), "index")
 
-    def listed(path: str) -> File | None:
+
+def _lists_of_files(listing: Listing) -> list[File]:
+    """The `state.json` and `dataset_dict.json` files of `save_to_disk`, at any depth."""
+    if not listing.is_folder:
+        return []
+    folders = {storage.parent(file.path) for file in listing.ending(".arrow")}
+    lists = []
+    for file in listing.set_aside:
+        name = storage.name(file.path)
+        if (name == _DICT and folders) or (
+            name == _STATE and (storage.parent(file.path) in folders or b'"_data_files"' in first_bytes(file))
+        ):
+            lists.append(file)
+    return sorted(lists, key=lambda file: storage.natural(file.path))
+
+
+@dataclass
+class _SavedFolders:
+    """Reads the lists that `save_to_disk` wrote."""
+
+    listing: Listing
+    layout: Layout
+
+    def find(self, folder: str, path: str) -> File | None:
         if not storage.stays_inside(path):
             raise ValueError(f"{path!r} lies outside the dataset's folder")
-        if (file := listing.find(storage.join(listing.root, path))) is None:
-            layout.missing.append(storage.join(listing.root, path))
-            layout.problems.append(DataError(layout.missing[-1], "the dataset lists it, and it is missing", RESTORE))
+        path = storage.join(folder, path)
+        file = self.listing.find(path)
+        if file is None:
+            self.layout.missing.append(path)
+            self.layout.problems.append(DataError(path, "the dataset lists it, and it is missing", RESTORE))
         return file
 
-    try:
-        if named := listing.find(storage.join(listing.root, "dataset_dict.json")):
-            folders = {name: f"{name}/" for name in records.load(_Splits, records.read_json(named, RESTORE)).splits}
-        elif listing.find(storage.join(listing.root, "state.json")):
-            folders = {"train": ""}
-        else:
-            return None
-        for split, folder in folders.items():
-            if state := listed(folder + "state.json"):
-                names = records.load(_State, records.read_json(state, RESTORE))._data_files
-                layout.splits[split] = list(filter(None, (listed(folder + item.filename) for item in names)))
-    except ValueError as error:
-        raise DataError(listing.root, f"its list of files is damaged: {error}", RESTORE) from None
+    def splits_in(self, dataset_dict: File) -> dict[str, list[File]]:
+        self.layout.indexes.append(dataset_dict)
+        splits = {}
+        for name in records.load(_Splits, records.read_json(dataset_dict, RESTORE)).splits:
+            state = self.find(storage.parent(dataset_dict.path), f"{name}/{_STATE}")
+            if state:
+                splits[name] = self.files_in(state)
+        return splits
+
+    def files_in(self, state_file: File) -> list[File]:
+        self.layout.indexes.append(state_file)
+        state = records.load(_State, records.read_json(state_file, RESTORE))
+        if state._indices_data_files or any(item.skip for item in state._data_files):
+            problem = "an early version of `datasets` saved it as a selection from the rows of its files"
+            self.layout.problems.append(DataError(state_file.path, problem, "Load it and save it again."))
+        found = (self.find(storage.parent(state_file.path), item.filename) for item in state._data_files)
+        return [file for file in found if file]
+
+
+def _saved_layout(listing: Listing, lists: list[File]) -> Layout:
+    """The files that `save_to_disk` lists. Its folders may also hold the caches of later `map` calls."""
+    layout = Layout("arrow", listing.root)
+    saved = _SavedFolders(listing, layout)
+    at_top = {storage.name(file.path): file for file in lists if storage.parent(file.path) == listing.root}
+    if _DICT in at_top:
+        splits = saved.splits_in(at_top[_DICT])
+    elif _STATE in at_top:
+        splits = {"train": saved.files_in(at_top[_STATE])}
+    else:
+        splits = _splits_of_several(saved, lists)
+    layout.splits = finish(listing, splits, layout.notes)
     return layout
 
 
+def _splits_of_several(saved: _SavedFolders, lists: list[File]) -> Splits:
+    """The splits of a folder above several saved datasets, which may hold other Arrow files too."""
+    listing, stated = saved.listing, {}
+    for file in lists:
+        if storage.name(file.path) == _DICT:
+            stated.update({item: split for split, items in saved.splits_in(file).items() for item in items})
+    files, done = set(stated), set(saved.layout.indexes)
+    for file in lists:
+        if file not in done:
+            files.update(saved.files_in(file))
+    folders = tuple(storage.parent(file.path) + "/" for file in lists)
+    files.update(file for file in listing.data if not file.path.startswith(folders))
+    ordered = sorted(files, key=lambda file: storage.natural(file.path))
+    # A split with a name of its own, such as `extra`, keeps it.
+    own_names = {file: split for file, split in stated.items() if not names_a_split(split)}
+    splits = named_splits(listing, [file for file in ordered if file not in own_names], saved.layout.notes)
+    for file, split in own_names.items():
+        splits.setdefault(split, []).append(file)
+    return {split: members for split, members in splits.items() if members}
+
+
 def open_source(listing: Listing, options: ReadOptions) -> Source:
-    layout = (listing.is_folder and _saved(listing)) or layouts.layout_of(listing, options, "arrow")
+    lists = _lists_of_files(listing)
+    try:
+        layout = _saved_layout(listing, lists) if lists else layouts.layout_of(listing, options, "arrow")
+    except ValueError as error:
+        raise DataError(listing.root, f"its list of files is damaged: {error}", RESTORE) from None
     return parsed.source_of(layout, options, lambda files, _: [Batches(file, False) for file in files])
 
 
 FORMAT = Format(
     "arrow",
     "Arrow",
-    recognise,
+    claim,
     open_source,
     may_hold_null_rows=True,
     in_datasets=DatasetsReading(re.compile(r".*\.arrow"), finds_features=True),

@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, BinaryIO, ClassVar, Literal
+from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,38 +18,10 @@ from tokenbale._model.ragged import Ints
 from tokenbale._model.tables import row_bytes
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
+from tokenbale.converters.listing import Claim as Claim
+from tokenbale.converters.listing import Listing as Listing
 
 ZSTD = r"zstd(?::([1-9]|1[0-9]|2[0-2]))?"  # as `--compression` spells it, with its level
-CardUse = Literal["all", "files", "none"]  # how much of a folder's card to believe
-
-
-@dataclass(frozen=True)
-class Listing:
-    """The files that a user's path names, in natural order and without dot-files.
-
-    For a folder they are all the files below it. For a file, a glob or a `.bin/.idx` prefix they are the matches
-    alone, and a reader finds their companions with `find`.
-    """
-
-    root: str
-    files: tuple[File, ...]
-    is_folder: bool
-    card: CardUse = "all"
-    left_out: tuple[str, ...] = ()  # paths that are taken for no data, such as licences and our sidecars
-
-    @cached_property
-    def _by_path(self) -> dict[str, File]:
-        return {file.path: file for file in self.files}
-
-    def find(self, path: str) -> File | None:
-        """The file at this full path, listed or not."""
-        if found := self._by_path.get(path):
-            return found
-        return None if self.is_folder and path.startswith(self.root + "/") else storage.stat(path)
-
-    def ending(self, *suffixes: str) -> list[File]:
-        """The listed files with one of these lower-case endings, in any letter case."""
-        return [file for file in self.files if file.path.lower().endswith(suffixes)]
 
 
 @dataclass(frozen=True)
@@ -212,7 +183,7 @@ class Format:
 
     name: str
     title: str  # its name in a card, as Markdown
-    recognise: Callable[[Listing], bool]  # by file names and first bytes
+    claim: Callable[[Listing], Claim]  # says which files are its own, by their names and first bytes
     open: Callable[[Listing, ReadOptions], Source]  # reads indexes and headers, and at most a few rows
     writer: type[Writer] | None = None
     extension: str | None = None  # a user who gives `-o` this file extension means this format

@@ -20,6 +20,7 @@ from tokenbale._model.columns import TEXT_NAMES
 from tokenbale._model.parts import Source
 from tokenbale.converters.base import DatasetsReading, Format, Listing
 from tokenbale.converters.shared import card_options, layouts, parsed
+from tokenbale.converters.shared.claims import by_extension
 from tokenbale.converters.shared.parsed import UNDECODED, ParsedPart
 from tokenbale.converters.shared.streams import open_stream
 
@@ -203,10 +204,6 @@ class CsvFile(ParsedPart):
         return pa.Table.from_arrays([pa.array(column, pa.string()) for column in columns], names)
 
 
-def recognise(listing: Listing) -> bool:
-    return layouts.format_of(listing) == "csv"
-
-
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "csv")
     dialect = Dialect.of(card_options.obeyed(layout, _CARD_OPTIONS))
@@ -216,4 +213,4 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
     )
 
 
-FORMAT = Format("csv", "CSV", recognise, open_source, in_datasets=DatasetsReading())
+FORMAT = Format("csv", "CSV", by_extension("csv", "tsv"), open_source, in_datasets=DatasetsReading())

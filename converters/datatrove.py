@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,17 +16,17 @@ from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.manifest import Config, Shard
 from tokenbale._model.parts import Part, Source
-from tokenbale._model.ragged import Ints, from_numpy, is_list, lengths_of, offsets_of
+from tokenbale._model.ragged import Ints, is_list, lengths_of, offsets_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.base import Create, Format, Listing, Place, Writer
-from tokenbale.converters.shared import flat, layouts
-from tokenbale.converters.shared.flat import Flat, Index, Missing, Numbers, companion
+from tokenbale.converters.base import Claim, Create, Format, Listing, Place, Writer
+from tokenbale.converters.shared import claims, flat
+from tokenbale.converters.shared.flat import LOSS, Flat, Index, Missing, Numbers, companion
+from tokenbale.converters.shared.splits import splits_by_name
 
-_LOSS = pa.field("loss", pa.list_(pa.bool_()))
 _METADATA = re.compile(r"[^\n]*?(?:\|([24]))?[ \t]*\r?\n\s*(\d{1,19})\s*(?:\n|$)")
 METADATA = ".ds.metadata"  # says nothing that the index and the manifest do not
-_ENDINGS = (".ds", ".ds.index", METADATA, ".ds.loss")
+_COMPANIONS = (".ds.index", METADATA, ".ds.loss")
 
 
 @dataclass(frozen=True)
@@ -43,31 +44,58 @@ class Ends(Index):
 
     @property
     def fields(self) -> list[pa.Field]:
-        return [_LOSS] if self.loss else []
+        return [LOSS] if self.loss else []
 
     def column(self, name: str, first: int, stop: int) -> pa.Array:
         assert self.loss
-        offsets = self.offsets(first, stop)
-        flags = from_numpy(self.loss.read(int(offsets[0]), int(offsets[-1]))).cast(pa.bool_())
-        return pa.ListArray.from_arrays(from_numpy((offsets - offsets[0]).astype(np.int32)), flags)
+        return flat.mask_rows(self.loss, self.offsets(first, stop))
 
 
-def recognise(listing: Listing) -> bool:
-    return bool(listing.ending(*_ENDINGS))
+def claim(listing: Listing) -> Claim:
+    data = listing.ending(".ds")
+    ruled_out = _second_copies(data)
+    companions = [file for file in listing.ending(*_COMPANIONS) if listing.find(_data_path(file)) not in ruled_out]
+    for file in listing.ending(*_COMPANIONS):
+        owner = listing.find(_data_path(file))
+        if owner and owner in ruled_out:
+            ruled_out[file] = ruled_out[owner]
+    return Claim(tuple(file for file in data if file not in ruled_out), tuple(companions), "index", ruled_out)
+
+
+def _second_copies(files: Sequence[File]) -> dict[File, str]:
+    """datatrove shuffles `00000_unshuffled.ds` into new files and then deletes it. A stopped job leaves both."""
+    shuffled = defaultdict(list)
+    for file in files:
+        match = re.fullmatch(r"(.*\d)(_\d+)(_doc|_chunk)?_shuffled\.ds|(.*\d)(_doc|_chunk)?_shuffled\.ds", file.path)
+        if match:
+            shuffled[match[1] or match[4]].append(file)
+            if match[1]:
+                shuffled[match[1] + match[2]].append(file)
+    copies = {}
+    for file in files:
+        made = shuffled.get(file.path.removesuffix("_unshuffled.ds"), [])
+        if sum(item.size for item in made) == file.size and made:
+            copies[file] = f"its documents are also in {storage.name(made[0].path)}"
+        else:
+            copies.update(dict.fromkeys(made, f"it is an unfinished shuffle of {storage.name(file.path)}"))
+    return copies
+
+
+def _data_path(file: File) -> str:
+    """The path of the `.ds` file that this file is, or belongs to."""
+    return file.path[: file.path.lower().rindex(".ds") + 3]
 
 
 def _open(listing: Listing, options: ReadOptions, notes: list[str], any_file: File) -> Flat:
-    path = any_file.path[: any_file.path.lower().rindex(".ds") + 3]
-    if (file := listing.find(path)) is None:
+    path = _data_path(any_file)
+    file = listing.find(path)
+    if file is None:
         raise Missing(path, "this file is missing", "Copy it from its origin.")
-    index, metadata, loss = (companion(listing, path + ending[3:]) for ending in _ENDINGS[1:])
+    index, metadata, loss = (companion(listing, path + suffix.removeprefix(".ds")) for suffix in _COMPANIONS)
     width, counts, ends = None, set(), None
     if metadata:
-        if not (
-            match := _METADATA.match(
-                storage.read(metadata.path, 0, 1 << 16).to_pybytes().decode("utf-8-sig", "replace").lstrip()
-            )
-        ):
+        match = _METADATA.match(claims.first_bytes(metadata, 1 << 16).decode("utf-8-sig", "replace").lstrip())
+        if not match:
             raise DataError(metadata.path, "it does not hold a tokenizer's name and then a token count", RESTORE)
         width, counts = match[1] and int(match[1]), {int(match[2])}
     if index:
@@ -75,9 +103,12 @@ def _open(listing: Listing, options: ReadOptions, notes: list[str], any_file: Fi
             raise DataError(index.path, "it is cut short: its size is no multiple of 8", RESTORE)
         ends = Numbers(index, 0, "<i8", index.size // 8)
         counts.add(ends.at(ends.count - 1) if ends.count else 0)
-    counts |= {loss.size} if loss else set()
+    if loss:
+        counts.add(loss.size)
     if len(counts) > 1:
-        raise DataError(path, f"its companions disagree on its token count: {sorted(counts)}", RESTORE)
+        raise DataError(
+            path, f"its index, metadata and loss files disagree on its token count: {sorted(counts)}", RESTORE
+        )
     if not counts:
         return Flat.stream(flat.bare_ids(file, options.input_dtype, notes))
     count = counts.pop()
@@ -94,8 +125,13 @@ def _open(listing: Listing, options: ReadOptions, notes: list[str], any_file: Fi
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
-    files = {file.path[: file.path.lower().rindex(".ds")]: file for file in reversed(listing.ending(*_ENDINGS))}
-    splits = layouts.splits_by_name(listing, sorted(files.values(), key=lambda file: storage.natural(file.path)), notes)
+    files = {_data_path(file): file for file in listing.ending(*_COMPANIONS)}
+    for file in listing.ending(".ds"):
+        if file.size or file.path in files or not files:
+            files[file.path] = file
+        else:
+            listing.ignore(file, "it is empty")
+    splits = splits_by_name(listing, [files[path] for path in sorted(files, key=storage.natural)], notes)
     opened = {split: flat.open_each(partial(_open, listing, options, notes), items) for split, items in splits.items()}
     return flat.source_of("datatrove", listing, opened, options, notes)
 
@@ -113,14 +149,14 @@ class DatatroveWriter(Writer):
         return "uint16" if largest_id < 1 << 16 else "uint32"
 
     def stores(self) -> list[str]:
-        kind = self.schema.field(_LOSS.name).type if _LOSS.name in self.schema.names else pa.null()
-        has_loss = is_list(kind) and kind.value_type == pa.bool_() and _LOSS.name not in self.with_nulls
-        return super().stores() + [_LOSS.name] * has_loss
+        kind = self.schema.field(LOSS.name).type if LOSS.name in self.schema.names else pa.null()
+        has_loss = is_list(kind) and kind.value_type == pa.bool_() and LOSS.name not in self.with_nulls
+        return [*super().stores(), LOSS.name] if has_loss else super().stores()
 
     def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
         with ExitStack() as stack:
             file = stack.enter_context(create(".ds"))
-            if _LOSS.name in self.schema.names:
+            if LOSS.name in self.schema.names:
                 tables = map(partial(self._write_loss, stack.enter_context(create(".ds.loss"))), tables)
             ends = offsets_of(flat.write_ids(tables, self.column, self.token_dtype, file))[1:]
         with create(".ds.index") as file:
@@ -131,9 +167,13 @@ class DatatroveWriter(Writer):
         return {}
 
     def _write_loss(self, file: Any, table: pa.Table) -> pa.Table:
-        if (lengths_of(table[_LOSS.name]) != lengths_of(table[self.column])).any():
-            raise DataError("column 'loss'", "a row lacks one flag a token", "Leave it out with --drop-columns loss.")
-        for chunk in table[_LOSS.name].chunks:
+        if (lengths_of(table[LOSS.name]) != lengths_of(table[self.column])).any():
+            raise DataError(
+                "column 'loss'",
+                "a row does not have one value for each token",
+                "Leave it out with --drop-columns loss.",
+            )
+        for chunk in table[LOSS.name].chunks:
             file.write(chunk.flatten().to_numpy(zero_copy_only=False).view(np.uint8).data)
         return table
 
@@ -153,4 +193,4 @@ def _rounded(count: int) -> str:
     return f"{count / 1000**step:.1f} {('', 'k', 'M', 'G', 'T')[step]}T"
 
 
-FORMAT = Format("datatrove", "datatrove", recognise, open_source, DatatroveWriter, extension=".ds")
+FORMAT = Format("datatrove", "datatrove", claim, open_source, DatatroveWriter, extension=".ds")

@@ -15,9 +15,10 @@ from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ragged
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.base import Create, Format, Listing, Place, WriteOptions, Writer
-from tokenbale.converters.shared import flat, layouts
+from tokenbale.converters.base import Claim, Create, Format, Listing, Place, WriteOptions, Writer
+from tokenbale.converters.shared import claims, flat
 from tokenbale.converters.shared.flat import Flat, Numbers
+from tokenbale.converters.shared.splits import splits_by_name
 
 _HEADER_BYTES = 1024
 _STARTS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}  # magic and version
@@ -28,9 +29,22 @@ def _header(file: File) -> list[int]:
     return list(np.frombuffer(storage.read(file.path, 0, 12).to_pybytes().ljust(12, b"\0"), "<i4").tolist())
 
 
-def recognise(listing: Listing) -> bool:
-    magics = (_EVALUATION, *(magic for magic, _ in _STARTS.values()))
-    return any(_header(file)[0] in magics for file in listing.ending(".bin")[:3])
+def claim(listing: Listing) -> Claim:
+    files = listing.ending(".bin")
+    magics = {series[0]: (_header(series[0])[0], series) for series in claims.sampled_series(files)}
+    token_magics = [magic for magic, _ in _STARTS.values()]
+    ruled_out = {
+        file: "it holds llm.c evaluation data, not tokens"
+        for magic, series in magics.values()
+        if magic == _EVALUATION
+        for file in series
+    }
+    # The next files have a say too, in case the first is damaged.
+    found = [*(magic for magic, _ in magics.values()), *(_header(file)[0] for file in files[1:3])]
+    if not any(magic in token_magics for magic in found):
+        return Claim(tuple(ruled_out), evidence="index")  # opening them says what they are
+    data = tuple(file for file in files if file not in ruled_out)
+    return Claim(data, evidence="index", ruled_out=ruled_out, has_header=True)
 
 
 def _open(file: File) -> Flat:
@@ -46,10 +60,9 @@ def _open(file: File) -> Flat:
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
-    splits = layouts.splits_by_name(listing, listing.ending(".bin"), notes)
-    return flat.source_of(
-        "llmc", listing, {s: flat.open_each(_open, files) for s, files in splits.items()}, options, notes
-    )
+    splits = splits_by_name(listing, listing.data, notes)
+    opened = {split: flat.open_each(_open, files) for split, files in splits.items()}
+    return flat.source_of("llmc", listing, opened, options, notes)
 
 
 @dataclass(frozen=True)
@@ -93,4 +106,4 @@ class LlmcWriter(Writer):
         return lines
 
 
-FORMAT = Format("llmc", "llm.c", recognise, open_source, LlmcWriter)
+FORMAT = Format("llmc", "llm.c", claim, open_source, LlmcWriter)

@@ -2,9 +2,11 @@
 
 import io
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +18,15 @@ from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, to_numpy
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.base import Format, Listing
-from tokenbale.converters.shared import flat, layouts
-from tokenbale.converters.shared.flat import Even, Flat, Index, Numbers
+from tokenbale.converters.base import Claim, Format, Listing
+from tokenbale.converters.shared import claims, flat
+from tokenbale.converters.shared.flat import LOSS, Even, Flat, Index, Numbers
+from tokenbale.converters.shared.splits import splits_by_name
 
 _CSV = pa.schema({"start": pa.int64(), "end": pa.int64(), "id": pa.string(), "src": pa.string(), "loc": pa.int64()})
+_CSV_BYTES = limits.INDEX_BYTES // 16
+_TWO_NUMBERS = re.compile(rb"\d+,\d+\r?(\n|$)")
+_MAGIC = b"\x93NUMPY"
 
 
 @lru_cache(maxsize=8)
@@ -28,17 +34,19 @@ def _read_csv(file: File) -> pa.Table:
     from pyarrow import csv
 
     try:
+        if file.size >= _CSV_BYTES:
+            raise OSError(f"it is past the limit of {_CSV_BYTES:,} bytes")
         with storage.open_file(file.path) as stored, pa.CompressedInputStream(stored, "gzip") as stream:
-            data = b"".join(iter(partial(stream.read, 1 << 24), b"")) if file.size < limits.INDEX_BYTES // 16 else None
-        if data is None:
-            raise OSError(f"it is past the limit of {limits.INDEX_BYTES // 16:,} bytes")
+            data = b"".join(iter(partial(stream.read, 1 << 24), b""))
         if not data.strip():
             return _CSV.empty_table()
-        reading, types = csv.ReadOptions(column_names=_CSV.names), csv.ConvertOptions(column_types=_CSV, null_values=[])
+        names = _CSV.names[:2] if _TWO_NUMBERS.match(data) else _CSV.names  # open-instruct writes only start and end
+        reading, types = csv.ReadOptions(column_names=names), csv.ConvertOptions(column_types=_CSV, null_values=[])
         table = csv.read_csv(pa.BufferReader(data), reading, csv.ParseOptions(newlines_in_values=True), types)
     except (OSError, pa.ArrowException) as error:
         raise DataError(file.path, f"it is not dolma's list of documents ({str(error)[:200]})", RESTORE) from None
-    if (gaps := to_numpy(table["start"]) != np.append(0, to_numpy(table["end"])[:-1])).any():
+    gaps = to_numpy(table["start"]) != np.append(0, to_numpy(table["end"])[:-1])
+    if gaps.any():
         raise DataError(f"{file.path}, row {gaps.argmax()}", "it does not start where the one before ends", RESTORE)
     return table.combine_chunks()
 
@@ -47,6 +55,8 @@ def _read_csv(file: File) -> pa.Table:
 class DolmaIndex(Index):
     file: File
     count: int
+    columns: tuple[str, ...]  # of the CSV, after start and end
+    mask: Numbers | None = None
 
     @property
     def rows(self) -> int:
@@ -58,61 +68,126 @@ class DolmaIndex(Index):
 
     @property
     def fields(self) -> list[pa.Field]:
-        return list(_CSV)[2:]
+        fields = [_CSV.field(name) for name in self.columns]
+        return [*fields, LOSS] if self.mask else fields
 
     def column(self, name: str, first: int, stop: int) -> pa.Array:
+        if self.mask and name == LOSS.name:
+            return flat.mask_rows(self.mask, self.offsets(first, stop))
         return _read_csv(self.file)[name].slice(first, stop - first).combine_chunks()
 
 
-def _open_numpy(file: File, head: io.BytesIO) -> Flat:
+def _read_header(file: File, head: io.BytesIO) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and the type of a NumPy array that can hold ids."""
     header = np.lib.format
     try:
         read = header.read_array_header_1_0 if header.read_magic(head) == (1, 0) else header.read_array_header_2_0
-        shape, by_columns, dtype = read(head)
+        shape, is_by_columns, dtype = read(head)
     except (ValueError, SyntaxError, TypeError, TokenError) as error:
         raise DataError(file.path, f"its NumPy header is damaged ({error})", RESTORE) from None
-    if dtype.kind not in "iu" or len(shape) not in (1, 2) or min(shape) < 0 or (by_columns and min(shape) > 1):
-        problem = f"it holds {dtype} in shape {shape}{', by columns' * by_columns}"
-        raise DataError(file.path, problem, "Save integers in one or two dimensions, in C order.")
-    if (ids := Numbers(file, head.tell(), dtype.str, math.prod(shape))).end != file.size:
+    fix = "Save integers in one or two dimensions, in C order."
+    if dtype.kind not in "iu":
+        raise _NotIds(file.path, f"it holds {dtype} in shape {shape}, not token ids", fix)
+    if len(shape) not in (1, 2) or min(shape) < 0:
+        raise DataError(file.path, f"it holds {dtype} in shape {shape}", fix)
+    if is_by_columns and min(shape) > 1:
+        raise DataError(file.path, f"it holds {dtype} in shape {shape}, by columns", fix)
+    return shape, dtype
+
+
+class _NotIds(DataError):
+    """A sound array of something else, such as embeddings."""
+
+
+def _open_numpy(file: File, head: io.BytesIO) -> Flat:
+    shape, dtype = _read_header(file, head)
+    ids = Numbers(file, head.tell(), dtype.str, math.prod(shape))
+    if ids.end != file.size:
         raise DataError(file.path, f"it has {file.size:,} bytes where its header gives {ids.end:,}", RESTORE)
     if len(shape) == 1 or not ids.count:
         return Flat.stream(ids)
     return Flat(ids, Even(shape[1], ids.count), (file,), row_length=shape[1])
 
 
+def _csv_of(listing: Listing, file: File) -> File | None:
+    return listing.find(file.path[:-4] + ".csv.gz")
+
+
+def _mask_of(listing: Listing, file: File) -> File | None:
+    """open-instruct's loss mask: `labels_mask_part_0000.npy` beside `token_ids_part_0000.npy`."""
+    name = storage.name(file.path)
+    if "token_ids" not in name:
+        return None
+    return listing.find(storage.join(storage.parent(file.path), name.replace("token_ids", "labels_mask", 1)))
+
+
 def _open(listing: Listing, options: ReadOptions, notes: list[str], file: File) -> Flat:
-    head = storage.read(file.path, 0, 1 << 16).to_pybytes()
-    if head.startswith(b"\x93NUMPY"):
+    head = claims.first_bytes(file, 1 << 16)
+    listed, mask = _csv_of(listing, file), _mask_of(listing, file)
+    if mask and (head.startswith(_MAGIC) or not listed):
+        problem = f"{storage.name(mask.path)} holds its loss mask, which is read only with a .csv.gz of its documents"
+        raise DataError(file.path, problem, "Restore that file, or move the mask away to read the ids alone.")
+    if head.startswith(_MAGIC):
         return _open_numpy(file, io.BytesIO(head))
-    if (listed := listing.find(file.path[:-4] + ".csv.gz")) is None:
-        if options.input_dtype is None:
-            problem = "it has no NumPy header and no .csv.gz beside it, so nothing gives the type of its ids"
-            raise UsageError(f"{file.path}: {problem}. Give --input-dtype; dolma's default is uint16.")
-        return Flat.stream(flat.bare_ids(file, options.input_dtype, notes))
-    index = DolmaIndex(listed, _read_csv(listed).num_rows)
+    if listed:
+        return open_dolma(file, listed, mask, options.input_dtype, notes)
+    if options.input_dtype is None:
+        problem = "it has no NumPy header and no .csv.gz beside it, so nothing gives the type of its ids"
+        raise UsageError(f"{file.path}: {problem}. Give --input-dtype; dolma's default is uint16.")
+    return Flat.stream(flat.bare_ids(file, options.input_dtype, notes))
+
+
+def open_dolma(file: File, listed: File, mask: File | None, dtype: str | None, notes: list[str]) -> Flat:
+    """A file of bare ids with the CSV that lists its documents, and its loss mask if it has one."""
+    documents = _read_csv(listed)
+    index = DolmaIndex(listed, documents.num_rows, tuple(documents.column_names[2:]))
     count = int(index.offsets(index.rows, index.rows)[0])
     width = file.size // count if count > 0 else 2
     if not count:  # it keeps the size that dolma reserved
-        notes.append(f"{storage.name(file.path)} received no token.")
+        notes.append(f"{storage.name(file.path)} holds no tokens.")
     elif width not in (1, 2, 4, 8) or width * count != file.size:
         raise DataError(file.path, f"its {file.size:,} bytes do not hold the {count:,} ids that its CSV lists", RESTORE)
-    elif options.input_dtype and np.dtype(options.input_dtype).itemsize != width:
-        raise DataError(file.path, f"its CSV shows {width} bytes an id, which is not {options.input_dtype}", RESTORE)
+    elif dtype and np.dtype(dtype).itemsize != width:
+        raise DataError(file.path, f"its CSV shows that each id has {width} bytes, which is not {dtype}", RESTORE)
     else:
-        notes.append(f"The size of a file over the last end in its CSV shows {width} bytes an id.")
-    return Flat(Numbers(file, 0, options.input_dtype or f"uint{8 * width}", count), index, (file, listed))
+        notes.append(f"Each id is read as {width} bytes, which is the file's size divided by the tokens in its CSV.")
+    ids = Numbers(file, 0, dtype or f"uint{8 * width}", count)
+    if mask is None:
+        return Flat(ids, index, (file, listed))
+    if mask.size != count:
+        raise DataError(mask.path, f"it has {mask.size:,} bytes, and its {count:,} tokens need one each", RESTORE)
+    return Flat(ids, replace(index, mask=Numbers(mask, 0, "u1", count)), (file, listed, mask))
 
 
-def recognise(listing: Listing) -> bool:
-    return bool(listing.ending(".npy"))
+def claim(listing: Listing) -> Claim:
+    files = listing.ending(".npy")
+    lists = [found for file in files if (found := _csv_of(listing, file))] if listing.is_folder else []
+    masks = {found for file in files if (found := _mask_of(listing, file))}
+    files = [file for file in files if file not in masks]
+    ruled_out = dict.fromkeys(claims.side_arrays(files), "its name shows that it does not hold token ids")
+    for series in claims.sampled_series(files):
+        try:
+            _read_header(series[0], io.BytesIO(claims.first_bytes(series[0])))
+        except _NotIds as error:
+            ruled_out.update(dict.fromkeys(series, error.problem))
+        except DataError:
+            continue  # dolma's files have no header, and opening reports any damage
+    if not listing.is_folder:
+        lists = [file for file in listing.ending(".csv.gz") if listing.find(file.path[:-7] + ".npy")]
+    data = tuple(file for file in files if file not in ruled_out)
+    return Claim(data, (*lists, *masks) if data else (), "index" if lists else "extension", ruled_out)
 
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
-    splits = layouts.splits_by_name(listing, listing.ending(".npy"), notes)
-    opened = {split: flat.open_each(partial(_open, listing, options, notes), files) for split, files in splits.items()}
+    # An empty file is opened only if a CSV may say that it should not be empty.
+    not_empty = set(
+        flat.without_empty(listing, [file for file in listing.data if file.size or not _csv_of(listing, file)])
+    )
+    files = [file for file in listing.data if file in not_empty or _csv_of(listing, file)]
+    splits = splits_by_name(listing, files, notes)
+    opened = {split: flat.open_each(partial(_open, listing, options, notes), items) for split, items in splits.items()}
     return flat.source_of("npy", listing, opened, options, notes)
 
 
-FORMAT = Format("npy", "NumPy", recognise, open_source)
+FORMAT = Format("npy", "NumPy", claim, open_source)

@@ -17,6 +17,7 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import DatasetsReading, Format, Listing
 from tokenbale.converters.shared import card_options, layouts, parsed
+from tokenbale.converters.shared.claims import by_extension
 from tokenbale.converters.shared.parsed import UNDECODED, ParsedPart
 from tokenbale.converters.shared.streams import open_stream, read_all
 
@@ -140,10 +141,6 @@ def _documents(root: str, encoding: str, files: list[File], skip_broken: bool) -
     return [Documents(group[0], skip_broken, tuple(group), root, encoding) for group in groups]
 
 
-def recognise(listing: Listing) -> bool:
-    return layouts.format_of(listing) == "text"
-
-
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "text")
     stated = card_options.obeyed(layout, _CARD_OPTIONS)
@@ -156,4 +153,10 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
     )
 
 
-FORMAT = Format("text", "text", recognise, open_source, in_datasets=DatasetsReading())
+FORMAT = Format(
+    "text",
+    "text",
+    by_extension("txt", "text", "md", "rst", evidence="documents"),
+    open_source,
+    in_datasets=DatasetsReading(),
+)

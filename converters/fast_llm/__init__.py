@@ -1,13 +1,13 @@
 """Fast-LLM datasets."""
 
 from tokenbale.converters.base import Format
-from tokenbale.converters.fast_llm import reader
+from tokenbale.converters.fast_llm import reader, writer
 
 FORMAT = Format(
     "fast-llm",
     "Fast-LLM",
-    reader.recognise,
+    reader.claim,
     reader.open_source,
-    reader.FastLlmWriter,
+    writer.FastLlmWriter,
     repair="tokenbale.converters.fast_llm.repair",
 )

@@ -21,7 +21,7 @@ class FastLlmRepair(MegatronRepair):
     def claims(self, listing: Listing, opened: Source | DataError) -> bool:
         if isinstance(opened, Source):
             return opened.format == "fast-llm"
-        return reader.recognise(listing) and super().claims(listing, opened)
+        return bool(reader.claim(listing).files) and super().claims(listing, opened)
 
     def plan(self, listing: Listing, opened: Source | DataError, options: ReadOptions) -> Plan:
         """Take the files in the order and the splits of the manifests, and then the pairs that none lists."""

@@ -16,7 +16,7 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.megatron.index import span_lists
 from tokenbale.converters.shared.flat import Flat, Index, Numbers
 
-ENDING = ".fast_llm_dataset"
+EXTENSION = ".fast_llm_dataset"
 _MAGIC = b"fast_llm_prepared_dataset"
 
 

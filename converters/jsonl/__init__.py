@@ -4,11 +4,12 @@ import re
 
 from tokenbale.converters.base import DatasetsReading, Format
 from tokenbale.converters.jsonl import reader, writer
+from tokenbale.converters.shared.claims import by_extension
 
 FORMAT = Format(
     "jsonl",
     "JSON Lines",
-    reader.recognise,
+    by_extension("jsonl", "ndjson", "jsonlines", "json", start=rb'(\xef\xbb\xbf)?\{ ?"'),
     reader.open_source,
     writer.JsonlWriter,
     extension=".jsonl",

@@ -181,10 +181,6 @@ def _is_one_value(file: File) -> bool:
         return bool(ONE_VALUE.match(stream.read(4096)))
 
 
-def recognise(listing: Listing) -> bool:
-    return layouts.format_of(listing) == "jsonl"
-
-
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "jsonl")
     stated = card_options.obeyed(layout, {"field": card_options.is_string, "encoding": card_options.is_utf8})

@@ -6,7 +6,7 @@ from tokenbale.converters.mds import reader, writer
 FORMAT = Format(
     "mds",
     "MDS",
-    reader.recognise,
+    reader.claim,
     reader.open_source,
     writer.MdsWriter,
     extension=".mds",

@@ -12,6 +12,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._model.columns import JSON_TEXT, REFUSED
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, gather, offsets_of, ramp
+from tokenbale.converters.shared import json_values
 
 ENCODING = b"tokenbale.mds"  # field metadata: an encoding that the Arrow type alone does not give back
 SHAPE_OF = b"tokenbale.shape_of"  # field metadata: the column whose flattened cells have these shapes
@@ -20,7 +21,8 @@ SHAPE_OF = b"tokenbale.shape_of"  # field metadata: the column whose flattened c
 TYPE_BYTES = {
     f"{kind}{bits}": bits + step
     for step, kind in enumerate(("uint", "int", "float"))
-    for bits in (8, 16, 32, 64)[kind == "float" :]
+    for bits in (8, 16, 32, 64)
+    if (kind, bits) != ("float", 8)
 }
 _TYPES = {byte: name for name, byte in TYPE_BYTES.items()}
 _IMAGES = ("pil", "jpeg", "png", "jpeg_array", "jpegarray", "list[pil]", "list[jpeg]", "list[png]")
@@ -45,7 +47,9 @@ class Encoding:
             if math.prod(shape or ()) >= 1 << 31:
                 raise ValueError(f"its arrays of {name} are too large for a shard")
             return Encoding(name, True, match[1], shape)
-        return Encoding(name, dtype="int64" if name == "int" else name if name in TYPE_BYTES else None)
+        if name == "int":
+            return Encoding(name, dtype="int64")
+        return Encoding(name, dtype=name if name in TYPE_BYTES else None)
 
     @property
     def size(self) -> int | None:
@@ -63,7 +67,7 @@ class Encoding:
         return f"has the unknown encoding {self.name!r}"
 
     def field(self, name: str, found_dtype: str | None = None) -> pa.Field:
-        """`found_dtype` is for `bytes` that hold ids, an `ndarray` that declares no type, and a `str_int` that fits."""
+        """The Arrow field of a column. `found_dtype` is the type that its rows show, where the encoding has none."""
         if self.refusal:
             return pa.field(name, pa.binary(), metadata={REFUSED: self.refusal})
         marks: dict[bytes, str] = {JSON_TEXT: "1"} if self.name in ("json", "str_int") else {}
@@ -128,7 +132,10 @@ class Cells:
         encoding, starts, shapes = self.encoding, self.starts, None
         declared = encoding.dtype if encoding.is_array else bytes_dtype
         has_shapes = encoding.is_array and encoding.shape is None
-        self._require(self.stops - starts >= has_shapes + (declared is None), "is too short for an array's header")
+        header_bytes = 1 if has_shapes else 0
+        if declared is None:
+            header_bytes += 1
+        self._require(self.stops - starts >= header_bytes, "is too short for an array's header")
         if declared:
             types = np.full(len(starts), TYPE_BYTES[declared], np.uint8)
         else:
@@ -174,8 +181,23 @@ class Cells:
                     raise DataError(error.where, error.problem, "Give a wider --input-dtype.")
         return Ragged.from_lengths(values, arrays.counts).to_arrow(kind)
 
+    def json_lists(self, kind: pa.DataType) -> pa.ChunkedArray:
+        """Cells that each hold a JSON list of numbers, as lists of `kind`."""
+        cells = binary_array(gather(self.data, self.starts, self.stops), self.stops - self.starts)
+        lists = _parse_lists(cells, kind)
+        if lists is not None:
+            return lists
+        first, stop = 0, len(cells)
+        while stop - first > 1:  # find the first bad cell by halving
+            middle = (first + stop) // 2
+            if _parse_lists(cells[first:middle], kind) is None:
+                stop = middle
+            else:
+                first = middle
+        raise self.fault(first, f"column {self.name!r} does not hold a JSON list of {kind.value_type} values")
+
     def plain(self, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
-        """Cells that are no arrays."""
+        """The cells of a column that does not hold arrays."""
         content = gather(self.data, self.starts, self.stops)
         if self.encoding.dtype:
             return from_numpy(content.view(self.encoding.dtype))
@@ -187,7 +209,7 @@ class Cells:
             return pa.chunked_array([_from_binary(piece, kind) for piece in pieces], kind)
         except pa.ArrowInvalid:
             row = next((row for row in range(len(cells)) if not _converts(cells[row : row + 1], kind)), 0)
-            raise self.fault(row, f"column {self.name!r} does not hold a sound {self.encoding.name}") from None
+            raise self.fault(row, f"column {self.name!r} does not hold a valid {self.encoding.name}") from None
 
 
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32", "double": "float64"}
@@ -202,6 +224,25 @@ def dtype_name(kind: pa.DataType) -> str | None:
 def binary_array(content: Ints, sizes: Ints) -> pa.Array:
     buffers = [None, pa.py_buffer(offsets_of(sizes)), pa.py_buffer(np.ascontiguousarray(content))]
     return pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers)
+
+
+def _parse_lists(cells: pa.Array, kind: pa.DataType) -> pa.ChunkedArray | None:
+    """The JSON lists in these cells, or None if any cell holds something else."""
+    import pyarrow.compute as pc
+    from pyarrow import json
+
+    if not len(cells):
+        return pa.chunked_array([], kind)
+    before, after, nothing = (json_values.scalar(text, pa.large_binary()) for text in ('{"v":', "}\n", ""))
+    lines = json_values.content_of(pc.binary_join_element_wise(before, cells, after, nothing))
+    reading = json.ReadOptions(use_threads=False, block_size=min(len(lines) + 1, 1 << 30))
+    parsing = json.ParseOptions(pa.schema({"v": kind}), newlines_in_values=True, unexpected_field_behavior="error")
+    try:
+        lists = json.read_json(pa.BufferReader(lines), reading, parsing)["v"]
+    except pa.ArrowInvalid:
+        return None
+    has_nulls = lists.null_count or pc.list_flatten(lists).null_count
+    return None if has_nulls or len(lists) != len(cells) else lists
 
 
 def _from_binary(cells: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -17,9 +17,9 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
 from tokenbale.converters.mds import reader
 from tokenbale.converters.mds.index import Data, Entry, read_index
-from tokenbale.converters.mds.reader import ShardPart
+from tokenbale.converters.mds.part import ShardPart
+from tokenbale.converters.mds.schemas import schema_of
 from tokenbale.converters.mds.shard import Shard, codec_of, read_start
-from tokenbale.converters.shared import layouts
 from tokenbale.converters.shared.repair import (
     Attempt,
     DamagedShard,
@@ -30,6 +30,7 @@ from tokenbale.converters.shared.repair import (
     Saved,
     sound_runs,
 )
+from tokenbale.converters.shared.splits import splits_by_name
 
 _NO_INDEX = "There is no index that lists the shards. If the last shards of a folder are missing, nothing shows it."
 _NUMBERED = re.compile(r"(.*/shard\.)(\d{5})\.mds")
@@ -39,13 +40,13 @@ class MdsRepair(Repair):
     def claims(self, listing: Listing, opened: Source | DataError) -> bool:
         if isinstance(opened, Source):
             return opened.format == "mds"
-        return reader.recognise(listing)
+        return bool(reader.claim(listing).files)
 
     def plan(self, listing: Listing, opened: Source | DataError, options: ReadOptions) -> Plan:
         """Take the shards in the order of the index, as far as there is one, and then the others by name."""
         attempts = {File(attempt.file, 0, ""): attempt for attempt in _attempts(listing, options)}
         has_top_index = any(storage.parent(index.path) == listing.root for index in reader.top_indexes(listing))
-        splits = {"train": list(attempts)} if has_top_index else layouts.splits_by_folder(listing, list(attempts))
+        splits = splits_by_name(listing, list(attempts), [], "merged" if has_top_index else "datasets")
         return Plan("mds", {name: [attempts[file] for file in files] for name, files in splits.items()})
 
     def recover(self, damaged: DamagedShard, options: ReadOptions, saved: Saved) -> RecoveredRows | None:
@@ -117,7 +118,7 @@ class ShardRows(ShardPart):
 
 
 def _readable_start(file: File, entry: Entry) -> Shard:
-    return Shard.parse(read_start(file, codec_of(file), entry.raw_data.bytes, salvage=True), file.path)
+    return Shard.parse(read_start(file, codec_of(file), entry.raw_data.bytes, up_to_damage=True), file.path)
 
 
 def _save_shard(file: File, listed: Entry | None, options: ReadOptions, saved: Saved, rows: int | None = None) -> None:
@@ -135,7 +136,7 @@ def _save_shard(file: File, listed: Entry | None, options: ReadOptions, saved: S
             entry = replace(entry, raw_data=replace(entry.raw_data, hashes=listed.raw_data.hashes))
             if codec:
                 entry = replace(entry, zip_data=listed.zip_data)
-    schema = reader.schema_of(ShardPart.whole(file, pa.schema([]), entry, codec), options, saved.notes)
+    schema = schema_of(ShardPart.whole(file, pa.schema([]), entry, codec), options, saved.notes)
     try:
         Shard.read(file, codec, entry)
     except DataError as error:

@@ -1,4 +1,4 @@
-"""One MDS shard: its bytes, held against its index entry, and the place of each cell in them."""
+"""One MDS shard: its bytes, checked against its index entry, and the place of each cell in them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,8 +36,8 @@ def _unzipping(file: File) -> Iterator[None]:
         raise DataError(file.path, f"it cannot be decompressed ({error})", RESTORE) from None
 
 
-def read_start(file: File, codec: str | None, size: int, *, salvage: bool = False) -> Ints:
-    """The first `size` bytes of the shard, or all of a shorter one. `salvage` returns what precedes damage."""
+def read_start(file: File, codec: str | None, size: int, *, up_to_damage: bool = False) -> Ints:
+    """The first `size` bytes of the shard, or all of a shorter one. With `up_to_damage`, damage just ends them."""
     if codec is None:
         return np.frombuffer(storage.read(file.path, 0, size), np.uint8)
     if codec == "snappy":
@@ -49,11 +49,14 @@ def read_start(file: File, codec: str | None, size: int, *, salvage: bool = Fals
             storage.open_file(file.path) as stored,
             pa.CompressedInputStream(stored, codec) as stream,
         ):
-            while size and (block := stream.read_buffer(min(size, 1 << 12 if salvage else _BLOCK))):
+            while size:
+                block = stream.read_buffer(min(size, 1 << 12 if up_to_damage else _BLOCK))
+                if not block:
+                    break
                 blocks.append(np.frombuffer(block, np.uint8))
                 size -= len(block)
     except DataError:
-        if not salvage:
+        if not up_to_damage:
             raise
     return np.concatenate(blocks)
 
@@ -110,7 +113,8 @@ class Shard:
     def parse(data: Ints, where: str) -> "Shard":
         """A shard, or the start of one, by its own header."""
         count = int(data[:4].view("<u4")[0]) if len(data) >= 4 else 0
-        if len(data) < (table_end := 8 + 4 * count):
+        table_end = 8 + 4 * count
+        if len(data) < table_end:
             raise DataError(where, f"it ends inside its table of {count:,} offsets", RESTORE)
         offsets = data[4:table_end].view("<u4").astype(np.int64)
         if not table_end < offsets[0] <= min(len(data), table_end + limits.YAML_BYTES):
@@ -126,7 +130,7 @@ class Shard:
     @staticmethod
     def peek(file: File, codec: str | None, samples: int = 1) -> "Shard":
         """At least the header and the first samples, from as few bytes as will do."""
-        data = read_start(file, codec, 1 << 16, salvage=samples == 0)
+        data = read_start(file, codec, 1 << 16, up_to_damage=samples == 0)
         for step in range(3):  # the count shows where the offsets end, and those where the header and samples do
             words = data[: len(data) // 4 * 4].view("<u4")
             if len(words) < 2 or (step and len(words) < int(words[0]) + 2):
@@ -139,7 +143,8 @@ class Shard:
     @staticmethod
     def read(file: File, codec: str | None, entry: Entry) -> "Shard":
         shard = Shard.parse(_whole(file, codec, entry), file.path)
-        if (count := len(shard.declared) - 1) != entry.samples:
+        count = len(shard.declared) - 1
+        if count != entry.samples:
             raise DataError(file.path, f"it holds {count:,} samples where the index lists {entry.samples:,}", RESTORE)
         if shard.header.layout != entry.layout:
             own, listed = (", ".join(f"{n} {e}" for n, e, _ in item.layout) for item in (shard.header, entry))
@@ -166,6 +171,8 @@ class Shard:
         for (name, encoding), size in zip(self.header.columns.items(), self.header.column_sizes, strict=True):
             stop = at + (numbers_at(self.data, word, "<u4") if size is None else size)
             found[name] = Cells(name, encoding, self.data, at, stop, self.fault)
-            word, at = word + 4 * (size is None), stop
+            at = stop
+            if size is None:
+                word = word + 4
         require(at == ends, self.fault, "the sizes of its columns do not add up to its offsets")
         return found

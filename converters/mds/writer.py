@@ -25,7 +25,7 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.base import ZSTD, Create, Place, WriteOptions, Writer
 from tokenbale.converters.mds.columns import ENCODING, SHAPE_OF, Encoding, binary_array, dtype_name
 from tokenbale.converters.mds.index import HASHES, INDEX, Data, Entry
-from tokenbale.converters.mds.reader import ShardPart
+from tokenbale.converters.mds.part import ShardPart
 from tokenbale.converters.shared import json_values
 
 # On token ids, level 1 with a larger table comes within 1% of level 3's size, in three quarters of its time.
@@ -51,7 +51,9 @@ class MdsWriter(Writer):
 
     @classmethod
     def dtype_for_vocabulary(cls, largest_id: int) -> str:
-        return "uint16" if largest_id < 1 << 16 else "int32" if largest_id < 1 << 31 else "uint32"
+        if largest_id < 1 << 16:
+            return "uint16"
+        return "int32" if largest_id < 1 << 31 else "uint32"
 
     @classmethod
     def usual_dtype(cls, largest_id: int | None, *, new_rows: bool, tokenizer_named: bool) -> str | None:
@@ -64,7 +66,7 @@ class MdsWriter(Writer):
 
     @cached_property
     def _shape_columns(self) -> dict[str, str]:
-        """By the name of the arrays that they describe."""
+        """The columns that hold the shapes of arrays, by the name of the column of arrays."""
         owners = {mark(field, SHAPE_OF): field.name for field in self.schema if field.name not in self.with_nulls}
         return {
             field.name: owners[field.name]
@@ -81,9 +83,11 @@ class MdsWriter(Writer):
         kind, marked = field.type, mark(field, ENCODING)
         if field.name in self.with_nulls:
             return Encoding.parse("json")
-        if marked and not (was := Encoding.parse(marked)).refusal and was.field("", dtype_name(kind)).type == kind:
-            return was
-        if is_list(kind) and (dtype := dtype_name(kind.value_type)):
+        original = Encoding.parse(marked) if marked else None
+        if original and not original.refusal and original.field("", dtype_name(kind)).type == kind:
+            return original
+        dtype = dtype_name(kind.value_type) if is_list(kind) else None
+        if dtype:
             length = f":{kind.list_size}" if getattr(kind, "list_size", 0) > 0 else ""
             return Encoding.parse(f"ndarray:{dtype}{length}")
         if is_text(kind):
@@ -148,19 +152,20 @@ class MdsWriter(Writer):
         return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
     def _pieces(self, table: pa.Table) -> list[pa.Array]:
-        """Each row's sample is its values in these, end to end."""
+        """Arrays of bytes that make each row's sample when its values in them are joined."""
         pieces, sizes = [], []
         for name, encoding in self._columns.items():
             cell = [self._body(table, name)]
             if encoding.size is None:
-                cell[:0] = [self._shape_headers(table, name)] if encoding.is_array else []
+                if encoding.is_array:
+                    cell.insert(0, self._shape_headers(table, name))
                 sizes.append(sum(map(lengths_of, cell)))
             pieces += cell
         words = np.stack(sizes, axis=1).astype("<u4") if sizes else np.empty(0, "<u4")
         return [binary_array(words.ravel(), np.full(table.num_rows, 4 * len(sizes))), *pieces]
 
     def _shard(self, tables: Iterator[pa.Table]) -> tuple[pa.Buffer, int]:
-        """Its bytes, and its count of samples."""
+        """The bytes of a shard that holds these rows, and its count of samples."""
         runs = [self._pieces(table) for table in tables if table.num_rows]
         sizes = np.concatenate([sum(map(lengths_of, pieces)) for pieces in runs])
         offsets = offsets_of(sizes) + self.shard_overhead + 4 * len(sizes)
@@ -230,9 +235,9 @@ def _named(shard: Shard) -> dict[str, Any]:
 
 def _values(numbers: pa.Array) -> Ints:
     dtype = np.dtype(dtype_name(numbers.type))
-    return np.frombuffer(
-        numbers.buffers()[1] or b"", dtype, len(numbers), numbers.offset * dtype.itemsize * bool(len(numbers))
-    )
+    if not len(numbers):
+        return np.empty(0, dtype)
+    return np.frombuffer(numbers.buffers()[1], dtype, len(numbers), numbers.offset * dtype.itemsize)
 
 
 def _joined(pieces: Sequence[pa.Array]) -> pa.Array:

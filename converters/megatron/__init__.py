@@ -1,14 +1,14 @@
 """Megatron `.bin/.idx` pairs."""
 
 from tokenbale.converters.base import Format
-from tokenbale.converters.megatron import reader
+from tokenbale.converters.megatron import reader, writer
 
 FORMAT = Format(
     "megatron",
     "Megatron `.bin/.idx`",
-    reader.recognise,
+    reader.claim,
     reader.open_source,
-    reader.MegatronWriter,
+    writer.MegatronWriter,
     extension=".bin",
     repair="tokenbale.converters.megatron.repair",
 )

@@ -1,36 +1,51 @@
 """Megatron `.bin/.idx` pairs: a prefix, either file, a folder, or a file that lists a blend."""
 
 import re
-import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
-
-import pyarrow as pa
 
 from tokenbale._base import limits
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import Config, Shard
-from tokenbale._model.parts import Part, Source
+from tokenbale._model.parts import Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.base import Create, Listing, Place, Writer
-from tokenbale.converters.megatron.index import open_pair, write_index
-from tokenbale.converters.shared import flat, layouts
+from tokenbale.converters.base import Claim, Listing
+from tokenbale.converters.megatron.index import MAGIC, open_pair
+from tokenbale.converters.shared import claims, flat
 from tokenbale.converters.shared.flat import Flat, Missing, companion
+from tokenbale.converters.shared.splits import splits_by_name
 
 _WEIGHT = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 
 
 def prefixes_of(listing: Listing) -> dict[str, File]:
-    """Each prefix, and a file of it."""
-    return {file.path[:-4]: file for file in listing.ending(".bin", ".idx")}
+    """Each prefix with its `.bin` file, or with its `.idx` file if the listing has no `.bin` for it."""
+    prefixes: dict[str, File] = {}
+    for file in listing.ending(".bin", ".idx"):
+        prefixes.setdefault(file.path[:-4], file)
+    return prefixes
 
 
-def recognise(listing: Listing) -> bool:
-    return bool(_blend(listing)) or any(companion(listing, f"{prefix}.idx") for prefix in prefixes_of(listing))
+def claim(listing: Listing) -> Claim:
+    if _blend(listing):
+        return Claim(companions=listing.files, evidence="index")
+    ruled_out, has_pair = {}, False
+    for prefix, file in prefixes_of(listing).items():
+        is_index = file.path.lower().endswith(".idx")
+        if is_index and not companion(listing, f"{prefix}.bin") and _is_foreign_index(file):
+            ruled_out[file] = "it is an index of another kind than Megatron's"
+        elif not has_pair:
+            has_pair = is_index or bool(companion(listing, f"{prefix}.idx"))
+    if not has_pair:
+        return Claim(evidence="index")
+    indexes = tuple(file for file in listing.ending(".idx") if file not in ruled_out)
+    return Claim(tuple(listing.ending(".bin")), indexes, "index", ruled_out)
+
+
+def _is_foreign_index(file: File) -> bool:
+    """Whether an `.idx` file with no `.bin` beside it belongs to some other file, as `a.jsonl.idx` does."""
+    return not claims.first_bytes(file, 16).startswith((MAGIC, b"TNTIDX"))
 
 
 def open_prefix(listing: Listing, notes: list[str], prefix: str, *, use_documents: bool = True) -> Flat:
@@ -46,13 +61,26 @@ def open_prefix(listing: Listing, notes: list[str], prefix: str, *, use_document
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
     opener = partial(open_prefix, listing, notes)
-    if blend := _blend(listing):
+    blend = _blend(listing)
+    if blend:
         opened = flat.open_each(opener, [prefix for _, prefix in blend])
         note_weights([weight for weight, _ in blend], opened, notes)
-        return flat.source_of("megatron", listing, {"train": opened}, options, notes, files=listing.files)
-    splits = layouts.splits_by_name(listing, list(prefixes_of(listing).values()), notes)
-    pairs = {split: flat.open_each(opener, [file.path[:-4] for file in files]) for split, files in splits.items()}
+        listed = [(f"{prefix}.bin", item) for (_, prefix), item in zip(blend, opened, strict=True)]
+        splits = flat.regrouped(listing, {"train": listed}, notes)
+        return flat.source_of("megatron", listing, splits, options, notes, files=listing.files)
+    files = [file for file in prefixes_of(listing).values() if not _is_empty_pair(listing, file)]
+    by_split = splits_by_name(listing, files or list(prefixes_of(listing).values()), notes)
+    pairs = {split: flat.open_each(opener, [file.path[:-4] for file in items]) for split, items in by_split.items()}
     return flat.source_of("megatron", listing, pairs, options, notes)
+
+
+def _is_empty_pair(listing: Listing, file: File) -> bool:
+    """Whether a `.bin` file and its index, if it has one, both have 0 bytes. The listing learns of it."""
+    index = None if file.size else companion(listing, file.path[:-4] + ".idx")
+    if file.size or (index and index.size):
+        return False
+    listing.ignore(file, "it is empty")
+    return True
 
 
 def _blend(listing: Listing) -> list[tuple[float | None, str]]:
@@ -82,43 +110,10 @@ def note_weights(weights: Sequence[float | None], opened: Sequence[Flat | DataEr
     if len(known) == len(tokens) == len(opened) and sum(known) > 0 and any(tokens):
         shares = [weight / sum(known) for weight in known]
         if any(abs(share - count / sum(tokens)) > 1e-4 for share, count in zip(shares, tokens, strict=True)):
-            listed = ", ".join(f"{share:.4g}" for share in shares[:8]) + ", ..." * (len(shares) > 8)
+            listed = ", ".join(f"{share:.4g}" for share in shares[:8])
+            if len(shares) > 8:
+                listed += ", ..."
             notes.append(
-                f"The blend's weights ({listed}) are not its files' shares of the tokens, and are not carried over: "
-                "each document is read once. To mix by them, give the files as sources, with --weights."
+                f"The blend's weights ({listed}) are not applied: each document is read once. "
+                "To mix by these weights, give the files as separate sources, with --weights."
             )
-
-
-@dataclass(frozen=True)
-class MegatronWriter(Writer):
-    name = "megatron"
-    default_shard_size = 1 << 30
-    dtypes = ("uint8", "int16", "uint16", "int32", "int64")
-
-    @classmethod
-    def dtype_for_vocabulary(cls, largest_id: int) -> str:
-        return "uint16" if largest_id + 1 < 65_500 else "int32" if largest_id < 1 << 31 else "int64"
-
-    def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
-        with create(".bin") as file:
-            lengths = flat.write_ids(tables, self.column, self.token_dtype, file)
-        with create(".idx") as file:
-            write_index(file, lengths, self.token_dtype.name)
-        return {}
-
-    def stem(self, place: Place) -> str:
-        return f"{place.folder}shard_{place.index:05d}"
-
-    def usage(self, config: Config, folder: str) -> list[str]:
-        flags = {"train": "--train-data-path", "validation": "--valid-data-path", "test": "--test-data-path"}
-        lines = []
-        for name, split in config.splits.items():
-            prefixes = (shlex.quote(storage.join(folder, shard.files[0].path[:-4])) for shard in split.shards)
-            flag = flags.get(name, f"# {name}:") if len(config.splits) > 1 else "--data-path"
-            lines.append(" ".join([flag, *prefixes]))  # bare prefixes are weighted by their size
-        return lines
-
-    def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
-        if len(files) != 2:
-            raise DataError(files[0].path, "the manifest does not list a pair for it", "Restore the manifest.")
-        return open_pair(files[1], files[0], []).parts()

@@ -15,7 +15,6 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
 from tokenbale.converters.megatron import index as megatron_index
 from tokenbale.converters.megatron import reader
-from tokenbale.converters.shared import layouts
 from tokenbale.converters.shared.flat import Even, Flat, FlatPart, Numbers, companion
 from tokenbale.converters.shared.repair import (
     UNLISTED,
@@ -29,6 +28,7 @@ from tokenbale.converters.shared.repair import (
     with_first_rows,
 )
 from tokenbale.converters.shared.repair_flat import save_by_eos, save_indexed
+from tokenbale.converters.shared.splits import splits_by_name
 
 
 class MegatronRepair(Repair):
@@ -40,7 +40,7 @@ class MegatronRepair(Repair):
     def plan(self, listing: Listing, opened: Source | DataError, options: ReadOptions) -> Plan:
         """Take the pairs in the order and the splits that their names give."""
         prefixes = {file: prefix for prefix, file in reader.prefixes_of(listing).items()}
-        splits = layouts.splits_by_name(listing, list(prefixes), [])
+        splits = splits_by_name(listing, list(prefixes), [])
         attempts = {
             name: [pair_attempt(listing, prefixes[file], options) for file in files] for name, files in splits.items()
         }

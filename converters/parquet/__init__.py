@@ -4,11 +4,12 @@ import re
 
 from tokenbale.converters.base import DatasetsReading, Format
 from tokenbale.converters.parquet import reader, writer
+from tokenbale.converters.shared.claims import by_extension
 
 FORMAT = Format(
     "parquet",
     "Parquet",
-    reader.recognise,
+    by_extension("parquet", "parq", "pq", start=rb"PAR1", has_header=True),
     reader.open_source,
     writer.ParquetWriter,
     may_hold_null_rows=True,

@@ -218,10 +218,6 @@ def _as_the_card_says(schema: pa.Schema, layout: layouts.Layout) -> pa.Schema:
     return pa.schema(map(schema.field, listed))
 
 
-def recognise(listing: Listing) -> bool:
-    return layouts.format_of(listing) == "parquet"
-
-
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "parquet")
     is_remote = storage.is_remote(listing.root)

@@ -1,6 +1,7 @@
 """Files of bare ids whose boundaries lie in an index, or nowhere: what `.bin`, `.ds` and `.npy` have in common."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -10,22 +11,25 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._base import limits
-from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._base.errors import RESTORE, DataError, UsageError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.columns import require_readable
 from tokenbale._model.parts import TOKENS, Source
-from tokenbale._model.ragged import Ints, Ragged
+from tokenbale._model.ragged import Ints, Ragged, from_numpy
 from tokenbale._model.row_runs import runs_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
+from tokenbale.converters.shared.splits import finish, warn_of_held_out
 from tokenbale.converters.shared.typed_tables import TypedPart
 from tokenbale.converters.shared.unify import unify
-from tokenbale.converters.shared.widths import SAMPLE_BYTES, infer_dtype
+from tokenbale.converters.shared.widths import SAMPLE_BYTES, infer_dtype, why_not_ids
 
 T = TypeVar("T")
 
 STREAM_ROW = 1 << 22  # tokens in each row of a file without boundaries
+LOSS = pa.field("loss", pa.list_(pa.bool_()))  # True for each token to train on
+_START_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -58,16 +62,28 @@ class Numbers:
         return int(self.read(place, place + 1)[0])
 
 
-def bare_ids(file: File, dtype: str | None, notes: list[str]) -> Numbers:
-    """A whole file as ids, of the type given or else the one that they show."""
+def bare_ids(file: File, dtype: str | None, notes: list[str], *, trusted: bool = False) -> Numbers:
+    """A whole file as ids, of the type given or else the one that they show.
+
+    A file that plainly holds something else is refused, unless the user's word makes it `trusted`.
+    """
+    sample = storage.read(file.path, 0, _START_BYTES if dtype else SAMPLE_BYTES)
+    reason = why_not_ids(sample[:_START_BYTES].to_pybytes(), dtype)
+    if reason and not trusted:
+        raise DataError(file.path, reason, "To read it as bare ids anyway, give --input-format raw.")
     if dtype is None:
-        sample = np.frombuffer(storage.read(file.path, 0, SAMPLE_BYTES), np.uint8)
-        dtype, evidence = infer_dtype(sample, np.array([file.size]), file.path)
+        dtype, evidence = infer_dtype(np.frombuffer(sample, np.uint8), np.array([file.size]), file.path)
         notes.append(f"{storage.name(file.path)}: {evidence}")
     count, rest = divmod(file.size, np.dtype(dtype).itemsize)
     if rest:
         raise DataError(file.path, f"its {file.size:,} bytes are no whole number of {dtype} ids", RESTORE)
     return Numbers(file, 0, dtype, count)
+
+
+def mask_rows(mask: Numbers, offsets: Ints) -> pa.Array:
+    """The rows at these offsets of a file that holds one byte for each token, as `LOSS` has them."""
+    flags = from_numpy(mask.read(int(offsets[0]), int(offsets[-1]))).cast(pa.bool_())
+    return pa.ListArray.from_arrays(from_numpy((offsets - offsets[0]).astype(np.int32)), flags)
 
 
 class Index(ABC):
@@ -209,6 +225,16 @@ def companion(listing: Listing, path: str) -> File | None:
     return listing.find(path) or listing.find(f"{stem}.{ending.upper()}")
 
 
+def without_empty(listing: Listing, files: Sequence[File]) -> list[File]:
+    """The files that have any bytes. An empty one shows neither a type nor boundaries, and needs none."""
+    if not any(file.size for file in files):
+        return list(files)
+    for file in files:
+        if not file.size:
+            listing.ignore(file, "it is empty")
+    return [file for file in files if file.size]
+
+
 def open_each(open_one: Callable[[T], Flat], items: Sequence[T]) -> list[Flat | DataError]:
     def attempt(item: T) -> Flat | DataError:
         try:
@@ -218,6 +244,23 @@ def open_each(open_one: Callable[[T], Flat], items: Sequence[T]) -> list[Flat | 
 
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(attempt, items))
+
+
+def regrouped(
+    listing: Listing, splits: Mapping[str, Sequence[tuple[str, Flat | DataError]]], notes: list[str]
+) -> dict[str, list[Flat | DataError]]:
+    """The splits that a manifest lists, each item under its path, unless `--split-files` gives others."""
+    files = {split: [File(path, 0, "") for path, _ in items] for split, items in splits.items()}
+    if not listing.split_files:
+        warn_of_held_out(listing, files.get("train", []), notes)
+        return {split: [item for _, item in items] for split, items in splits.items()}
+    by_path = defaultdict(list)
+    for items in splits.values():
+        for path, item in items:
+            by_path[path].append(item)
+    if any(len(items) > 1 for items in by_path.values()):
+        raise UsageError(f"--split-files: {listing.root} lists a file more than once. Leave the option out.")
+    return {split: [by_path[file.path][0] for file in items] for split, items in finish(listing, files, notes).items()}
 
 
 def source_of(

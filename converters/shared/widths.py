@@ -1,4 +1,6 @@
-"""The type of ids whose bytes declare none, from evidence that is reported."""
+"""What bytes hold when nothing declares it: whether they can be token ids, and of which type."""
+
+import re
 
 import numpy as np
 
@@ -6,12 +8,67 @@ from tokenbale._base.errors import UsageError
 from tokenbale._model.ragged import Ints
 
 SAMPLE_BYTES = 1 << 20
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
 _PAST_ANY_VOCABULARY = 1 << 20
 _ENOUGH = 8  # ids other than 0
+# Each pattern fixes at least three bytes, so that ids hardly ever start like it.
+_HEADERS = {
+    re.escape(LFS_POINTER): "a Git LFS pointer",
+    rb"LITPKDS": "a packed file of lit-gpt",
+    rb"MMIDIDX|TNTIDX": "a Megatron index",
+    rb"fast_llm_prepared": "a Fast-LLM file",
+    rb"\x93NUMPY": "a NumPy file",
+    rb"PAR1": "a Parquet file",
+    rb"ARROW1": "an Arrow file",
+    rb"\x89HDF\r\n": "an HDF5 file",
+    rb"SQLite format": "an SQLite database",
+    rb"GGUF|lmgg|tjgg|...\0{5}\{\"|\xba\x16\x4f\x2f": "a model's weights",
+    rb"\x80[\x04\x05]\x95...\0{5}|\x80\x02\x8a\nl|\x80[\x02\x03](\]q\0|\}q\0|cnumpy)": "a pickle",
+    rb"PK\x03\x04": "a zip file, as `torch.save` writes",
+    rb"\x1f\x8b\x08[\0\x08]|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY|\x04\x22\x4d\x18": "a compressed file",
+    rb"\x89PNG|\xff\xd8\xff[\xe0\xe1]|%PDF-": "an image or a PDF file",
+    rb".{257}ustar": "a tar file",
+}
+
+
+def known_header(start: bytes) -> str | None:
+    """What a file or a cell that starts with these bytes is, if it has a header that we know."""
+    return next((name for pattern, name in _HEADERS.items() if re.match(pattern, start, re.S)), None)
+
+
+def why_not_ids(start: bytes, dtype: str | None) -> str | None:
+    """Why bytes that start like this are not bare token ids, if they show it. `dtype` is what the user gave."""
+    header = known_header(start)
+    if header:
+        return f"it is {header}, not bare token ids"
+    if dtype in ("uint8", "int8"):  # the ids of a byte-level tokenizer are text
+        return None
+    if _is_text(start):
+        return "it holds text, not token ids"
+    if _are_floats(start):
+        return "it holds floating-point numbers, not token ids"
+    return None
+
+
+def _is_text(start: bytes) -> bool:
+    text = start.decode("utf-8-sig", "replace")[:-3]  # the sample may end within a character
+    return len(text) >= 12 and not re.search(r"[\0-\x08\x0e-\x1f\x7f\ufffd]", text)
+
+
+def _are_floats(start: bytes) -> bool:
+    """Whether nearly all values, as float32, have the size of weights or embeddings. Pairs of ids do not."""
+    bits = np.frombuffer(start[: len(start) // 4 * 4], "<u4")
+    bits = bits[bits != 0]
+    if len(bits) < 64:
+        return False
+    exponents = (bits >> 23) & 0xFF
+    is_usual = (exponents > 127 - 16) & (exponents < 127 + 8)
+    return bool(is_usual.mean() > 0.98 and np.ptp(bits & 0xFFFF) > 1 << 15)
 
 
 def infer_dtype(sample: Ints, sizes: Ints, where: str) -> tuple[str, str]:
-    """The type and a note on the evidence, for bytes that come in pieces of these sizes.
+    """The type of the ids, and a note on the evidence, for bytes that come in pieces of these sizes.
 
     Two narrow ids read as one wide one lie far past any vocabulary, so the widest plausible reading is the true one.
     """
@@ -22,13 +79,12 @@ def infer_dtype(sample: Ints, sizes: Ints, where: str) -> tuple[str, str]:
             continue
         if np.count_nonzero(ids) < _ENOUGH:
             break
-        wider = "" if name == "int64" else ", and no wider type gives plausible ids"
-        evidence = f"the first {len(ids):,} run from {ids.min()} to {ids.max()}{wider}"
-        return (
-            name,
-            f"No type is declared for the ids. They are read as {name}: {evidence}. --input-dtype overrides it.",
-        )
+        evidence = f"the first {len(ids):,} then run from {ids.min()} to {ids.max()}"
+        if name != "int64":
+            evidence += ", and no wider type gives plausible ids"
+        note = f"The type of the ids is not stated. They are read as {name}, since {evidence}."
+        return name, f"{note} To choose another type, give --input-dtype."
     raise UsageError(
-        f"{where}: nothing declares the type of its ids, and they do not show it. "
+        f"{where}: the type of its ids is not stated, and their values do not show it. "
         "Give --input-dtype, such as uint16, int32 or int64."
     )

@@ -9,6 +9,8 @@ class ReadOptions:
 
     column: str | None = None
     input_config: str | None = None
+    input_format: str | None = None
+    split_files: tuple[str, ...] = ()  # each is "NAME=GLOB"
     input_split: str | None = None
     input_dtype: str | None = None
     drop_columns: tuple[str, ...] = ()

@@ -98,10 +98,10 @@ class StoredPart(Part):
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         wanted = pa.schema([self.schema.field(name) for name in columns])
-        beside = [name for name in columns if name not in self.writer.schema.names]
+        own, beside = self._by_place(columns)
         others = read_sidecar(self.sidecar, beside, self.first, self.count) if self.sidecar and beside else None
         done = 0
-        tables: Iterable[pa.Table] = self._stored([name for name in columns if name not in beside]) or [others]
+        tables: Iterable[pa.Table] = self._stored(own) or [others]
         for table in tables:
             if others is not None and table is not others:
                 for name in beside:
@@ -116,13 +116,17 @@ class StoredPart(Part):
         return self.inner[0].has_checksums
 
     def read_around(self, columns: Sequence[str], rows: Ints) -> stored_rows.Placed:
-        own = [name for name in columns if name in self.writer.schema.names]
-        beside = [name for name in columns if name not in own]
+        own, beside = self._by_place(columns)
         if not (self.sidecar and beside):
             return self._stored_around(own, rows)
         found = sidecars.read_around(self.sidecar.file, beside, rows + self.first)
         others = ((first - self.first, table) for first, table in found)
         return stored_rows.side_by_side(self._stored_around(own, rows), others, rows) if own else others
+
+    def _by_place(self, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The columns that the shard holds, and those that its sidecar holds."""
+        in_shard = set(self.writer.schema.names)
+        return [name for name in columns if name in in_shard], [name for name in columns if name not in in_shard]
 
     def _stored_around(self, columns: list[str], rows: Ints) -> stored_rows.Placed:
         token_column = self.writer.column or TOKENS
@@ -213,6 +217,11 @@ def open_config(listing: Listing, manifest: Manifest, config: Config) -> Source:
     with ThreadPoolExecutor(16 if storage.is_remote(root) else 2) as pool:
         opened = {name: list(pool.map(open_shard, split.shards)) for name, split in config.splits.items()}
     problems += [result for results in opened.values() for result in results if isinstance(result, DataError)]
+    for other in manifest.configs:
+        for stored in other.files if other.name != config.name else ():
+            path = storage.join(root, stored.path)
+            if stored.path not in found and listing.is_folder and listing.find(path):
+                listing.ignored[path] = f"it belongs to the config {other.name!r}"
     tally = config.tally
     return Source(
         format=config.format,

@@ -1,0 +1,73 @@
+"""Helpers with which a format says which files are its own."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+from tokenbale.converters.listing import Claim, Evidence, Listing
+from tokenbale.converters.shared.file_names import extension_of
+
+_SIDE_ARRAY = re.compile(
+    r"(^|[-._])(masks?|labels?|offsets?|lengths?|lens|idx|index|indices|boundaries|(position|segment|doc)_ids)[-._\d]",
+    re.I,
+)
+_MOST_SAMPLES = 64  # each look into a file may be a request to a server
+
+
+def first_bytes(file: File, count: int = 4096) -> bytes:
+    data: bytes = storage.read(file.path, 0, count).to_pybytes()
+    return data
+
+
+def sampled_series(files: Iterable[File]) -> list[list[File]]:
+    """Groups of files whose names differ only in their numbers or hashes, so that one can speak for its group.
+
+    Only the first groups are given, as many as are worth a look.
+    """
+    groups = defaultdict(list)
+    for file in files:
+        groups[re.sub(r"[0-9a-f-]{8,}|[0-9]+", "0", storage.name(file.path))].append(file)
+    return list(groups.values())[:_MOST_SAMPLES]
+
+
+def side_arrays(files: Sequence[File]) -> list[File]:
+    """The files named like `offsets.npy` or `train_labels.bin`, if there are others that may hold the ids."""
+    found = [file for file in files if _SIDE_ARRAY.search(storage.name(file.path))]
+    return found if len(found) < len(files) else []
+
+
+def top_folders(folders: Collection[str]) -> list[str]:
+    """The folders that lie in none of the others."""
+    return [
+        folder
+        for folder in folders
+        if not any(folder[: slash.start()] in folders for slash in re.finditer("/", folder))
+    ]
+
+
+def by_extension(
+    *extensions: str, start: bytes | None = None, has_header: bool = False, evidence: Evidence = "extension"
+) -> Callable[[Listing], Claim]:
+    """The `claim` of a format whose files have one of these extensions, compressed or not.
+
+    `start` is a regular expression for the first bytes, which finds files that lack the extension.
+    `has_header` says that even a file with no rows has some bytes.
+    """
+
+    def claim(listing: Listing) -> Claim:
+        own = {file for file in listing.files if extension_of(file.path) in extensions}
+        if start:
+            own.update(_by_content(listing, re.compile(start), own))
+        return Claim(tuple(file for file in listing.files if file in own), evidence=evidence, has_header=has_header)
+
+    return claim
+
+
+def _by_content(listing: Listing, start: re.Pattern[bytes], known: set[File]) -> list[File]:
+    """The files that start in the right way, among those whose names tell nothing, such as Hive's `000000_0`."""
+    unknown = [file for file in listing.files if file.size and file not in known]
+    if not listing.names_tell_nothing:
+        unknown = [file for file in unknown if re.fullmatch(r"[^.]*\d[^.]*", storage.name(file.path))]
+    return [file for series in sampled_series(unknown) if start.match(first_bytes(series[0], 64)) for file in series]

@@ -1,0 +1,252 @@
+"""The one rule that gives each data file its split, in every format. docs/sources.md states it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+from urllib.parse import unquote
+
+from tokenbale._base.errors import UsageError
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+from tokenbale.converters.listing import Listing
+from tokenbale.converters.shared import globs
+from tokenbale.converters.shared.file_names import some, stem_of
+
+Splits = dict[str, list[File]]
+# What the files are: shards of a dataset; documents, whose names may be titles; parts of folders that are each a
+# dataset with an index; or parts of such folders that one index has merged.
+Kind = Literal["shards", "documents", "datasets", "merged"]
+
+_WORDS = {
+    "train": "train|training",
+    "validation": "validation|valid|dev|val",
+    "test": "test|testing|eval|evaluation",
+    "holdout": "hold[-_]?out|held[-_]?out",
+}
+_ANY_WORD = "(?:" + "|".join(f"(?P<{split}>{words})" for split, words in _WORDS.items()) + ")(?:set)?"
+_MENTION = re.compile(rf"(?<![^-._ 0-9]){_ANY_WORD}(?![^-._ 0-9])", re.I)
+_PLAIN = re.compile(rf"{_ANY_WORD}(?:[-._ 0-9]|-of-)*", re.I)
+_SPLIT_KEY = re.compile(r"split|(^|_)(data|sub)?set$|fold$|partition|stage|phase", re.I)
+_OVERRIDE = "To choose the splits yourself, give --split-files NAME=GLOB."
+
+
+@dataclass(frozen=True)
+class _Mention:
+    split: str
+    is_plain: bool  # the name holds nothing else but numbers, as `val-00` does and `unit_test_code` does not
+
+
+def splits_by_name(listing: Listing, files: Sequence[File], notes: list[str], kind: Kind = "shards") -> Splits:
+    """The files by split, as their names and `--split-files` say."""
+    return finish(listing, named_splits(listing, files, notes, kind), notes)
+
+
+def named_splits(listing: Listing, files: Sequence[File], notes: list[str], kind: Kind = "shards") -> Splits:
+    """The files by the split that their paths name. A file whose path names none is training data."""
+    if not listing.is_folder and kind in ("shards", "documents"):
+        return {"train": list(files)}
+    paths = {file: tuple(stem_of(listing.relative(file)).split("/")) for file in files}
+    rule = _Rule(list(paths.values()), kind)
+    named = {file: rule.split_of(path) for file, path in paths.items()}
+    unnamed = [listing.relative(file) for file, split in named.items() if split is None]
+    if unnamed and len(unnamed) < len(named) and not listing.split_files:
+        notes.append(
+            f"The splits come from the names of files and folders. These name no split, and are read as train: "
+            f"{some(unnamed)}. {_OVERRIDE}"
+        )
+    splits: Splits = {split: [] for split in _WORDS}
+    for file, split in named.items():
+        splits.setdefault(split or "train", []).append(file)
+    return {split: members for split, members in splits.items() if members} or {"train": []}
+
+
+def finish(listing: Listing, splits: Splits, notes: list[str], *, unlisted: Sequence[File] = ()) -> Splits:
+    """Apply `--split-files`, read linked files once, and say where held-out names still end up in train.
+
+    `--split-files` may also choose from `unlisted`, the data files that are in no split.
+    """
+    chosen: dict[File, str] = {}
+    if listing.split_files:
+        splits, chosen = _overridden(listing, splits, unlisted)
+    splits = _without_repeats(listing, splits)
+    warn_of_held_out(listing, [file for file in splits.get("train", ()) if file not in chosen], notes)
+    return splits
+
+
+def warn_of_held_out(listing: Listing, training_files: Sequence[File], notes: list[str]) -> None:
+    names = [listing.relative(file) for file in training_files]
+    suspects = [name for name in names if _looks_held_out(stem_of(name))]
+    root = _mention(storage.name(listing.root), is_folder=True)
+    if not suspects and names and root and root.is_plain and root.split != "train":
+        suspects = [storage.name(listing.root) + "/"]
+    if suspects:
+        notes.append(f"Read as train, although the name suggests held-out data: {some(suspects)}. {_OVERRIDE}")
+
+
+def names_a_split(path: str) -> bool:
+    return any(_mention(step.rpartition("=")[2]) for step in stem_of(path).split("/"))
+
+
+def partition_keys(path: str) -> dict[str, str | None]:
+    """The keys and values in folder names such as `lang=en`."""
+    pairs = (step.partition("=") for step in path.split("/")[:-1])
+    return {
+        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, sign, value in pairs
+        if key and sign
+    }
+
+
+def _looks_held_out(path: str) -> bool:
+    mentions = [found for step in path.split("/") if (found := _mention(step.rpartition("=")[2]))]
+    return bool(mentions) and mentions[-1].split != "train"
+
+
+@lru_cache(maxsize=4096)
+def _mention(name: str, *, is_folder: bool = False) -> _Mention | None:
+    """The split that a name mentions last: `train_test` is a test set."""
+    key, sign, value = name.partition("=")
+    if is_folder and sign and _SPLIT_KEY.search(key):
+        name = value
+    words = list(_MENTION.finditer(name))
+    if not words:
+        return None
+    return _Mention(str(words[-1].lastgroup), bool(_PLAIN.fullmatch(name)))
+
+
+class _Rule:
+    """Reads each path from the top. The first name that mentions a split decides, unless a later one is clearer."""
+
+    def __init__(self, paths: Sequence[tuple[str, ...]], kind: Kind) -> None:
+        self.kind = kind
+        self.children: dict[tuple[str, ...], dict[str, _Mention | None]] = defaultdict(dict)
+        for path in paths:
+            for depth, name in enumerate(path):
+                self.children[path[:depth]][name] = _mention(name, is_folder=depth < len(path) - 1)
+        # Folders that hold a name for the training set, and those that hold the bare name of any split.
+        self.with_train = set()
+        self.with_bare_name = set()
+        for folder, names in self.children.items():
+            self._read_partition_values(names)
+            for name, mention in names.items():
+                if mention and mention.split == "train":
+                    self.with_train.add(folder)
+                if mention and re.fullmatch(_ANY_WORD, name.rpartition("=")[2], re.I):
+                    self.with_bare_name.add(folder)
+        self.all_are_named = all(self.children[path[:-1]][path[-1]] for path in paths)
+
+    @staticmethod
+    def _read_partition_values(names: dict[str, _Mention | None]) -> None:
+        """Under any key, values name splits if one of them is `train`."""
+        values = {name: _mention(name.partition("=")[2]) for name in names if "=" in name}
+        if _Mention("train", True) in values.values():
+            names.update(values)
+
+    def split_of(self, path: tuple[str, ...]) -> str | None:
+        split, may_change = None, True
+        for depth, name in enumerate(path):
+            folder, is_file = path[:depth], depth == len(path) - 1
+            mention = self._own_name(folder, name, is_file) or self.children[folder][name]
+            if mention is None or not may_change or self._is_by_chance(mention, folder, is_file):
+                continue
+            if split is None or mention.is_plain or folder in self.with_train:
+                split = mention.split
+                # Nothing inside `test/` leaves the test set, unless `test/` is all that there is.
+                holds_everything = all(len(self.children[path[:above]]) == 1 for above in range(depth + 1))
+                may_change = split == "train" or not mention.is_plain or holds_everything
+        return split
+
+    def _own_name(self, folder: tuple[str, ...], name: str, is_file: bool) -> _Mention | None:
+        """Beside `train/`, a dataset `train_small/` or a partition `split=extra/` is a split of its own."""
+        value = name.rpartition("=")[2]
+        if is_file or folder not in self.with_bare_name or re.fullmatch(_ANY_WORD, value, re.I):
+            return None
+        is_partition = name.lower().startswith("split=")
+        # Lower down, only a dataset that mentions a split is told apart: `en/val/` may lie beside `en/0001/`.
+        is_dataset = self.kind == "datasets" and (not folder or self.children[folder][name])
+        if is_partition or (is_dataset and not self._holds_splits((*folder, name))):
+            return _Mention(re.sub(r"\W", "_", value, flags=re.ASCII), True)
+        return None
+
+    def _holds_splits(self, folder: tuple[str, ...]) -> bool:
+        return folder in self.with_bare_name
+
+    def _is_by_chance(self, mention: _Mention, folder: tuple[str, ...], is_file: bool) -> bool:
+        """Whether a name only happens to hold a split's word, as the document `test results.txt` does."""
+        if self.kind == "documents" and is_file and not self.all_are_named:
+            is_beside_few = len(self.children[folder]) <= len(_WORDS)
+            return not (mention.is_plain and is_beside_few)
+        if self.kind == "merged":
+            return not (mention.is_plain or folder in self.with_train)
+        return False
+
+
+def _overridden(listing: Listing, splits: Splits, unlisted: Sequence[File]) -> tuple[Splits, dict[File, str]]:
+    """The splits under `--split-files`, and the files that it names. If it names train, it lists all that is read."""
+    given = [entry.partition("=")[0] for entry in listing.split_files]
+    files = dict.fromkeys([*(file for members in splits.values() for file in members), *unlisted])
+    chosen = {file: split for file in files if (split := _given_split(listing, file))}
+    result: Splits = {split: [] for split in ("train", *splits, *given)}
+    usual = {file: split for split, members in splits.items() for file in members}
+    for file in files:
+        if file in chosen:
+            result[chosen[file]].append(file)
+        elif "train" in given:
+            listing.ignore(file, "no glob of --split-files matches it")
+        elif file in usual:
+            result[usual[file]].append(file)
+    if files and not any(result.values()):
+        example = listing.relative(next(iter(files)))
+        raise UsageError(f"--split-files matches no data file of {listing.root}. Its paths look like {example}.")
+    return {split: members for split, members in result.items() if members}, chosen
+
+
+def _given_split(listing: Listing, file: File) -> str | None:
+    """The split that `--split-files` gives a file. A held-out split wins over train."""
+    names = {}
+    for entry in listing.split_files:
+        name, _, pattern = entry.partition("=")
+        if _is_named_by(listing, pattern, listing.relative(file)):
+            listing.matched_split_files.add(entry)
+            names[name] = True
+    held_out = [name for name in names if name != "train"]
+    if len(held_out) > 1:
+        raise UsageError(f"--split-files puts {file.path} in both {held_out[0]} and {held_out[1]}. Narrow one glob.")
+    return next(iter(held_out or names), None)
+
+
+def _is_named_by(listing: Listing, pattern: str, path: str) -> bool:
+    """Whether a glob matches a file, its name without the extension, or a folder above it."""
+    steps = pattern.removeprefix("./").rstrip("/").split("/")
+    forms = [[*steps, "**"]]
+    if len(steps) == 1:
+        forms.append(["**", *steps, "**"])
+    elif storage.absolute(pattern).startswith(listing.root + "/"):  # typed from the current folder
+        forms.append([*storage.relative(storage.absolute(pattern), listing.root).split("/"), "**"])
+    return any(globs.matches(name.split("/"), form) for name in (path, stem_of(path)) for form in forms)
+
+
+def _without_repeats(listing: Listing, splits: Splits) -> Splits:
+    """Keep one path to each file that links reach twice: a held-out one first, then one that is no link."""
+    candidates = [
+        ((split == "train", listing.same_files[file.path].is_link), file)
+        for split, files in splits.items()
+        for file in files
+        if file.path in listing.same_files
+    ]
+    kept: dict[object, File] = {}
+    repeats = set()
+    for _, file in sorted(candidates, key=lambda candidate: candidate[0]):
+        first = kept.setdefault(listing.same_files[file.path].identity, file)
+        if first != file:
+            listing.ignore(file, f"it is the same file as {listing.relative(first)}, which is read once")
+            repeats.add(file)
+    return _without(splits, repeats)
+
+
+def _without(splits: Mapping[str, Sequence[File]], unwanted: set[File]) -> Splits:
+    left = {split: [file for file in files if file not in unwanted] for split, files in splits.items()}
+    return {split: files for split, files in left.items() if files or not splits[split]}
