@@ -18,10 +18,8 @@ from tokenbale.converters.listing import Listing
 from tokenbale.converters.shared.file_names import some
 from tokenbale.converters.shared.globs import matching as matching
 from tokenbale.converters.shared.layout_cards import Card, CardConfig, read_card
-from tokenbale.converters.shared.splits import Kind, Splits, finish, named_splits
-from tokenbale.converters.shared.splits import splits_by_name as splits_by_name
+from tokenbale.converters.shared.splits import Kind, Splits, finish, named_splits, splits_by_name
 
-_HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _SERIES = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(?!\d)[^/]*")
 _BY_GLOB = "To read the files as they are, name them with a glob."
 
@@ -102,7 +100,9 @@ def layout_of(listing: Listing, options: ReadOptions, format: str) -> Layout:
     if configs[name].patterns:
         splits = _splits_by_card(files, configs[name], layout)
     else:
-        splits = _splits_by_names(listing, files, configs[name].folder, layout, kind)
+        folder = replace(listing, root=storage.join(listing.root, configs[name].folder).rstrip("/"))
+        inside = [file for path, file in files.items() if path.startswith(configs[name].folder)]
+        splits = named_splits(folder, inside, layout.notes, kind)
     listed = {file for members in splits.values() for file in members}
     unlisted = [file for file in files.values() if file not in listed]
     if len(configs) > 1:
@@ -157,31 +157,15 @@ def _splits_by_card(files: Mapping[str, File], config: CardConfig, layout: Layou
     return splits
 
 
-def _splits_by_names(listing: Listing, files: Mapping[str, File], folder: str, layout: Layout, kind: Kind) -> Splits:
-    """The splits of the files in `folder`. Where the Hub's `data/SPLIT-00000-of-00001` names occur, only they count."""
-    inside = {path.removeprefix(folder): file for path, file in files.items() if path.startswith(folder)}
-    splits: Splits = {"train": [], "validation": [], "test": []}
-    for path, file in inside.items():
-        match = _HUB_SHARD.fullmatch(path)
-        if match and listing.is_folder:
-            splits.setdefault(match[1], []).append(file)
-    if any(splits.values()):
-        return {split: members for split, members in splits.items() if members}
-    return named_splits(
-        replace(listing, root=storage.join(listing.root, folder).rstrip("/")), list(inside.values()), layout.notes, kind
-    )
-
-
 def _note_unlisted(listing: Listing, layout: Layout, unlisted: Sequence[File], config: CardConfig) -> None:
     read = set(layout.files)
     for file in unlisted:
-        if file in read:
+        if file in read or (listing.split_files and file.path in listing.ignored):
             continue
         if not file.path.startswith(storage.join(listing.root, config.folder)):
             listing.ignore(file, f"the card's data_dir is {config.folder}")
             continue
-        reason = "the card does not list it" if config.patterns else "it is not one of the numbered shards in data/"
-        listing.ignore(file, reason)
+        listing.ignore(file, "the card does not list it")
         layout.strays.append(file.path)
 
 

@@ -29,6 +29,7 @@ _WORDS = {
 _ANY_WORD = "(?:" + "|".join(f"(?P<{split}>{words})" for split, words in _WORDS.items()) + ")(?:set)?"
 _MENTION = re.compile(rf"(?<![^-._ 0-9]){_ANY_WORD}(?![^-._ 0-9])", re.I)
 _PLAIN = re.compile(rf"{_ANY_WORD}(?:[-._ 0-9]|-of-)*", re.I)
+_HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _SPLIT_KEY = re.compile(r"split|(^|_)(data|sub)?set$|fold$|partition|stage|phase", re.I)
 _OVERRIDE = "To choose the splits yourself, give --split-files NAME=GLOB."
 
@@ -41,13 +42,16 @@ class _Mention:
 
 def splits_by_name(listing: Listing, files: Sequence[File], notes: list[str], kind: Kind = "shards") -> Splits:
     """The files by split, as their names and `--split-files` say."""
-    return finish(listing, named_splits(listing, files, notes, kind), notes)
+    return finish(listing, named_splits(listing, files, notes, kind), notes, unlisted=files)
 
 
 def named_splits(listing: Listing, files: Sequence[File], notes: list[str], kind: Kind = "shards") -> Splits:
     """The files by the split that their paths name. A file whose path names none is training data."""
     if not listing.is_folder and kind in ("shards", "documents"):
         return {"train": list(files)}
+    hub_splits = _hub_splits(listing, files, notes) if kind in ("shards", "documents") else {}
+    if hub_splits:
+        return hub_splits
     paths = {file: tuple(stem_of(listing.relative(file)).split("/")) for file in files}
     rule = _Rule(list(paths.values()), kind)
     named = {file: rule.split_of(path) for file, path in paths.items()}
@@ -63,10 +67,28 @@ def named_splits(listing: Listing, files: Sequence[File], notes: list[str], kind
     return {split: members for split, members in splits.items() if members} or {"train": []}
 
 
+def _hub_splits(listing: Listing, files: Sequence[File], notes: list[str]) -> Splits:
+    """The splits of files named `data/SPLIT-00000-of-00001`. As on the Hub, no other file counts beside them."""
+    matches = {file: _HUB_SHARD.fullmatch(listing.relative(file)) for file in files}
+    if not any(matches.values()):
+        return {}
+    splits: Splits = {split: [] for split in _WORDS}
+    others = []
+    for file, match in matches.items():
+        if match:
+            splits.setdefault(match[1], []).append(file)
+        else:
+            listing.ignore(file, "it is not one of the numbered shards in data/")
+            others.append(listing.relative(file))
+    if others and not listing.split_files:
+        notes.append(f"Only the numbered shards in data/ are read, which leaves out {some(others)}. {_OVERRIDE}")
+    return {split: members for split, members in splits.items() if members}
+
+
 def finish(listing: Listing, splits: Splits, notes: list[str], *, unlisted: Sequence[File] = ()) -> Splits:
     """Apply `--split-files`, read linked files once, and say where held-out names still end up in train.
 
-    `--split-files` may also choose from `unlisted`, the data files that are in no split.
+    `--split-files` may also choose from `unlisted`, which are data files that need not be in any split.
     """
     chosen: dict[File, str] = {}
     if listing.split_files:

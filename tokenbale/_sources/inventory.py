@@ -20,6 +20,8 @@ _COMPANIONS = re.compile(
     r"|LICEN[CS]E[^/]*",
     re.I,
 )
+_README = re.compile(r"(^|/)(readme|licen[cs]e|notice)[^/]*$", re.I)
+_UNKNOWN_FORMAT = "it is not in a format that tokenbale reads"
 _LFS_POINTER_BYTES = range(120, 200)
 _MOST_LOOKS = 32  # each look into a file may be a request to a server
 
@@ -30,7 +32,7 @@ def with_inventory(source: Source, listing: Listing) -> Source:
     paths = {storage.join(source.root, entry.path) for entry in data}
     others = list(_other_entries(source, listing, paths))
     partitions = {path: keys for path in paths if (keys := partition_keys(storage.relative(path, source.root)))}
-    notes = [*source.notes, *_notes_on_ignored(listing, data, others)]
+    notes = [*source.notes, *_notes_on_ignored(source, listing, others)]
     if partitions:
         key, value = next(iter(partitions[min(partitions)].items()))
         notes.append(f"Folder names such as {key}={value} do not become columns of the rows.")
@@ -69,7 +71,7 @@ def _other_entries(source: Source, listing: Listing, data: set[str]) -> Iterator
         elif path in claimed or path in source.strays:
             reason = "the dataset's index does not list it"
         else:
-            reason = "it is not in a format that tokenbale reads"
+            reason = _UNKNOWN_FORMAT
         yield InventoryEntry(name, "ignored" if reason else "companion", reason=reason)
 
 
@@ -78,21 +80,20 @@ def _reason_of_owner(companion: str, stems: Mapping[str, str]) -> str | None:
     return stems.get(stem_of(companion)) or stems.get(stem_of(stem_of(companion)))
 
 
-def _notes_on_ignored(listing: Listing, data: list[InventoryEntry], others: list[InventoryEntry]) -> Iterator[str]:
+def _notes_on_ignored(source: Source, listing: Listing, entries: list[InventoryEntry]) -> Iterator[str]:
     """Name the ignored files that the user may well have meant as data."""
-    ignored = [entry.path for entry in others if entry.role == "ignored"]
-    extensions = {extension_of(entry.path) for entry in data} - {""}
-    known = {listing.relative(file) for file in listing.set_aside} | {
-        storage.relative(path, listing.root) for path in listing.ignored
-    }
-    lookalikes = [path for path in ignored if path not in known and extension_of(stem_of(path)) in extensions]
-    if lookalikes:
-        yield f"Skipped files that look like data, but are unfinished or compressed in another way: {some(lookalikes)}."
-    if listing.claim and listing.claim.evidence == "documents":
-        about = [listing.relative(file) for file in listing.set_aside]
-        about = [path for path in about if re.search(r"(^|/)(readme|licen[cs]e|notice)[^/]*$", path, re.I)]
-        if about:
-            yield f"Not read as documents: {some(about)}. A glob such as '**/*.md' or '**/*.txt' takes such files in."
+    if source.config or not listing.claim or listing.claim.evidence == "index" or source.configs:
+        return
+    unread = [entry.path for entry in entries if entry.reason == _UNKNOWN_FORMAT]
+    advice = ""
+    if listing.claim.evidence == "documents":
+        set_aside = sorted(map(listing.relative, listing.set_aside), key=lambda path: path == CARD)
+        readmes = [path for path in set_aside if _README.search(path)]
+        if readmes:
+            unread += readmes
+            advice = " To read READMEs and licences too, give a glob such as '**/*.md' or '**/*.txt'."
+    if unread:
+        yield f"Only the {source.format} files are read, which leaves out {some(unread)}.{advice}"
 
 
 def unreadable_data(listing: Listing) -> list[DataError]:
