@@ -9,6 +9,8 @@ from tokenbale._base.locations import Location
 class PackOptions(TypedDict, total=False):
     column: str | None
     drop_columns: str | Sequence[str] | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
@@ -48,6 +50,8 @@ class PackOptions(TypedDict, total=False):
 class ConvertOptions(TypedDict, total=False):
     column: str | None
     drop_columns: str | Sequence[str] | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
@@ -83,6 +87,8 @@ class ConvertOptions(TypedDict, total=False):
 class UnpackOptions(TypedDict, total=False):
     column: str | None
     drop_columns: str | Sequence[str] | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
@@ -111,6 +117,8 @@ class UnpackOptions(TypedDict, total=False):
 class LoadOptions(TypedDict, total=False):
     column: str | None
     drop_columns: str | Sequence[str] | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
@@ -139,6 +147,8 @@ class LoadOptions(TypedDict, total=False):
 
 class InspectOptions(TypedDict, total=False):
     column: str | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
@@ -158,6 +168,8 @@ class InspectOptions(TypedDict, total=False):
 class VerifyOptions(TypedDict, total=False):
     column: str | None
     drop_columns: str | Sequence[str] | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
@@ -173,6 +185,8 @@ class VerifyOptions(TypedDict, total=False):
 
 
 class RepairOptions(TypedDict, total=False):
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_dtype: str | None
     overwrite: bool | None
@@ -182,6 +196,8 @@ class RepairOptions(TypedDict, total=False):
 
 class SearchOptions(TypedDict, total=False):
     column: str | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
@@ -205,6 +221,8 @@ class SearchOptions(TypedDict, total=False):
 
 class AuditOptions(TypedDict, total=False):
     column: str | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
@@ -272,6 +290,8 @@ class CensusOptions(TypedDict, total=False):
 
 class IdentifyOptions(TypedDict, total=False):
     column: str | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     input_config: str | None
     input_split: str | None
     input_dtype: str | None
