@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from tokenbale._model import columns
+from tokenbale._model import columns, per_token
 from tokenbale._model.manifest import Config
 from tokenbale._model.ragged import is_list
 from tokenbale.cards import census_columns
@@ -12,15 +12,15 @@ from tokenbale.cards.facts import ConfigFacts, names_of
 from tokenbale.cards.features import type_name
 from tokenbale.cards.markdown import code, prose, table
 
-# Lists whose meaning is fixed by the trainers that read them.
-_TRAINING_COLUMNS = {
+_PER_TOKEN = {
     "labels": "The id to predict at each position. -100 marks a position that is not trained on.",
-    "attention_mask": "1 for each real token, and 0 for padding.",
-    "loss_mask": "1 for each token that is trained on, and 0 for the others.",
-    "completion_mask": "1 for each token of the completion, and 0 for those of the prompt.",
-    "assistant_masks": "1 for each token that the assistant wrote, and 0 for the others.",
+    "mask": "1 for each token that is trained on, and 0 for the others.",
+    "attention": "1 for each real token, and 0 for padding.",
+    "positions": "The position of each token.",
+}
+# Other lists whose meaning is fixed by the trainers that read them.
+_BY_NAME = {
     "special_tokens_mask": "1 for each special token, and 0 for the others.",
-    "position_ids": "The position of each token.",
     "token_type_ids": "The number of the segment that each token belongs to.",
     "loss_masking_spans": "The ranges of tokens that are not trained on.",
     "chosen_span": "The range of tokens of the preferred answer.",
@@ -42,8 +42,12 @@ def _table(configs: Sequence[ConfigFacts], told: Mapping[str, str]) -> str:
     types: dict[tuple[str, str], dict[str, None]] = {}
     owners: dict[tuple[str, str], list[ConfigFacts]] = {}
     for item in configs:
-        for field in item.config.schema:
-            key = field.name, _description(item.config, field, told)
+        schema, in_sidecars = item.config.schema, set(item.config.sidecar_columns)
+        known = dict(census_columns.descriptions_for(schema.names))
+        known |= {name: prose(" ".join(text.split())) for name, text in told.items()}
+        for field in schema:
+            meaning = known.get(field.name) or _meaning(item.config, field)
+            key = field.name, _description(field, meaning, is_in_sidecar=field.name in in_sidecars)
             types.setdefault(key, {})[code(type_name(field.type))] = None
             owners.setdefault(key, []).append(item)
     heads = ["Column", "Type", "Description"]
@@ -55,14 +59,14 @@ def _table(configs: Sequence[ConfigFacts], told: Mapping[str, str]) -> str:
     return table(heads, rows)
 
 
-def _description(config: Config, field: pa.Field, told: Mapping[str, str]) -> str:
-    sentences = [prose(" ".join(told.get(field.name, "").split())) or _meaning(config, field)]
+def _description(field: pa.Field, meaning: str, *, is_in_sidecar: bool) -> str:
+    sentences = [meaning]
     span_end = columns.mark(field, columns.SPAN_END)
     if span_end:
         sentences.append(f"The end of each range is {prose(span_end)}.")
     if columns.mark(field, columns.JSON_TEXT):
         sentences.append("Each value is JSON text.")
-    if field.name in config.sidecar_columns:
+    if is_in_sidecar:
         sentences.append("It is stored in `sidecars/`, which only tokenbale reads.")
     return " ".join(filter(None, sentences))
 
@@ -70,18 +74,13 @@ def _description(config: Config, field: pa.Field, told: Mapping[str, str]) -> st
 def _meaning(config: Config, field: pa.Field) -> str:
     if field.name == config.column:
         return "The token ids."
-    census = census_columns.descriptions_for(config.schema.names)
-    if census:
-        return census.get(field.name, "")
     if field.name == "text" and config.recipe.get("decode"):
         return "The document's token ids, decoded."
     if not is_list(field.type):
         return ""
     if field.name == columns.SEQ_LENGTHS and config.rows_are == "packed":
         return "The length of each document, or piece of one, in the row. Padding is not counted."
-    meaning = _TRAINING_COLUMNS.get(field.name, "")
-    if field.name == "labels" and not pa.types.is_signed_integer(field.type.value_type):
-        return ""
+    meaning = _PER_TOKEN.get(per_token.meaning_of(field) or "") or _BY_NAME.get(field.name, "")
     if field.name == "labels" and config.chat:
         return f"{meaning} The labels are not shifted."
     if meaning and config.trained_tokens is None:

@@ -52,7 +52,8 @@ def _could_load(config: Config) -> bool:
 
 
 def _stored(config: Config) -> list[pa.Field]:
-    return [field for field in config.schema if field.name not in config.sidecar_columns]
+    in_sidecars = set(config.sidecar_columns)
+    return [field for field in config.schema if field.name not in in_sidecars]
 
 
 def left_out(config: Config) -> list[str]:
@@ -90,15 +91,16 @@ def _config_entry(config: Config, loads: bool, old: dict[str, Node]) -> dict[str
     entry.pop("data_dir", None)  # the paths start at the top of the folder
     if config.written_by:
         entry.pop("columns", None)
-    skipped = left_out(config)
+    skipped = set(left_out(config))
     if loads and skipped:
         entry.setdefault("columns", [field.name for field in _stored(config) if field.name not in skipped])
     return entry
 
 
-def _features(config: Config, old: Node | None, chosen: list[str]) -> list[Any] | None:
+def _features(config: Config, old: Node | None, chosen: set[str]) -> list[Any] | None:
     """The `features` of a config, or None where only the files can tell `datasets` the types."""
-    stored = [field for field in _stored(config) if field.name not in left_out(config)]
+    skipped = set(left_out(config))
+    stored = [field for field in _stored(config) if field.name not in skipped]
     stored = [field for field in stored if not chosen or field.name in chosen]
     known = {text_of(fields(item).get("name")): item for item in items(old)}
     if _reading(config).finds_features and features.names_own_features(config.schema):
@@ -121,7 +123,7 @@ def _says_more(old: Node | None, field: pa.Field) -> bool:
     return is_media and kind in ("image", "audio", "video", "pdf")
 
 
-def _info_entry(config: Config, old: dict[str, Node], chosen: list[str]) -> dict[str, Any]:
+def _info_entry(config: Config, old: dict[str, Node], chosen: set[str]) -> dict[str, Any]:
     splits = [
         {"name": name, "num_bytes": sum(s.arrow_bytes for s in split.shards), "num_examples": split.tally.rows}
         for name, split in _splits(config).items()
@@ -203,7 +205,7 @@ def updated_header(header: Header, manifest: Manifest, where: str) -> str:
     described = [config for config in manifest.configs if not is_left_alone(config)]
     for config in described:
         entry = configs[config.name] = _config_entry(config, config.name in loads, fields(old.get(config.name)))
-        chosen = [text_of(item) for item in items(node(entry.get("columns", [])))]
+        chosen = {text_of(item) for item in items(node(entry.get("columns", [])))}
         infos[config.name] = _info_entry(config, fields(old_infos.get(config.name)), chosen)
     tags = items(header.fields.get("tags"))
     wanted = ["tokenbale"]

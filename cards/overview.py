@@ -156,9 +156,11 @@ def _tokenizing(item: ConfigFacts) -> str:
     if text and text.unknown_tokens:
         share = text.unknown_tokens / (text.tokens or 1)
         sentences.append(f"The unknown token stands for {share:.2%} of the tokens ({text.unknown_tokens:,}).")
+    record = item.config.tokenizer
+    if record and record.special_text:
+        sentences.append(f"Special-token strings in the text were {prose(record.special_text)}.")
     if text and text.special_strings:
-        how = "their special ids" if text.special_tokens == "ids" else "plain text"
-        sentences.append(f"The text held {plural(text.special_strings, 'special-token string')}, encoded as {how}.")
+        sentences.append(f"The text held {plural(text.special_strings, 'special-token string')}.")
     if chat:
         template_name = code(chat.template) if len(chat.template) < 200 else f"that {code(MANIFEST)} records"
         sentences.append(f"Conversations were rendered with the chat template {template_name}.")

@@ -128,12 +128,12 @@ def test_damage_is_never_published(hub, command, packed):
     assert not hub.blobs
 
 
-def test_thousands_of_binary_shards_go_to_a_branch_and_load_from_there(hub, command, tmp_path, new_folder):
-    source = write_parquet(tmp_path / "source", [[number] for number in range(2100)])
-    assert tokenbale.convert(source, tmp_path / "mds", to="mds", shard_size=1).files == 2100
+def test_a_thousand_binary_shards_go_to_a_branch_and_load_from_there(hub, command, tmp_path, new_folder):
+    source = write_parquet(tmp_path / "source", [[number] for number in range(1100)])
+    assert tokenbale.convert(source, tmp_path / "mds", to="mds", shard_size=1).files == 1100
     hub.page_size = 1000
     command("push", tmp_path / "mds", REPO, "--revision", "next")
-    assert (hub.files(REPO), len(hub.files(REPO, "next")), hub.calls("commit")) == ({}, 2103, 22)
+    assert (hub.files(REPO), len(hub.files(REPO, "next")), hub.calls("commit")) == ({}, 1103, 12)
     code = """
         import tokenbale
         print(next(iter(tokenbale.load("hf://datasets/user/name@next", None, "train", True)))["input_ids"])

@@ -40,7 +40,7 @@ def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
     if repository is None and (parsed.push or parsed.revision):
         raise UsageError("--push and --revision are for a dataset on the Hub. Publish a folder with `tokenbale push`.")
     eos = parsed.eos if "eos" in parsed.given else None
-    hints = CardHints(parsed.column, parsed.input_dtype, parsed.tokenizer, parsed.census, eos)
+    hints = CardHints(parsed.column, parsed.input_dtype, parsed.tokenizer, parsed.census, eos, parsed.tokenizer_regex)
     found = describe(repository.url if repository else location, hints, Threads(parsed.workers))
     details = CardDetails(
         title=parsed.title,

@@ -250,6 +250,7 @@ class CardOptions(TypedDict, total=False):
     column: str | None
     input_dtype: str | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
     census: Location | None
     eos: int | str | None
     check: bool | None

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,11 +12,10 @@ from tokenbale._checks.reading.survey import readable_columns
 from tokenbale._model.manifest import Config, Example, Manifest, TokenizerRecord
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ragged
+from tokenbale._tokenizers.finding import find_tokenizer, recorded_tokenizer, same_vocabulary
+from tokenbale._tokenizers.tokenizer import Tokenizer
 from tokenbale.cards.example import example_of
 from tokenbale.cards.findings import Findings
-
-if TYPE_CHECKING:
-    from tokenbale._tokenizers.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -29,17 +27,16 @@ class CardHints:
     tokenizer: str | None = None
     census: str | None = None
     eos: int | str | None = None  # an id, "auto" for the tokenizer's, or "none"
+    tokenizer_regex: str | None = None
 
     def completed_by(self, earlier: Findings) -> "CardHints":
         return replace(self, column=self.column or earlier.column, input_dtype=self.input_dtype or earlier.input_dtype)
 
     @cached_property
-    def given_tokenizer(self) -> "Tokenizer | None":
+    def given_tokenizer(self) -> Tokenizer | None:
         if self.tokenizer is None or self.tokenizer == "auto":  # auto means the one that is recorded
             return None
-        from tokenbale._tokenizers.finding import find_tokenizer
-
-        return find_tokenizer(self.tokenizer, self.census)
+        return find_tokenizer(self.tokenizer, self.census, self.tokenizer_regex)
 
 
 def findings_for(
@@ -76,7 +73,7 @@ def _with_tokenizer(findings: Findings, config: Config, hints: CardHints, root: 
         return findings
     record = hints.given_tokenizer.record
     if config.tokenizer:
-        if config.tokenizer.ids_hash != record.ids_hash:
+        if not same_vocabulary(config.tokenizer, record):
             log.warning("Note: the config %s was made with %s, and keeps it.", config.name, config.tokenizer.name)
         return findings
     if (config.tally.largest_id or 0) > record.largest_id:
@@ -106,11 +103,9 @@ def _decoder(source: Source, record: TokenizerRecord | None, hints: CardHints) -
     """A function that decodes ids, or None if the tokenizer is unknown or out of reach."""
     if record is None:
         return None
-    from tokenbale._tokenizers.finding import find_tokenizer, recorded_tokenizer
-
     tokenizer = hints.given_tokenizer
     try:
-        if source.tokenizer and not (tokenizer and tokenizer.record.ids_hash == record.ids_hash):
+        if source.tokenizer and not (tokenizer and same_vocabulary(tokenizer.record, record)):
             tokenizer = recorded_tokenizer(source, hints.census)
         elif tokenizer is None and record.revision:
             tokenizer = find_tokenizer(f"{record.name}@{record.revision}", None)
