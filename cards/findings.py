@@ -19,6 +19,7 @@ _COMMENT = re.compile(r"^<!-- tokenbale:findings (.*) -->\r?$", re.M)
 class Findings:
     column: str | None = None
     input_dtype: str | None = None
+    input_format: str | None = None
     tokenizer: TokenizerRecord | None = None
     eos: int | None = None
     example: Example | None = None

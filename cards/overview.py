@@ -162,8 +162,7 @@ def _tokenizing(item: ConfigFacts) -> str:
     if text and text.special_strings:
         sentences.append(f"The text held {plural(text.special_strings, 'special-token string')}.")
     if chat:
-        template_name = code(chat.template) if len(chat.template) < 200 else f"that {code(MANIFEST)} records"
-        sentences.append(f"Conversations were rendered with the chat template {template_name}.")
+        sentences.append(f"Conversations were rendered with the chat template that {code(MANIFEST)} records.")
         sentences.append(f"The labels train on {_TRAINED.get(chat.train_on, code(chat.train_on))}.")
         sentences += [f"The template's {code(name)} was {code(value)}." for name, value in chat.variables.items()]
     return " ".join(sentences)

@@ -10,7 +10,7 @@ import pytest
 
 import tokenbale
 from support.corpora import read_rows, write_jsonl, write_parquet
-from tokenbale._model.manifest import Addition, Dropped, RepairRecord, TextRecord, read_manifest
+from tokenbale._model.manifest import Addition, ChatRecord, Dropped, RepairRecord, TextRecord, read_manifest
 from tokenbale.cards.render import update_card
 
 
@@ -67,6 +67,7 @@ def test_every_column_of_a_census_is_described(bpe, tmp_path):
     ("changes", "source_changes", "words"),
     [
         ({"text": TextRecord(200, 3, 0, "text")}, {}, "stands for 1.50% of the tokens (3)"),
+        ({"chat": ChatRecord("{{ messages }}", "last")}, {}, "The labels train on the last turn of the assistant"),
         ({"trained_tokens": 1}, {}, "The loss is computed on 1 token (25.0%)"),
         ({"repair": RepairRecord(2, 30)}, {}, "It lacks 2 rows of the original, with 30 tokens"),
         ({"repair": RepairRecord(None, None)}, {}, "An unknown number of rows was lost"),

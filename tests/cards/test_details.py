@@ -50,6 +50,13 @@ def test_the_tokenizer_eos_and_column_of_others_data_survive_without_the_tokeniz
     assert "| EOS |" not in tokenbale.card(folder, eos="none").card
 
 
+def test_a_card_remembers_how_to_read_the_files(tmp_path):
+    (tmp_path / "ids.tokens").write_bytes(bytes([1, 0, 2, 0, 3, 0]))
+    card = tokenbale.card(tmp_path, input_format="raw", input_dtype="uint16").card
+    assert "**3 tokens**" in card
+    assert tokenbale.card(tmp_path).card == card
+
+
 def test_a_card_forgets_what_new_data_contradicts(bpe, tmp_path):
     folder = write_parquet(tmp_path / "theirs", reference_ids(bpe, TEXTS))
     tokenbale.card(folder, tokenizer=bpe)

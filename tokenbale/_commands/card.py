@@ -40,7 +40,15 @@ def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
     if repository is None and (parsed.push or parsed.revision):
         raise UsageError("--push and --revision are for a dataset on the Hub. Publish a folder with `tokenbale push`.")
     eos = parsed.eos if "eos" in parsed.given else None
-    hints = CardHints(parsed.column, parsed.input_dtype, parsed.tokenizer, parsed.census, eos, parsed.tokenizer_regex)
+    hints = CardHints(
+        column=parsed.column,
+        input_dtype=parsed.input_dtype,
+        input_format=parsed.input_format,
+        tokenizer=parsed.tokenizer,
+        tokenizer_regex=parsed.tokenizer_regex,
+        census=parsed.census,
+        eos=eos,
+    )
     found = describe(repository.url if repository else location, hints, Threads(parsed.workers))
     details = CardDetails(
         title=parsed.title,

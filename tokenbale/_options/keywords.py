@@ -248,6 +248,7 @@ class AuditOptions(TypedDict, total=False):
 
 class CardOptions(TypedDict, total=False):
     column: str | None
+    input_format: str | None
     input_dtype: str | None
     tokenizer: Location | None
     tokenizer_regex: str | None

@@ -57,7 +57,8 @@ def describe(location: str, hints: CardHints, executor: Executor) -> Description
             source.require_sound()
     else:
         hints = hints.completed_by(next(iter(earlier.values()), Findings()))
-        sources = _foreign_sources(root, card, ReadOptions(column=hints.column, input_dtype=hints.input_dtype))
+        reading = ReadOptions(column=hints.column, input_dtype=hints.input_dtype, input_format=hints.input_format)
+        sources = _foreign_sources(root, card, reading)
         configs = tuple(_surveyed(name, source, hints.column, executor) for name, source in sources.items())
         manifest = replace(EMPTY, configs=configs)
     is_new_card = OVERVIEW not in document.sections

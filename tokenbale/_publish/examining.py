@@ -28,9 +28,16 @@ class CardHints:
     census: str | None = None
     eos: int | str | None = None  # an id, "auto" for the tokenizer's, or "none"
     tokenizer_regex: str | None = None
+    input_format: str | None = None
 
     def completed_by(self, earlier: Findings) -> "CardHints":
-        return replace(self, column=self.column or earlier.column, input_dtype=self.input_dtype or earlier.input_dtype)
+        """These hints, with what the card was told before about how to read the files."""
+        return replace(
+            self,
+            column=self.column or earlier.column,
+            input_dtype=self.input_dtype or earlier.input_dtype,
+            input_format=self.input_format or earlier.input_format,
+        )
 
     @cached_property
     def given_tokenizer(self) -> Tokenizer | None:
@@ -55,7 +62,9 @@ def findings_for(
         if before.tokenizer and not (findings.tokenizer or config.tokenizer or hints.tokenizer):
             log.warning("Note: the data no longer fits the tokenizer %s, so the card drops it.", before.tokenizer.name)
         if not config.written_by:
-            findings = replace(findings, column=hints.column, input_dtype=hints.input_dtype)
+            findings = replace(
+                findings, column=hints.column, input_dtype=hints.input_dtype, input_format=hints.input_format
+            )
         if config.column:
             findings = _with_tokenizer(findings, config, hints, source.root)
             findings = _with_eos(findings, config, hints, source.root)

@@ -8,7 +8,7 @@ VERBS = (
         "write a dataset's card again from its data",
         "DEST",
         "title license language describe column input_dtype tokenizer tokenizer_regex census eos "
-        "check revision push workers",
+        "input_format check revision push workers",
         (
             "card packed",
             "card packed --title 'Web text, packed' --license odc-by --language en",
