@@ -86,6 +86,11 @@ def test_text_that_looks_like_a_turn_moves_no_boundary(with_template):
     assert shown(encoder, messages) == "user:\nq\n\nassistant:\nx\n\nassistant:\n⟦assistant:\na\n\nuser:\nq\n\n⟧"
 
 
+def test_a_users_text_is_not_taken_for_the_marker_that_ends_a_turn(with_template):
+    encoder = with_template(each("{{ m.content }}", "{{ eos_token }}"))
+    assert shown(encoder, [user("1"), assistant("2"), user("<b>3"), assistant("4")]) == "1⟦2⟧<b>3⟦4<|endoftext|>⟧"
+
+
 def test_a_default_system_message_before_a_first_assistant_turn_is_not_trained(with_template):
     body = "{% if loop.first %}<system>Be kind<end>{% endif %}<{{ m.role }}>{{ m.content }}<end>"
     encoder = with_template(each(body, prompt("<assistant>")))
@@ -119,6 +124,7 @@ UNCERTAIN = {
     "no loop": "{{ messages | map(attribute='content') | join('<end>') }}",
     "loop in a macro": "{% macro all() %}" + each("{{ m.content }}<end>") + "{% endmacro %}{{ all() }}",
     "question printed with the answer": by_role("", "{{ loop.previtem.content }}?{{ m.content }}<end>"),
+    "prompt in the last turn": each("<{{ m.role }}>{{ m.content }}<end>{% if loop.last %}<assistant>{% endif %}"),
     "printed twice": each("{{ m.content }}<end>") * 2,
 }
 

@@ -56,7 +56,11 @@ class Guard:
 
     def protect(self, conversation: Conversation) -> Conversation:
         """Return the conversation with a guard in each special-token string."""
-        messages, tools = self._guarded(conversation.messages), self._guarded(conversation.tools)
+        messages = [
+            {key: value if key == "role" else self._guarded(value) for key, value in message.items()}
+            for message in conversation.messages
+        ]
+        tools = self._guarded(conversation.tools)
         return Conversation(messages, tools, conversation.prompt_length, self._guarded(conversation.variables))
 
     def _guarded(self, value: Any) -> Any:

@@ -11,7 +11,7 @@ the assistant's words must lie inside its own turn, and every other word outside
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from tokenbale._chat import samples
@@ -44,8 +44,10 @@ class Outline:
 
     doubt: str | None  # why its turns cannot be told apart
     headers: dict[int, tuple[_Header, int]]  # each turn's header, and how often it occurs if the turn starts earlier
-    left_out: frozenset[str]  # "reasoning", "tool calls", "tools", or "<role> messages"
+    left_out: frozenset[str]  # "reasoning", "tool calls", "tools", or the text of one role's messages
     quotes_arguments: bool  # a tool call's JSON text is printed as a quoted string
+    # The model may stop by writing the marker that opens what follows, such as GLM's <|user|>. By its turn's number:
+    next_markers: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
 
 class TurnFinder:
@@ -64,7 +66,7 @@ class TurnFinder:
         self._first_piece = plain.text[slice(*plain.pieces[0].spans[0])] if plain and plain.pieces else ""
         self._headers = self._find_headers()
         self._has_marker, self._after_marker = self._find_ending(plain)
-        self.outline = lru_cache(maxsize=4096)(self._outline)
+        self._outline_of = lru_cache(maxsize=4096)(self._outline)
         self.with_variables = lru_cache(maxsize=64)(self._with_variables)
 
     def _with_variables(self, variables: str) -> "TurnFinder":
@@ -74,7 +76,8 @@ class TurnFinder:
     def render(self, conversation: Conversation) -> tuple[Rendering, Outline]:
         """Render a conversation that is in this template's dialect. Raises Refused or LimitReached."""
         rendering = self.template.render(conversation.messages, conversation.tools)
-        return rendering, self.outline(tuple(map(samples.shape_of, conversation.messages)), bool(conversation.tools))
+        shapes = tuple(map(samples.shape_of, conversation.messages))
+        return rendering, self._outline_of(shapes, bool(conversation.tools))
 
     def trained(
         self, conversation: Conversation, rendering: Rendering, outline: Outline, wanted: list[int]
@@ -89,30 +92,29 @@ class TurnFinder:
             raise Uncertain(outline.doubt)
         if not self.template.has_tags and any("tool_responses" in item for item in conversation.messages):
             raise Uncertain("an assistant's message holds 'tool_responses'")
-        turns = self._turns(rendering, _by_message(rendering, assistants), outline.headers)
+        turns = self._turns(rendering, _by_message(rendering, assistants), outline)
         for number in wanted:
             is_missing = number not in turns and number in outline.headers
             if is_missing and str(conversation.messages[number].get("content", "")).strip():
                 raise Uncertain(f"the template treats message {number + 1} differently because of its text")
         return [span for number in wanted for span in turns.get(number, ())]
 
-    def _turns(self, rendering: Rendering, pieces: dict[int, Piece], headers: dict[int, tuple[_Header, int]]) -> Turns:
+    def _turns(self, rendering: Rendering, pieces: dict[int, Piece], outline: Outline) -> Turns:
         if self.template.has_tags:
             return _tagged_turns(rendering, pieces)
         text, turns = rendering.text, {}
         for number, piece in pieces.items():
-            if number not in headers:
+            if number not in outline.headers:
                 raise Uncertain(f"the template treats message {number + 1} differently because of its text")
             spans = list(piece.spans)
             start, stop = spans[0]
-            spans[0] = (self._after_header(text, start, stop, *headers[number]), stop)
+            spans[0] = (self._after_header(text, start, stop, *outline.headers[number]), stop)
             for position, (start, stop) in enumerate(spans):
-                if position == len(spans) - 1 and self._has_marker and text.endswith(self._after_marker, start, stop):
-                    stop -= len(self._after_marker)
                 if not self._has_marker or stop in piece.interruptions:
-                    # The model stops by writing the marker that opens what follows, such as GLM's <|user|>.
-                    following = self._marker.match(text, spans[position][1])
-                    stop = following.end() if following else stop
+                    markers = outline.next_markers.get(number, ())
+                    stop += max((len(marker) for marker in markers if text.startswith(marker, stop)), default=0)
+                elif position == len(spans) - 1 and text.endswith(self._after_marker, start, stop):
+                    stop -= len(self._after_marker)
                 spans[position] = (start, stop)
             turns[number] = spans
         return turns
@@ -177,21 +179,24 @@ class TurnFinder:
         if rendering is None:
             return Outline("the template refuses the same messages with other texts", {}, frozenset(), False)
         words = [(int(match[1]), match[2], match.start()) for match in samples.WORD.finditer(rendering.text)]
-        headers, doubt = {}, None
-        try:
-            pieces = _by_message(rendering, [n for n, shape in enumerate(shapes) if shape.role == "assistant"])
-            for number, piece in pieces.items():
-                headers[number] = self._header_in(rendering.text[slice(*piece.spans[0])], number, shapes)
-            self._check(rendering.text, self._turns(rendering, pieces, headers), words, shapes)
-        except Uncertain as error:
-            doubt = str(error)
         left_out = _left_out(shapes, {(number, kind) for number, kind, _ in words})
         if has_tools and samples.TOOLS_WORD not in rendering.text:
             left_out.add("tools")
         quotes_arguments = any(kind == samples.CALL and rendering.text.endswith('\\"', 0, at) for _, kind, at in words)
-        return Outline(doubt, headers, frozenset(left_out), quotes_arguments)
+        outline = Outline(None, {}, frozenset(left_out), quotes_arguments)
+        try:
+            pieces = _by_message(rendering, [n for n, shape in enumerate(shapes) if shape.role == "assistant"])
+            for number, piece in pieces.items():
+                outline.headers[number] = self._header_in(rendering.text[slice(*piece.spans[0])], number, shapes)
+                following = (self._marker.match(rendering.text, stop) for _, stop in piece.spans)
+                outline.next_markers[number] = tuple(match[0] for match in following if match)
+            self._check(rendering.text, self._turns(rendering, pieces, outline), words, shapes)
+        except Uncertain as error:
+            return replace(outline, doubt=str(error))
+        return outline
 
     def _header_in(self, printed: str, number: int, shapes: tuple[Shape, ...]) -> tuple[_Header, int]:
+        """Choose the header of message `number`, from what the template printed for it in a made-up conversation."""
         after_user, after_tool = self._headers
         follows_tool = number > 0 and shapes[number - 1].role not in ("user", "system", "developer", "assistant")
         opening = printed.partition(f"Zq{number}")[0]
@@ -207,6 +212,7 @@ class TurnFinder:
         usual = after_tool if follows_tool else after_user
         if usual.fixed and not follows_tool and opening.strip() and shapes[number - 1].role != "assistant":
             raise Uncertain("an assistant's turn does not start with the template's usual header")
+        # The turn continues an earlier one, or its header was printed with the message before it.
         return _Header("", () if usual.fixed else usual.optional), 0
 
     def _check(self, text: str, turns: Turns, words: list[tuple[int, str, int]], shapes: tuple[Shape, ...]) -> None:
@@ -218,6 +224,9 @@ class TurnFinder:
             is_untagged = self.template.has_tags and owner is None and kind == samples.REASONING
             if shapes[number].role == "assistant" and owner != number and not is_untagged:
                 raise Uncertain(f"the template does not print message {number + 1} in a loop over the messages")
+        header = self._headers[0].fixed
+        if header.strip() and not self.template.has_tags and any(text.endswith(header, *span[:2]) for span in spans):
+            raise Uncertain("the template prints a generation prompt inside an assistant's turn")
         if any(samples.TOOLS_WORD in text[start:stop] for start, stop, _ in spans):
             raise Uncertain("the template prints the list of tools inside an assistant's turn")
 
