@@ -22,11 +22,10 @@ from tokenbale._search.audit.counting import Audit
 from tokenbale._search.audit.facts import finding_facts, query_facts, source_facts, token_facts
 from tokenbale._search.audit.findings import KINDS
 from tokenbale._search.audit.run import TRAINING, run_audit
-from tokenbale._search.excerpts import Speller
-from tokenbale._search.opening import queries_for, tokenizer_for
-from tokenbale._search.reading.layout import Layout, layout_of
+from tokenbale._search.excerpts import where
+from tokenbale._search.opening import open_corpus
+from tokenbale._search.reading.layout import Layout
 from tokenbale._search.reading.plan import plan_reading
-from tokenbale._sources.opening import open_source
 from tokenbale._storage import storage
 from tokenbale._tokenizers.queries import Queries
 from tokenbale._tokenizers.tokenizer import Tokenizer
@@ -47,16 +46,13 @@ def audit(source: Location, **options: Unpack[AuditOptions]) -> Report:
     """
     parsed = Options.parse("audit", options)
     _check_destinations(parsed)
-    corpus = open_source(os.fspath(source), parsed.reading)
-    corpus.require_sound()
-    notes = list(corpus.notes)
-    queries = queries_for(parsed, notes)
-    tokenizer = tokenizer_for(corpus, parsed, notes)
-    layout = replace(layout_of(corpus, parsed, tokenizer), encoder=tokenizer)
+    opened = open_corpus(os.fspath(source), parsed, needs_tokenizer=False)
+    corpus, queries, tokenizer = opened.source, opened.queries, opened.tokenizer
+    layout = replace(opened.layout, encoder=tokenizer)
     if layout.holds_text and tokenizer is None:
         raise UsageError(f"{corpus.label} holds text, and an audit looks at tokens. Add --tokenizer.")
     questions = Audit(
-        speller=Speller.of(tokenizer),
+        speller=opened.speller,
         unknown_id=tokenizer.unknown_id if tokenizer else None,
         expects_eos=_expects_eos(corpus, layout),
         benchmark=_benchmark(queries, parsed.overlap, tokenizer) if queries else None,
@@ -80,7 +76,7 @@ def audit(source: Location, **options: Unpack[AuditOptions]) -> Report:
         "sources": source_facts(tallies, plan),
         "html": parsed.html,
         "ignored": ignored_facts(corpus.ignored),
-        "notes": [*notes, *plan.notes, *_unchecked(corpus, layout, tokenizer)],
+        "notes": [*opened.notes, *plan.notes, *_unchecked(corpus, layout, tokenizer)],
     }
     facts["ok"] = not (parsed.strict and any(KINDS[name].is_leak for name in facts["findings"]))
     if parsed.html:
@@ -124,7 +120,7 @@ def _benchmark(queries: Queries, overlap: int, tokenizer: Tokenizer | None) -> R
 def _unchecked(source: Source, layout: Layout, tokenizer: Tokenizer | None) -> Iterator[str]:
     """Notes on what this audit could not look at."""
     if tokenizer is None:
-        yield "No tokenizer is recorded, so examples show ids, and unknown tokens were not counted. Add --tokenizer."
+        yield "Without a tokenizer, examples show ids, and unknown tokens are not counted. Add --tokenizer."
     if layout.eos is None and layout.boundaries == "rows" and not layout.holds_text:
         yield "Nothing says which id ends a document, so separators were not checked. Add --eos ID."
     if TRAINING not in source.splits and len(source.splits) > 1:
@@ -137,7 +133,7 @@ def _summary(facts: dict[str, Any]) -> Iterator[str]:
         finding = facts[name]
         yield f"\n{KINDS[name].title}: {findings.size_of(finding)}"
         for item in finding["examples"]:
-            yield terminal.one_line(f"  {findings.where(item)}. {findings.remark(item)}").rstrip()
+            yield terminal.one_line(f"  {where(item)}. {findings.remark(item)}").rstrip()
             if item["text"]:
                 yield f"    {terminal.one_line(item['text'][:_SHOWN_CHARACTERS])}"
         yield f"  Fix: {finding['fix']}"

@@ -16,13 +16,11 @@ from tokenbale._commands.report import Report, verb
 from tokenbale._execution.starting import executor_for
 from tokenbale._options.keywords import SearchOptions
 from tokenbale._options.options import Options
-from tokenbale._search.audit.findings import where
+from tokenbale._search.excerpts import where
 from tokenbale._search.hits import run_search
-from tokenbale._search.opening import queries_for, tokenizer_for
+from tokenbale._search.opening import open_corpus
 from tokenbale._search.phrases import id_search, text_search
-from tokenbale._search.reading.layout import layout_of
 from tokenbale._search.reading.plan import plan_reading
-from tokenbale._sources.opening import open_source
 
 _HITS = 10
 _LISTED_QUERIES = 20
@@ -43,24 +41,19 @@ def search(source: Location, text: str | None = None, **options: Unpack[SearchOp
         raise UsageError("Give exactly one thing to search for: a TEXT, --ids 1,2,3 or --queries FILE.")
     if text is not None and not (isinstance(text, str) and text):
         raise UsageError("TEXT must be a phrase of at least one character. To search for token ids, use --ids.")
-    corpus = open_source(os.fspath(source), parsed.reading)
-    corpus.require_sound()
-    notes = list(corpus.notes)
-    queries = queries_for(parsed, notes)
-    texts = [text] if text else None
-    if queries:
-        texts = queries.texts
-    tokenizer = tokenizer_for(corpus, parsed, notes)
-    layout = layout_of(corpus, parsed, tokenizer)
+    corpus = open_corpus(os.fspath(source), parsed, needs_tokenizer=text is not None)
+    layout, queries, tokenizer = corpus.layout, corpus.queries, corpus.tokenizer
     limit = _HITS if parsed.limit is None else parsed.limit
-    if texts is not None:
-        wanted, phrases = text_search(texts, corpus, layout, tokenizer, limit, notes)
+    if text is not None:
+        wanted, phrases = text_search([text], corpus, limit)
+    elif queries and queries.texts:
+        wanted, phrases = text_search(queries.texts, corpus, limit)
     else:
         rows = queries.ids_for(tokenizer).to_arrow().to_pylist() if queries else [parsed.ids]
-        wanted, phrases = id_search(rows, corpus, layout, tokenizer, limit)
+        wanted, phrases = id_search(rows, corpus, limit)
         layout = replace(layout, encoder=tokenizer)
     with executor_for(parsed.workers, parsed.ray) as executor:
-        plan = plan_reading(corpus, layout, executor)
+        plan = plan_reading(corpus.source, layout, executor)
         found = run_search(plan, wanted, executor)
     counts = found.matches[phrases].tolist()
     first_queries = {phrase: number for number, phrase in reversed(list(enumerate(phrases)))}
@@ -76,10 +69,10 @@ def search(source: Location, text: str | None = None, **options: Unpack[SearchOp
         "rows": found.counts.rows,
         "tokens": None if layout.holds_text and not layout.encoder else found.counts.tokens,
         "tokenizer": tokenizer.record.name if tokenizer else None,
-        "ignored": ignored_facts(corpus.ignored),
-        "notes": notes + plan.notes,
+        "ignored": ignored_facts(corpus.source.ignored),
+        "notes": corpus.notes + plan.notes,
     }
-    return Report(facts, terminal.Escaped("\n".join(_summary(facts, corpus.label))))
+    return Report(facts, terminal.Escaped("\n".join(_summary(facts, corpus.source.label))))
 
 
 def _summary(facts: dict[str, Any], label: str) -> Iterator[str]:

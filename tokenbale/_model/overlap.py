@@ -11,8 +11,8 @@ from tokenbale._model.ragged import Ints, Ragged, gather, ramp
 
 _BASE = 0x9E3779B97F4A7C15
 _BATCH = 1 << 16  # tokens at a time, so that the work stays in the processor's cache
-_SLOTS_FOR_A_RUN = 8
-_MOST_SLOT_BITS = 27
+_BITS_FOR_A_RUN = 8
+_FILTER_FACTORS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93)
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ class RunIndex:
     def _runs_in(self, values: Ints) -> tuple[Ints, Ints]:
         """The positions in `values` at which a run starts, ascending, and the number of each run."""
         hashes = _run_hashes(values, self.length)
-        first_filter, second_filter = self._filters
-        places = np.flatnonzero(first_filter.take(self._slots(hashes)))
-        places = places[second_filter.take(self._slots(_rehash(hashes[places])))]
+        places = np.flatnonzero(self._filters[0].may_hold(hashes))
+        for later in self._filters[1:]:
+            places = places[later.may_hold(hashes[places])]
         firsts = np.searchsorted(self.hashes, hashes[places])
         counts = np.searchsorted(self.hashes, hashes[places], "right") - firsts
         places, runs = np.repeat(places, counts), np.repeat(firsts, counts) + ramp(counts)
@@ -96,19 +96,9 @@ class RunIndex:
         return places[equal], runs[equal]
 
     @cached_property
-    def _slot_bits(self) -> int:
-        return min(max((_SLOTS_FOR_A_RUN * len(self.hashes)).bit_length(), 16), _MOST_SLOT_BITS)
-
-    def _slots(self, hashes: Ints) -> Ints:
-        return (hashes >> np.uint64(64 - self._slot_bits)).view(np.int64)
-
-    @cached_property
-    def _filters(self) -> Ints:
-        """Two tables that together rule out nearly every hash that is not in the index."""
-        filters = np.zeros((2, 1 << self._slot_bits), bool)
-        filters[0, self._slots(self.hashes)] = True
-        filters[1, self._slots(_rehash(self.hashes))] = True
-        return filters
+    def _filters(self) -> list["_Filter"]:
+        """Together they rule out nearly every hash that is not in the index."""
+        return [_Filter(self.hashes, factor) for factor in _FILTER_FACTORS]
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -116,6 +106,30 @@ class RunIndex:
         for array in (self.values, self.starts, self.holders.values, self.holders.offsets):
             digest.update(array.astype("<i8").data)
         return digest.hexdigest()[:32]
+
+
+class _Filter:
+    """A table of bits, with one set for each hash. It is small enough to stay in the processor's cache."""
+
+    def __init__(self, hashes: Ints, factor: int) -> None:
+        self._factor = np.uint64(factor)
+        self._bits = max((_BITS_FOR_A_RUN * len(hashes)).bit_length(), 16)
+        self._table = np.zeros(1 << (self._bits - 3), np.uint8)
+        places, shifts = self._slots(hashes)
+        for shift in range(8):
+            self._table[places[shifts == shift]] |= 1 << shift
+
+    def may_hold(self, hashes: Ints) -> Ints:
+        places, shifts = self._slots(hashes)
+        return (self._table.take(places) >> shifts & 1).view(bool)
+
+    def _slots(self, hashes: Ints) -> tuple[Ints, Ints]:
+        """The byte for each hash, and the bit in that byte."""
+        slots = hashes * self._factor
+        slots >>= np.uint64(64 - self._bits)
+        shifts = slots.astype(np.uint8) & 7
+        slots >>= np.uint64(3)
+        return slots.view(np.int64), shifts
 
 
 def _run_hashes(values: Ints, length: int) -> Ints:
@@ -136,10 +150,6 @@ def _extended(heads: Ints, head_size: int, tails: Ints, tail_size: int) -> Ints:
     hashes = heads[:-tail_size] * np.uint64(pow(_BASE, tail_size, 1 << 64))
     hashes += tails[head_size:]
     return hashes
-
-
-def _rehash(hashes: Ints) -> Ints:
-    return hashes * np.uint64(0xBF58476D1CE4E5B9)
 
 
 def _equal_runs(left: Ints, left_starts: Ints, right: Ints, right_starts: Ints, length: int) -> Ints:

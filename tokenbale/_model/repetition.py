@@ -33,10 +33,12 @@ def repetition_starts(rows: Ragged) -> Ints:
 
 
 def _suspects(rows: Ragged, period: int) -> Ints:
-    """The rows in which 16 tokens in a row, from a multiple of 8, each equal the token `period` later."""
+    """The rows that may repeat a run of `period` tokens. It looks at whole groups of eight tokens, which is quick."""
     same = rows.values[period:] == rows.values[:-period]
     eights = same[: len(same) // 8 * 8].view(np.uint64) == _EIGHT_TRUE
-    positions = 8 * np.flatnonzero(eights[1:] & eights[:-1])
+    groups = np.flatnonzero(eights)
+    more = ((REPEATS - 1) * period - 7) // 8 - 1  # a repetition covers its first whole group and at least so many more
+    positions = 8 * groups[:-more][groups[more:] - groups[:-more] == more]
     return np.unique(np.searchsorted(rows.offsets, positions, "right") - 1)
 
 

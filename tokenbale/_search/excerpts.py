@@ -1,6 +1,8 @@
-"""Turns a few ids into text that a person can read."""
+"""Turns a few ids, and their place, into text that a person can read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,3 +40,10 @@ class Speller:
         if self.adds_space:
             text = text.removeprefix(" ")
         return text[:characters] + "..." if len(text) > characters or len(ids) > most else text
+
+
+def where(item: Mapping[str, Any]) -> str:
+    """The place of a hit or an example, with what is known of its document."""
+    text = f"{item['split']}, row {item['row']}, offset {item['offset']}"
+    known = [f"{key.replace('_', ' ')} {item[key]}" for key in ("source", "source_row", "id") if item[key] is not None]
+    return f"{text} ({', '.join(known)})" if known else text

@@ -1,17 +1,54 @@
-"""Opens a corpus together with the tokenizer that reads it."""
+"""Opens a corpus, together with the tokenizer that reads it and the texts to look for."""
 
-from tokenbale._base.errors import UsageError
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from tokenbale._base.errors import TokenbaleError, UsageError
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options, flag_of
+from tokenbale._search.excerpts import Speller
+from tokenbale._search.reading.layout import Layout, layout_of, with_token_ids
+from tokenbale._sources.opening import open_source
 from tokenbale._tokenizers.finding import find_tokenizer, recorded_tokenizer
 from tokenbale._tokenizers.queries import Queries, read_queries
 from tokenbale._tokenizers.tokenizer import Tokenizer
 
 
-def tokenizer_for(source: Source, options: Options, notes: list[str]) -> Tokenizer | None:
+@dataclass(frozen=True)
+class OpenCorpus:
+    source: Source
+    layout: Layout
+    tokenizer: Tokenizer | None
+    speller: Speller
+    queries: Queries | None
+    notes: list[str]
+
+
+def open_corpus(location: str, options: Options, *, needs_tokenizer: bool) -> OpenCorpus:
+    """Without `needs_tokenizer`, a recorded tokenizer that cannot be fetched gives a note and no error."""
+    source = open_source(location, options.reading)
+    source.require_sound()
+    notes = list(source.notes)
+    queries = _queries(options, notes)
+    # Finding the layout may read a whole shard, which takes about as long as loading the tokenizer.
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(layout_of, source, options)
+        tokenizer = _tokenizer(source, options, notes, needs_tokenizer or bool(queries and queries.texts))
+        speller = Speller.of(tokenizer)
+        layout = with_token_ids(coming.result(), source, options, tokenizer)
+    return OpenCorpus(source, layout, tokenizer, speller, queries, notes)
+
+
+def _tokenizer(source: Source, options: Options, notes: list[str], is_needed: bool) -> Tokenizer | None:
     """The tokenizer that the user names, or else the recorded one."""
     if options.tokenizer is None:
-        return recorded_tokenizer(source, options.census)
+        try:
+            return recorded_tokenizer(source, options.census)
+        except (TokenbaleError, OSError) as error:
+            if is_needed:
+                raise
+            notes.append(f"The recorded tokenizer could not be loaded. {error}")
+            return None
     tokenizer = find_tokenizer(options.tokenizer, options.census)
     notes += tokenizer.warnings
     if source.tokenizer and source.tokenizer.ids_hash != tokenizer.record.ids_hash:
@@ -22,8 +59,7 @@ def tokenizer_for(source: Source, options: Options, notes: list[str]) -> Tokeniz
     return tokenizer
 
 
-def queries_for(options: Options, notes: list[str]) -> Queries | None:
-    """The texts of `--queries`, if it is given."""
+def _queries(options: Options, notes: list[str]) -> Queries | None:
     if options.queries is None:
         for name in ("query_column", "query_config", "query_split", "overlap"):
             if name in options.given:

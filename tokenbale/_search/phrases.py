@@ -7,11 +7,10 @@ import pyarrow as pa
 
 from tokenbale._base import limits
 from tokenbale._base.errors import UsageError
-from tokenbale._model.parts import Source
 from tokenbale._search.excerpts import Speller
 from tokenbale._search.hits import Search
 from tokenbale._search.matching import Matcher
-from tokenbale._search.reading.layout import Layout
+from tokenbale._search.opening import OpenCorpus
 from tokenbale._search.reading.plan import LONGEST_MATCH
 from tokenbale._search.reading.rows import LARGEST_ID
 from tokenbale._tokenizers.tokenizer import Tokenizer
@@ -19,21 +18,19 @@ from tokenbale._tokenizers.tokenizer import Tokenizer
 T = TypeVar("T", bound=Hashable)
 
 
-def text_search(
-    texts: Sequence[str], source: Source, layout: Layout, tokenizer: Tokenizer | None, limit: int, notes: list[str]
-) -> tuple[Search, list[int]]:
+def text_search(texts: Sequence[str], corpus: OpenCorpus, limit: int) -> tuple[Search, list[int]]:
     """The search for these texts, and the number of each text's phrase. Equal texts share one."""
+    layout, tokenizer, speller = corpus.layout, corpus.tokenizer, corpus.speller
     if layout.holds_text:
         speller = Speller.of_bytes()
-        notes.append(f"The column {layout.column!r} holds text, so offsets count bytes and not tokens.")
+        corpus.notes.append(f"The column {layout.column!r} holds text, so offsets count bytes and not tokens.")
     elif tokenizer is None:
         raise UsageError(
-            f"{source.label} holds token ids and does not record their tokenizer. Name it with --tokenizer, "
+            f"{corpus.source.label} holds token ids and does not record their tokenizer. Name it with --tokenizer, "
             "or search for ids with --ids. `tokenbale identify` can find the tokenizer."
         )
     else:
-        speller = Speller.of(tokenizer)
-        notes += _loss_notes(texts, tokenizer)
+        corpus.notes.extend(_loss_notes(texts, tokenizer))
     try:
         phrases, numbers = _distinct([text.encode() for text in texts])
     except UnicodeEncodeError:
@@ -42,12 +39,11 @@ def text_search(
     return Search(_within_limit(Matcher.of_text(speller.token_bytes, phrases)), False, speller, limit), numbers
 
 
-def id_search(
-    rows: Sequence[Sequence[int]], source: Source, layout: Layout, tokenizer: Tokenizer | None, limit: int
-) -> tuple[Search, list[int]]:
+def id_search(rows: Sequence[Sequence[int]], corpus: OpenCorpus, limit: int) -> tuple[Search, list[int]]:
     """The search for these runs of ids, and the number of each one's phrase."""
-    if layout.holds_text and tokenizer is None:
-        raise UsageError(f"{source.label} holds text and no token ids. Add --tokenizer, or search for a TEXT.")
+    tokenizer = corpus.tokenizer
+    if corpus.layout.holds_text and tokenizer is None:
+        raise UsageError(f"{corpus.source.label} holds text and no token ids. Add --tokenizer, or search for a TEXT.")
     largest = tokenizer.record.largest_id if tokenizer else LARGEST_ID
     for number, row in enumerate(rows):
         if not row:
@@ -56,7 +52,7 @@ def id_search(
             wrong = min(row) if min(row) < 0 else max(row)
             raise UsageError(f"There is no id {wrong} to search for. Ids run from 0 to {largest}.")
     phrases, numbers = _distinct([tuple(row) for row in rows])
-    return Search(_within_limit(Matcher.of_ids(phrases)), True, Speller.of(tokenizer), limit), numbers
+    return Search(_within_limit(Matcher.of_ids(phrases)), True, corpus.speller, limit), numbers
 
 
 def _distinct(items: Sequence[T]) -> tuple[list[T], list[int]]:
@@ -72,9 +68,17 @@ def _within_limit(matcher: Matcher) -> Matcher:
     return matcher
 
 
+def _keeps_every_byte(tokenizer: Tokenizer) -> bool:
+    """True for a plain byte-level tokenizer. Unlike `lossless`, this does not need to load it, which takes a while."""
+    steps = tokenizer.definition.steps("pre_tokenizer")
+    if not steps or tokenizer.definition.steps("normalizer"):
+        return False
+    return all(step.get("type") == "ByteLevel" and not step.get("add_prefix_space") for step in steps)
+
+
 def _loss_notes(texts: Sequence[str], tokenizer: Tokenizer) -> list[str]:
     """Warn where the tokenizer may have stored a phrase in another form, such as in lower case."""
-    if tokenizer.lossless:
+    if _keeps_every_byte(tokenizer) or tokenizer.lossless:
         return []
     note = f"{tokenizer.record.name} changes some text as it encodes it, and the search sees only what it stored."
     speller, some = Speller.of(tokenizer), texts[:1000]

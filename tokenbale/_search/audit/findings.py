@@ -73,13 +73,6 @@ def size_of(finding: Mapping[str, Any]) -> str:
     return f"{plural(finding['documents'], 'document')}, {percent(finding['share'])} of the tokens"
 
 
-def where(item: Mapping[str, Any]) -> str:
-    """The place of a hit or an example, with what is known of its document."""
-    text = f"{item['split']}, row {item['row']}, offset {item['offset']}"
-    known = [f"{key.replace('_', ' ')} {item[key]}" for key in ("source", "source_row", "id") if item[key] is not None]
-    return f"{text} ({', '.join(known)})" if known else text
-
-
 def remark(item: Mapping[str, Any]) -> str:
     """What an example equals or overlaps, if anything."""
     if "same_as" in item:

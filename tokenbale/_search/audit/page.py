@@ -9,6 +9,7 @@ from tokenbale._base import terminal
 from tokenbale._base.quantities import plural
 from tokenbale._search.audit import findings
 from tokenbale._search.audit.findings import KINDS, percent
+from tokenbale._search.excerpts import where
 
 Facts = Mapping[str, Any]
 
@@ -134,7 +135,7 @@ def _examples(facts: Facts) -> Iterator[str]:
         yield f'<h3 id="{name}">{kind.title}</h3>'
         yield f"<p>{findings.size_of(finding)}. {kind.meaning}</p>\n<p>{_with_code(finding['fix'])}</p>"
         for item in finding["examples"]:
-            caption = f"{findings.where(item)}: {plural(item['tokens'], 'token')}. {findings.remark(item)}"
+            caption = f"{where(item)}: {plural(item['tokens'], 'token')}. {findings.remark(item)}"
             yield f'<p class="soft">{_text(caption)}</p>'
             if item["text"]:
                 yield f'<pre dir="auto">\n{_text(item["text"])}</pre>'  # a browser drops the first line feed

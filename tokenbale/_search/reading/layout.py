@@ -37,7 +37,7 @@ class Layout:
     notes: tuple[str, ...] = ()
 
 
-def layout_of(source: Source, options: Options, tokenizer: Tokenizer | None) -> Layout:
+def layout_of(source: Source, options: Options) -> Layout:
     """The layout that the options, the manifest or the format states, or else the one that the first rows suggest."""
     schema, asked = source.schema, options.column
     column = source.config.column if source.config and asked is None else token_column(schema, asked, source.root)
@@ -48,13 +48,9 @@ def layout_of(source: Source, options: Options, tokenizer: Tokenizer | None) -> 
             raise no_tokens(schema, source.root)
         return Layout(text, True, label_columns=tuple(name for name in labels if name != text))
     recorded = source.config.separators if source.config else Separators()
-    record = tokenizer.record if tokenizer else source.tokenizer
     layout = Layout(
         column,
         False,
-        largest_id=record.largest_id if record else None,
-        eos=_separator(options.eos, recorded.eos, record.eos if record else None),
-        bos=_separator(options.bos if "bos" in options.given else "auto", recorded.bos, record.bos if record else None),
         has_row_bos=recorded.bos is not None and recorded.bos_at != "document",
         pad=options.pad,
     )
@@ -82,6 +78,20 @@ def layout_of(source: Source, options: Options, tokenizer: Tokenizer | None) -> 
         return replace(layout, boundaries="stream", pad=None)
     boundaries: Boundaries = "stream" if options.in_order else "separators"
     return replace(layout, boundaries=boundaries, may_pad_with_eos=recorded.pad is None)
+
+
+def with_token_ids(layout: Layout, source: Source, options: Options, tokenizer: Tokenizer | None) -> Layout:
+    """Add the separators and the largest id. The options come first, then the manifest, then the tokenizer."""
+    if layout.holds_text:
+        return layout
+    recorded = source.config.separators if source.config else Separators()
+    record = tokenizer.record if tokenizer else source.tokenizer
+    return replace(
+        layout,
+        largest_id=record.largest_id if record else None,
+        eos=_separator(options.eos, recorded.eos, record.eos if record else None),
+        bos=_separator(options.bos if "bos" in options.given else "auto", recorded.bos, record.bos if record else None),
+    )
 
 
 def label_columns(names: list[str]) -> list[str]:
