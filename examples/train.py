@@ -1,9 +1,9 @@
 """Train a tiny language model on the CPU. Stop it at any time, and resume it on any number of processes.
 
-    pip install torch transformers
-    tokenbale pack examples/mds -o packed --eos 50256 --length 64
-    torchrun --nproc-per-node 2 examples/train.py packed run --stop-at 10
-    python examples/train.py packed run --stop-at 20
+pip install torch transformers
+tokenbale pack examples/mds -o packed --eos 50256 --length 64
+torchrun --nproc-per-node 2 examples/train.py packed run --stop-at 10
+python examples/train.py packed run --stop-at 20
 """
 
 import argparse

@@ -18,8 +18,9 @@ from tokenbale._options.options import Options
 from tokenbale._reader.dataset import Dataset
 from tokenbale._reader.examples import Conventions
 from tokenbale._reader.guard import guards_of
-from tokenbale._reader.origins import StoredTrace, Trace
+from tokenbale._reader.origins import Trace
 from tokenbale._reader.store import Store
+from tokenbale._reader.stored_origins import StoredTrace
 from tokenbale._sources.opening import open_source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File

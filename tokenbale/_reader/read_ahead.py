@@ -3,7 +3,6 @@
 How far it reads ahead changes the speed and the memory, and never a batch.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,8 +37,8 @@ class ReadAhead:
         self._dataset, self._numbers, self._order, self._places = dataset, numbers, order, places
         self._columns = columns_to_read(dataset.store)
         self._spans: Recent[_Span] = Recent()
-        row_bytes, self._reads_large_pieces = self._probe()
-        self._most_steps = max(1, _SPAN_BYTES // (row_bytes * len(places)))
+        self._row_bytes, self._reads_large_pieces = self._probe()
+        self._most_steps = max(1, _SPAN_BYTES // (self._row_bytes * len(places)))
 
     def step(self, step: int) -> tuple[Ints, Examples]:
         """The row numbers and the examples of this rank's share."""
@@ -58,7 +57,7 @@ class ReadAhead:
         piece = next(store.read(self._columns, np.sort(np.array(self._numbers[:_PROBED_ROWS]))))
         examples = examples_of(piece.wanted_table(), piece.wanted, store, self._dataset.conventions)
         tokens = max(len(examples[IDS].values), 1)
-        token_bytes = sum(item.values.nbytes for item in examples.values()) / tokens
+        token_bytes = _bytes_of(examples) / tokens
         row_tokens = Ragged.from_arrow(piece.table[store.column]).lengths.mean()
         is_large = self._dataset.reads_whole_parts or piece.table.nbytes > _LARGE_PIECE
         return int(row_tokens * token_bytes) + _BYTES_BESIDE_ROW, is_large
@@ -78,17 +77,42 @@ class ReadAhead:
     def _read(self, rows: Ints, most_bytes: int | None) -> Examples | None:
         """The examples of these ascending rows, or None if they take more memory than this."""
         store = self._dataset.store
-        values: dict[str, bytearray] = defaultdict(bytearray)  # they grow in place, where joining arrays would copy
-        lengths, dtypes = defaultdict(list), {}
+        expected_bytes = min(2 * len(rows) * self._row_bytes, _MOST_SPAN_BYTES)
+        joined: dict[str, _Joined] = {}
         for piece in store.read(self._columns, rows):
-            for name, item in examples_of(piece.wanted_table(), piece.wanted, store, self._dataset.conventions).items():
-                values[name] += np.ascontiguousarray(item.values).data
-                lengths[name].append(item.lengths)
-                dtypes[name] = item.values.dtype
-            del piece, item
-            if most_bytes is not None and sum(map(len, values.values())) > most_bytes:
+            examples = examples_of(piece.wanted_table(), piece.wanted, store, self._dataset.conventions)
+            held_bytes = sum(item.bytes for item in joined.values())
+            if most_bytes is not None and held_bytes + _bytes_of(examples) > most_bytes:
                 return None
-        return {
-            name: Ragged.from_lengths(np.frombuffer(values[name], dtype), np.concatenate(lengths[name]))
-            for name, dtype in dtypes.items()
-        }
+            for name in examples:
+                if name not in joined:
+                    joined[name] = _Joined(np.empty(expected_bytes, np.uint8))
+                joined[name].add(examples[name])
+            del piece, examples  # or a whole shard would be held while the next one is decoded
+        return {name: item.rows() for name, item in joined.items()}
+
+
+def _bytes_of(examples: Examples) -> int:
+    return sum(item.values.nbytes for item in examples.values())
+
+
+class _Joined:
+    """Rows that are joined as they come, where `Ragged.join` would hold them twice. Unused room takes no memory."""
+
+    def __init__(self, room: Ints) -> None:
+        self._room, self.bytes = room, 0
+        self._lengths: list[Ints] = []
+        self._dtype = room.dtype
+
+    def add(self, rows: Ragged) -> None:
+        stop = self.bytes + rows.values.nbytes
+        if stop > len(self._room):
+            larger = np.empty(2 * stop, np.uint8)
+            larger[: self.bytes] = self._room[: self.bytes]
+            self._room = larger
+        self._room[self.bytes : stop] = np.ascontiguousarray(rows.values).view(np.uint8)
+        self.bytes, self._dtype = stop, rows.values.dtype
+        self._lengths.append(rows.lengths)
+
+    def rows(self) -> Ragged:
+        return Ragged.from_lengths(self._room[: self.bytes].view(self._dtype), np.concatenate(self._lengths))
