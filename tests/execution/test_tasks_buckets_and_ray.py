@@ -158,7 +158,7 @@ def test_a_source_of_over_a_thousand_keys_outlasts_a_server_restart(s3, tmp_path
 
 
 CLUSTER = """
-import json, sys, threading, time
+import contextlib, json, os, signal, sys, threading, time
 from pathlib import Path
 import ray
 from ray.cluster_utils import Cluster
@@ -180,6 +180,7 @@ with on_loopback():
             from tokenbale._pipeline.scan.text_cache import _ingest_part
 
             if ray.get_runtime_context().get_node_id() == victim:
+                busy.with_name("pid").write_text(str(os.getpid()))
                 busy.touch()
                 time.sleep(900)
             while not busy.exists():
@@ -191,6 +192,9 @@ with on_loopback():
                 time.sleep(0.01)
             killed.append(True)
             workers[0].kill_all_processes(check_alive=False, allow_graceful=False)
+            # A machine that is lost takes its workers with it. Under Ray 2.40 this one would outlive its node.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(busy.with_name("pid").read_text()), signal.SIGKILL)
 
         text_cache._ingest_part = tokenize
         threading.Thread(target=kill_one, daemon=True).start()
