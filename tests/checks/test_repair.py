@@ -253,3 +253,22 @@ def test_best_fit_rows_keep_their_format_and_lengths(to, tmp_path):
     report = tokenbale.repair(packed, saved := tmp_path / "saved", input_config="fit")
     assert (report.format, read_table(saved).equals(read_table(packed))) == (to, True)
     assert "--input-config fit" in (saved / "README.md").read_text()
+
+
+def test_split_files_places_repaired_pairs(pairs, tmp_path):
+    (pairs / "b.idx").unlink()
+    options = {"eos": EOS, "input_dtype": "uint16", "split_files": ["train=[ac].*", "test=b.*"]}
+    assert tokenbale.repair(pairs, tmp_path / "saved", **options).lost == []
+    assert read_rows(tmp_path / "saved", "train") == DOCUMENTS[:40] + DOCUMENTS[80:]
+    assert read_rows(tmp_path / "saved", "test") == DOCUMENTS[40:80]
+
+
+def test_what_was_lost_is_counted_in_the_manifest(tmp_path):
+    folder, _ = written(tmp_path, to="megatron")
+    os.truncate(folder / "shard_00000.bin", 100)
+    report = tokenbale.repair(folder, tmp_path / "saved")
+    (config,) = json.loads((tmp_path / "saved" / "tokenbale.json").read_text())["configs"]
+    assert config["repair"] == {
+        "lost_rows": report.lost[0]["rows"],
+        "lost_tokens": len(flat(DOCUMENTS)) - report.tokens,
+    }

@@ -9,7 +9,7 @@ from typing_extensions import Unpack
 from tokenbale._base.errors import DataError
 from tokenbale._base.locations import Location
 from tokenbale._checks.reading.contents import Contents, read_contents
-from tokenbale._checks.reading.dataset import Dataset, DatasetHints
+from tokenbale._checks.reading.dataset import Dataset, DatasetHints, is_empty
 from tokenbale._checks.reading.evidence import separator_facts
 from tokenbale._checks.reading.samples import Row, decoded, samples, whole_rows, wrong_tokenizer_warnings
 from tokenbale._commands.findings import distinct, finding_facts, ignored_facts
@@ -180,7 +180,7 @@ def _counted(dataset: Dataset, contents: Contents | None, tallies: dict[str, Tal
 
 
 def _seen_in_rows(dataset: Dataset, contents: Contents | None, tokenizer: "Tokenizer | None") -> Facts:
-    warnings = [f"Nothing lists {path}, so it is not read." for path in dataset.source.strays]
+    warnings = [f"Nothing lists {path}, so it is not read." for path in dataset.source.strays if not is_empty(path)]
     if contents is None:
         return {"separators": None, "samples": [], "skipped": [], "warnings": warnings}
     warnings += contents.warnings()

@@ -109,9 +109,11 @@ def _output_format(source: Source) -> tuple[Source, str]:
 
 def _command(label: str, options: Options) -> tuple[str, ...]:
     words = ["tokenbale", "repair", label, "-o", "OUT"]
-    for option in ("eos", "input_dtype", "input_config"):
+    for option in ("eos", "input_dtype", "input_config", "input_format"):
         if option in options.given:
             words += [flag_of(option), str(getattr(options, option))]
+    for entry in options.split_files:
+        words += [flag_of("split_files"), entry]
     return tuple(words)
 
 

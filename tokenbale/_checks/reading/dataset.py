@@ -11,6 +11,7 @@ from tokenbale._model.manifest import Separators, TokenizerRecord
 from tokenbale._model.parts import RowsAre, Source, look_packed
 from tokenbale._model.tally import Tally
 from tokenbale._sources.opening import open_source
+from tokenbale._storage import storage
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,12 @@ class Dataset:
         if tally is None or not tally.rows:
             return None
         return "packed" if look_packed(tally.rows, tally.shortest, tally.longest) else "documents"
+
+
+def is_empty(path: str) -> bool:
+    """Whether this file has 0 bytes. Such a shard is among a source's `strays`, like one that no index lists."""
+    file = storage.stat(path)
+    return file is not None and file.size == 0
 
 
 def try_to_open(location: str, options: ReadOptions) -> Source | DataError:

@@ -73,6 +73,11 @@ class DamagedManifest:
 
     def plan(self, options: ReadOptions) -> tuple[Plan, Source | None]:
         """Plan each split as if it were another writer's dataset. Also return the first split that could be opened."""
+        if options.split_files or options.input_format:
+            raise UsageError(
+                f"The card of {self.listing.root} and the names of its shards give its splits and its format. "
+                "Leave out --split-files and --input-format."
+            )
         root, splits = self.listing.root, list(self.declared_rows(options.input_config))
         config = options.input_config or self.config_names[0]
         folder = None if config == DEFAULT_CONFIG else config

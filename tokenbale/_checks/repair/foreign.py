@@ -13,7 +13,8 @@ from tokenbale.converters.shared.repair_flat import attempt_by_eos
 
 def plan(listing: Listing, opened: Source | DataError, options: ReadOptions) -> Plan:
     """Let the format plan its own repair. If it has none, each part is saved or lost as a whole."""
-    for repair in filter(None, map(repair_of, formats.each())):
+    candidates = [formats.get(options.input_format)] if options.input_format else formats.each()
+    for repair in filter(None, map(repair_of, candidates)):
         if repair.claims(listing, opened):
             return repair.plan(listing, opened, options)
     if isinstance(opened, DataError):

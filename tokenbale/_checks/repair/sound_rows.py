@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._checks.reading.dataset import try_to_open
+from tokenbale._checks.reading.dataset import is_empty, try_to_open
 from tokenbale._checks.repair import foreign, stored
 from tokenbale._checks.repair.damaged_manifest import DamagedManifest
 from tokenbale._execution.executors import Threads, run_all
@@ -62,7 +62,7 @@ def config_names(location: str, options: ReadOptions) -> tuple[str, ...]:
 
 def sound_rows(location: str, options: ReadOptions, workers: int | None) -> SoundRows:
     """Check every file of one config, and find the rows that can be saved."""
-    listing = listing_of(location)
+    listing = replace(listing_of(location), split_files=options.split_files)
     damaged = DamagedManifest.find(listing)
     options = replace(options, on_error="skip", ignores_manifest=damaged is not None)
     if damaged is None:
@@ -80,7 +80,7 @@ def sound_rows(location: str, options: ReadOptions, workers: int | None) -> Soun
             for name, attempts in plan.splits.items()
         }
         sound, lost = _join(listing, plan, results, source)
-        made_with = repr((options.eos, options.input_dtype, options.input_config))
+        made_with = repr((options.eos, options.input_dtype, options.input_config, options.split_files))
         sound = replace(sound, label=storage.name(storage.absolute(location)), made_with=made_with)
         record = _record(lost)
         if sound.rows_are != "stream" and all(part.rows is not None for part in sound.parts):
@@ -133,7 +133,11 @@ def _join(
     if source and source.format == plan.format:  # otherwise it was opened as something that it is not
         rows_are, notes = source.rows_are, [*source.notes, *notes]
     joined = Source(plan.format, listing.root, schema, splits, listing.files, rows_are=rows_are, config=config)
-    return replace(joined, notes=tuple(dict.fromkeys(notes))), lost
+    # A file that a usual run ignores, such as an unlisted shard, may have been saved or listed as lost.
+    inventory = source.inventory if source and source.root == listing.root else ()
+    reported = {storage.relative(path, listing.root) for path in (*tried, *(loss.file for loss in lost))}
+    inventory = tuple(entry for entry in inventory if entry.role != "ignored" or entry.path not in reported)
+    return replace(joined, notes=tuple(dict.fromkeys(notes)), inventory=inventory), lost
 
 
 def _record(lost: list[Loss]) -> RepairRecord:
@@ -152,7 +156,7 @@ def _without_positions(config: Config) -> Config:
 
 def _unread_files(listing: Listing, source: Source | None, tried: set[str]) -> list[Loss]:
     strays = source.strays if source else ()
-    lost = [Loss(path, UNLISTED) for path in strays if path not in tried]
+    lost = [Loss(path, "it is empty" if is_empty(path) else UNLISTED) for path in strays if path not in tried]
     if not (source and source.config) and sidecars_of(listing):
         lost.append(Loss(listing.root, f"its sidecars are not read: {ORPHANED}"))
     return lost

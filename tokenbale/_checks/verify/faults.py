@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._checks.reading.contents import Contents, read_contents
-from tokenbale._checks.reading.dataset import Dataset
+from tokenbale._checks.reading.dataset import Dataset, is_empty
 from tokenbale._checks.verify import manifest_faults
 from tokenbale._execution.executors import Executor
 from tokenbale._model.columns import REFUSED, mark, require_readable
@@ -60,7 +60,8 @@ def _metadata_faults(dataset: Dataset) -> Iterator[DataError]:
             yield DataError(path, "this file is missing", RESTORE)
     for path in source.strays:
         fix = "If it is left over from another version, remove it. Otherwise the dataset lacks its rows."
-        yield DataError(path, "it lies among the shards, and nothing lists it", fix)
+        problem = "it is empty" if is_empty(path) else "it lies among the shards, and nothing lists it"
+        yield DataError(path, problem, fix)
     yield from _unreadable_columns(dataset)
     if config is None:
         return
