@@ -56,7 +56,9 @@ def test_the_page_reads_well_in_a_browser_on_a_phone_and_a_desktop(page, tmp_pat
     (tmp_path / "frames.html").write_text(FRAMES.replace("PAGE", html.escape(page)), encoding="utf-8")
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
     command = [browser, "--headless", "--no-sandbox", f"--user-data-dir={tmp_path / 'profile'}", *offline, "--dump-dom"]
-    shown = subprocess.run([*command, (tmp_path / "frames.html").as_uri()], capture_output=True, timeout=120, check=True)
+    shown = subprocess.run(
+        [*command, (tmp_path / "frames.html").as_uri()], capture_output=True, timeout=120, check=True
+    )
     phone, desktop = json.loads(html.unescape(re.findall(r"<title>(\[.*?)</title>", shown.stdout.decode())[0]))
     for seen in (phone, desktop):
         assert (seen["overflow"], seen["foreign"], seen["fetched"]) == (0, 0, 0)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural
-from tokenbale._checks.reading.row_faults import RowFaults, first_in_each_row
+from tokenbale._checks.reading.row_faults import RowFaults
 from tokenbale._model.per_token import IGNORED, LABELS, meaning_of
 from tokenbale._model.ragged import Ints, Ragged, lengths_of
 
@@ -123,8 +123,7 @@ class LabelCheck:
                 )
                 return DataError(locate(row), problem, _fix(name))
 
-            places = first_in_each_row(is_wrong, ids)
-            faults.add(len(places), map(fault, places))
+            faults.add_flagged(is_wrong, ids, fault)
 
         inner = _trained_before_last(labels, ids)
         is_next_id = labels == np.roll(ids.values, -1)

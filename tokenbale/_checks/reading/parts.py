@@ -11,7 +11,7 @@ from tokenbale._base import skips
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._checks.reading.evidence import Evidence, sign_of_wrong_width
 from tokenbale._checks.reading.labels import LabelCheck, label_columns
-from tokenbale._checks.reading.row_faults import RowFaults, first_in_each_row
+from tokenbale._checks.reading.row_faults import RowFaults
 from tokenbale._checks.reading.survey import tables_of
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ragged
@@ -109,8 +109,7 @@ def _check_ids(faults: RowFaults, rows: Ragged, tally: Tally, limit: int | None,
         problem = "negative" if token < 0 else f"past the vocabulary's largest id, {limit}"
         return DataError(locate(rows.row_of(place)), f"id {token} is {problem}", _WRONG_IDS_FIX)
 
-    places = first_in_each_row((rows.values < 0) | (rows.values > allowed), rows)
-    faults.add(len(places), map(fault, places))
+    faults.add_flagged((rows.values < 0) | (rows.values > allowed), rows, fault)
 
 
 def _hash_table(fingerprint: xxhash.xxh3_128, table: pa.Table) -> None:

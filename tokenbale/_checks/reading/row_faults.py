@@ -1,6 +1,6 @@
 """A fault that many rows of a part may have."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -32,9 +32,10 @@ class RowFaults:
             return self.listed
         return [*self.listed, DataError(file, f"{problem} in {plural(unlisted, 'more row')}", self.listed[0].cure)]
 
-
-def first_in_each_row(flags: Ints, rows: Ragged) -> Ints:
-    """The place of the first true flag in each row that has one. `flags` has one value for each token."""
-    places = np.flatnonzero(flags)
-    firsts = np.searchsorted(places, rows.offsets)
-    return places[firsts[:-1][np.diff(firsts) > 0]]
+    def add_flagged(self, flags: Ints, rows: Ragged, fault: Callable[[int], DataError]) -> None:
+        """Add each row in which a token is flagged. `fault` gets the place of the row's first such token."""
+        if not flags.any():
+            return
+        starts = rows.offsets[:-1][rows.lengths > 0]
+        starts = starts[np.logical_or.reduceat(flags, starts)]
+        self.add(len(starts), (fault(start + int(flags[start:].argmax())) for start in starts))
