@@ -7,10 +7,9 @@ import json
 import re
 import tarfile
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -55,19 +54,25 @@ class _Watched:
         return data
 
 
+@contextmanager
+def _naming(where: str) -> Iterator[None]:
+    """Turns an error of `tarfile` into one that names the archive."""
+    try:
+        yield
+    except tarfile.TarError as error:
+        raise DataError(where, f"it is damaged or cut short ({error})", RESTORE) from None
+
+
 def _members(stream: pa.NativeFile, where: str) -> Generator[tuple[tarfile.TarInfo, Any], None, None]:
     """Yields each member that may be data, with a stream of its bytes, and then checks the end of the archive."""
     watched: Any = _Watched(stream)
     end = 0
-    try:
-        with tarfile.open(fileobj=watched, mode="r|", bufsize=1 << 16) as archive:
-            while member := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]  # or else memory grows with every member
-                end = member.offset_data + member.size
-                if member.isfile() and not _is_leftover(member.name):
-                    yield member, archive.extractfile(member)
-    except tarfile.TarError as error:
-        raise DataError(where, f"it is not a sound tar archive ({error})", RESTORE) from None
+    with _naming(where), tarfile.open(fileobj=watched, mode="r|", bufsize=1 << 16) as archive:
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # or else memory grows with every member
+            end = member.offset_data + member.size
+            if member.isfile() and not _is_leftover(member.name):
+                yield member, archive.extractfile(member)
     # `tarfile` stops in silence at a missing or damaged header. A whole archive ends in a block of zeros.
     while watched.read(1 << 20):
         pass
@@ -89,7 +94,7 @@ class _Piece:
     name: str
     lines: bytes  # each ends with a line break
     first_line: int | None = None  # in the member, where its lines are the member's own
-    text: str | None = None  # the document, where the member is a text file
+    is_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,18 +145,15 @@ class Archive(ParsedPart):
 
     def _pieces(self, stream: pa.NativeFile, batch_bytes: int) -> Iterator[_Piece]:
         """Yields the archive's rows. A WebDataset sample, such as `07.txt` beside `07.json`, becomes one row."""
-        pieces = (
-            piece for member, data in _members(stream, self.where) for piece in self._read(member, data, batch_bytes)
-        )
-        for _, same_key in groupby(pieces, lambda piece: stem_of(piece.name)):
-            sample = list(islice(same_key, 2))
-            texts = [piece for piece in sample if piece.text is not None]
-            facts = [piece for piece in sample if _is_one_json_record(piece)]
-            if texts and facts:
-                yield _Piece(texts[0].name, texts[0].lines[:-2] + b', "json": ' + facts[0].lines[:-1] + b"}\n")
-            else:
-                yield from sample
-            yield from same_key  # noqa: B031  # the rest of the group
+        waiting = None
+        for member, data in _members(stream, self.where):
+            for piece in self._read(member, data, batch_bytes):
+                sample = _sample(waiting, piece) if waiting else None
+                if waiting:
+                    yield sample or waiting
+                waiting = None if sample else piece
+        if waiting:
+            yield waiting
 
     def _read(self, member: tarfile.TarInfo, data: Any, batch_bytes: int) -> Iterator[_Piece]:
         name, extension = member.name, extension_of(member.name)
@@ -161,12 +163,12 @@ class Archive(ParsedPart):
                 self.broken(where, "it is not JSON Lines, JSON or text, and the first members have none of its kind")
             return
         self._require_same_split(name, extension)
-        with decompressed(pa.PythonFile(data, mode="r"), where) as content:
+        with _naming(self.where), decompressed(pa.PythonFile(data, mode="r"), where, data.peek()) as content:
             if extension in _TEXTS:
                 document = read_all(content, where, "the document", limits.ROW_BYTES, ONE_DOCUMENT)
                 text = decode_document(document, where, self)
                 if text is not None:
-                    yield _Piece(name, _line({"id": printable_id(name.removeprefix("./")), "text": text}), text=text)
+                    yield _Piece(name, _line({"id": printable_id(name.removeprefix("./")), "text": text}), is_text=True)
             else:
                 yield from _json_pieces(name, where, line_blocks(content, min(batch_bytes, 1 << 20), where))
 
@@ -179,8 +181,15 @@ class Archive(ParsedPart):
             raise DataError(self._in_archive(name), problem, fix)
 
 
-def _is_one_json_record(piece: _Piece) -> bool:
-    return extension_of(piece.name) == "json" and piece.lines.count(b"\n") == 1 and piece.first_line in (None, 1)
+def _sample(first: _Piece, second: _Piece) -> _Piece | None:
+    """Joins a text and the JSON record that has its name into one row. Returns None for any other two pieces."""
+    text, facts = (first, second) if first.is_text else (second, first)
+    is_one_record = facts.first_line in (None, 1) and facts.lines.count(b"\n") == 1
+    if not (text.is_text and extension_of(facts.name) == "json" and is_one_record):
+        return None
+    if not facts.name.startswith(stem_of(text.name) + "."):
+        return None
+    return _Piece(text.name, text.lines.removesuffix(b"}\n") + b', "json": ' + facts.lines[:-1] + b"}\n")
 
 
 def _json_pieces(name: str, where: str, blocks: Iterator[bytes]) -> Iterator[_Piece]:
@@ -212,12 +221,12 @@ def _line(record: Any) -> bytes:
 def _other_extensions(file: File) -> list[str]:
     """The file extensions that are not read, among an archive's first members."""
     found = set()
-    with suppress(DataError), open_stream(file) as (stream, _):  # reading the rows reports any damage
-        with closing(_members(stream, file.path)) as members:
-            for member, _ in islice(members, _SAMPLED_MEMBERS):
-                found.add(extension_of(member.name))
-                if member.offset_data + member.size > _SAMPLED_BYTES:
-                    break
+    # Damage is reported when the rows are read.
+    with suppress(DataError), open_stream(file) as (stream, _), closing(_members(stream, file.path)) as members:
+        for member, _ in islice(members, _SAMPLED_MEMBERS):
+            found.add(extension_of(member.name))
+            if member.offset_data + member.size > _SAMPLED_BYTES:
+                break
     return sorted(found.difference(_READ))
 
 

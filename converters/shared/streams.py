@@ -37,18 +37,23 @@ def codec_of(name: str) -> str | None:
 @contextmanager
 def open_stream(file: File) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:
     """Gives the file's content, and the stored file, whose position shows the progress."""
-    with storage.open_file(file.path) as stored, decompressed(stored, file.path) as content:
-        yield content, stored
+    with storage.open_file(file.path) as stored:
+        start = b""
+        if codec_of(file.path) == "zstd":
+            start = stored.read(_ZSTD_HEADER_BYTES)
+            stored.seek(0)
+        with decompressed(stored, file.path, start) as content:
+            yield content, stored
 
 
 @contextmanager
-def decompressed(stored: pa.NativeFile, name: str) -> Iterator[pa.NativeFile]:
-    """Gives the content of the seekable stream `stored`, which holds the file `name`."""
+def decompressed(stored: pa.NativeFile, name: str, start: bytes) -> Iterator[pa.NativeFile]:
+    """Gives the content of the stream `stored`, which holds the file `name` and begins with the bytes `start`."""
     codec = codec_of(name)
     try:
         if codec is None:
             yield stored
-        elif codec == "bz2" or (codec == "zstd" and not _has_long_window(stored)):
+        elif codec == "bz2" or (codec == "zstd" and not _has_long_window(start)):
             yield pa.CompressedInputStream(stored, codec)
         else:
             yield pa.PythonFile(io.BufferedReader(_Pieces(_decode(stored, codec))), mode="r")
@@ -58,9 +63,7 @@ def decompressed(stored: pa.NativeFile, name: str) -> Iterator[pa.NativeFile]:
         raise DataError(name, f"it is damaged or cut short ({error})", RESTORE) from None
 
 
-def _has_long_window(stored: pa.NativeFile) -> bool:
-    header = stored.read(_ZSTD_HEADER_BYTES)
-    stored.seek(0)
+def _has_long_window(header: bytes) -> bool:
     if not header.startswith(zstandard.FRAME_HEADER):
         return False
     return bool(zstandard.get_frame_parameters(header).window_size > _ARROW_WINDOW)

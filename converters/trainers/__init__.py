@@ -7,13 +7,15 @@ from tokenbale._model.manifest import Config
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale.converters.trainers.base import Trainer
-from tokenbale.converters.trainers.binary import FastLlm, Megatron, Nanotron
+from tokenbale.converters.trainers.binary import FastLlm, Megatron, Nanogpt, Nanotron, Olmo
 from tokenbale.converters.trainers.hugging_face import SaeLens, Trl
 from tokenbale.converters.trainers.mosaic import LlmFoundry, ModernBert
 
 __all__ = ["Trainer", "get"]
 
-_TRAINERS = {kind.name: kind() for kind in (LlmFoundry, ModernBert, Megatron, FastLlm, Nanotron, SaeLens, Trl)}
+_TRAINERS = {
+    kind.name: kind() for kind in (LlmFoundry, ModernBert, Megatron, FastLlm, Nanotron, Nanogpt, Olmo, SaeLens, Trl)
+}
 
 
 def get(name: str) -> Trainer:

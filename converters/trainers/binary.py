@@ -96,6 +96,41 @@ class Nanotron(Trainer):
         return local_tokenizer_advice(self.name, config, self._NAMED_IN)
 
 
+class Nanogpt(Trainer):
+    name = "nanogpt"
+    formats = ("nanogpt", "raw")
+    dtypes = ("uint16",)
+    needs_eos = True
+    _VOCABULARY = 50_304  # the size that its train.py assumes where there is no meta.pkl
+
+    def problems(self, facts: Facts) -> Iterator[str]:
+        names = {storage.name(path) for path in facts.paths}
+        if "train.bin" not in names:
+            yield "It needs a file named train.bin."
+        if "val.bin" not in names:
+            yield "It needs a file named val.bin. To hold out some documents for it, give --holdout 0.05%."
+        largest = (facts.tally and facts.tally.largest_id) or 0
+        states_size = facts.source and storage.stat(storage.join(storage.parent(facts.paths[0]), "meta.pkl"))
+        if largest >= self._VOCABULARY and not states_size:
+            yield (
+                f"It assumes a vocabulary of {self._VOCABULARY:,} tokens, and the ids reach {largest:,}. "
+                "Change that number in its train.py, or state vocab_size in a meta.pkl."
+            )
+
+
+class Olmo(Trainer):
+    name = "olmo"
+    formats = ("olmo", "npy")
+    dtypes = ("uint8", "uint16", "uint32", "uint64")
+    masks = ("loss",)
+    needs_eos = True
+
+    def problems(self, facts: Facts) -> Iterator[str]:
+        arrays = [file for file in facts.source.files if file.path.endswith(".npy")] if facts.source else []
+        if any(storage.read(file.path, 0, 6).to_pybytes() == b"\x93NUMPY" for file in arrays[:3]):
+            yield "It maps each file as bare ids, so it would read the NumPy header as tokens. Convert with --for olmo."
+
+
 def _has_short_inner_rows(config: Config) -> bool:
     """Whether a row other than the last of its split is shorter than the rest."""
     for split in config.splits.values():

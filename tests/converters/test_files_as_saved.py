@@ -38,6 +38,8 @@ SAVED = {
     "varying.jsonl": "\n".join(
         json.dumps({"x": x, "text": text}) for x, text in zip(VARYING, TEXTS, strict=True)
     ).encode(),
+    "strings.json": json.dumps(TEXTS).encode(),
+    "last-separator.csv": sheet(",").replace(b"\n", b",\n").replace(b'"",\n', b'""\n'),
     "comma.csv": sheet(","),
     "excel.CSV": BOM + b"sep=;\r\n" + sheet(";", "Text").replace(b"\n", b"\r\n") + b";\r\n\r\n",
     "semicolon.csv": b"\n" + sheet(";", " text").strip(),
@@ -105,6 +107,10 @@ def test_a_broken_line_stops_the_run_or_is_listed(cause, bpe, tmp_path, monkeypa
         ("a.txt", "caf\u00e9".encode("cp1252"), "line 1: it is not UTF-8"),
         ("a.csv", b'id,text\n1,"never closed\n2,lost\n', "line 2: its quotes do not pair"),
         ("a.csv", b"id,text\n1,a,b\n", "line 2: it has 3 fields"),
+        ("a.csv", b"My export\n" + sheet(";"), "header row seems to be on line 2"),
+        ("a.csv", b"My export,\n,\n" + sheet(","), "header row seems to be on line 3"),
+        ("a.csv", b"# made today, by me\n" + sheet(","), "header row seems to be on line 2"),
+        ("a.csv", b"My export,,\na,b,c\n", "header row must be the first line"),
         ("a.jsonl.gz", gzip.compress(LINES * 99, mtime=0)[:-20], "cut short"),
         ("a.jsonl", LINES + b'{"text": 5}', "line 5: its 'text' is not text"),
         ("a.jsonl", b"\n\n", "holds no rows"),
@@ -149,3 +155,44 @@ def test_files_that_a_text_folder_leaves_out_are_named(tmp_path):
     for name in ("a.txt", "b.html"):
         (tmp_path / name).write_text("words")
     assert "leaves out b.html" in tokenbale.inspect(tmp_path).notes[0]
+
+
+@pytest.mark.parametrize("data", [b"id,text,\n1,a,\n", b"id,text,,\n1,a,,\n", b"id,text\n1,a,\n", b"id,text,\n1,a\n"])
+def test_a_separator_at_the_end_of_each_line_makes_no_column(data, tmp_path):
+    (tmp_path / "a.csv").write_bytes(data)
+    assert read_table(tmp_path / "a.csv").to_pylist() == [{"id": "1", "text": "a"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.jsonl", b'{"text": "fine", "title": "cut \\ud83d"}'),
+        ("a.jsonl", b'{"text": "fine", "title": {"in": "caf\xe9"}}'),
+        ("a.json", b'[{"text": "fine", "title": "cut \\ud83d"}]'),
+        ("a.csv", b"text,title\nfine,caf\xe9"),
+    ],
+)
+def test_invalid_text_in_a_dropped_column_does_not_cost_the_document(name, data, tmp_path):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(DataError, match=r"UTF-8|surrogate"):
+        tokenbale.convert(tmp_path / name, tmp_path / "out")
+    tokenbale.convert(tmp_path / name, tmp_path / "out", drop_columns="title")
+    assert read_table(tmp_path / "out").to_pylist() == [{"text": "fine"}]
+
+
+def test_a_json_array_of_arrays_holds_token_ids(tmp_path):
+    (tmp_path / "a.json").write_text("[[1, 2], [3]]")
+    assert read_rows(tmp_path / "a.json") == [[1, 2], [3]]
+
+
+def test_tool_calls_keep_their_own_json_when_the_run_tokenizes(tmp_path):
+    calls = [[{"arguments": {"b": 1, "a": None}}], [{"arguments": {"a": 2, "b": 0.5}}]]
+    source = write_jsonl(tmp_path / "a.jsonl", ({"messages": item} for item in calls))
+    assert read_rows(source, column="messages", prefers_text=True) == list(map(json.dumps, calls))
+
+
+def test_a_list_of_strings_named_labels_is_an_ordinary_column(tmp_path):
+    source = write_jsonl(tmp_path / "a.jsonl", [{"input_ids": [1, 2], "labels": ["news", "sport"]}])
+    tokenbale.pack(source, tmp_path / "packed", eos=0, length=3)
+    tokenbale.unpack(tmp_path / "packed", tmp_path / "out")
+    assert read_rows(tmp_path / "out", column="labels") == [["news", "sport"]]

@@ -1,36 +1,161 @@
+"""Each trainer's conventions, as literal values that were read in its source."""
+
+import json
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import yaml
 
 import tokenbale
-from support.corpora import (
-    CONSUMERS,
-    write_jsonl,
-)
+from support.corpora import flat, random_documents, read_rows, write_jsonl, write_parquet
 from support.tokenizers import sample_texts
+from tokenbale.converters import formats, trainers
+
+DOCUMENTS = random_documents(40, longest=12)
 
 
-def notes(report):
-    return " ".join(report.notes)
+def objections(folder, trainer, **options):
+    return tokenbale.inspect(folder, consumer=trainer, **options).consumer["objections"]
 
 
-@pytest.mark.parametrize("consumer", ["nanotron", "saelens"])
-def test_a_trainer_that_loads_the_tokenizer_by_name_gets_a_note_on_a_local_one(consumer, bpe, tmp_path):
-    source = write_jsonl(tmp_path / "texts.jsonl", ({"text": text} for text in sample_texts(20)))
-    assert "'bpe' is no Hub id" in notes(tokenbale.convert(source, tmp_path / "out", consumer=consumer, tokenizer=bpe))
+@pytest.fixture
+def source(tmp_path):
+    return write_parquet(tmp_path / "source", DOCUMENTS)
 
 
-@pytest.mark.parametrize("consumer", CONSUMERS)
-def test_what_is_written_for_a_consumer_suits_it(consumer, bpe, tmp_path):
-    texts = write_jsonl(tmp_path / "texts.jsonl", [{"text": "some words for the river"}] * 20)
-    report = tokenbale.pack(texts, tmp_path / "out", tokenizer=bpe, length=8, consumer=consumer)
-    assert str(tmp_path / "out") in "".join(report.usage)
-    assert tokenbale.inspect(tmp_path / "out", consumer=consumer).consumer["objections"] == []
-    assert not tokenbale.inspect(texts, consumer=consumer).ok
+@pytest.fixture
+def texts(tmp_path):
+    return write_jsonl(tmp_path / "texts.jsonl", ({"text": text} for text in sample_texts(20)))
+
+
+@pytest.mark.parametrize("trainer", formats.TRAINERS)
+def test_rows_that_are_packed_for_a_trainer_pass_its_check(trainer, texts, bpe, tmp_path):
+    out = tmp_path / "out"
+    report = tokenbale.pack(texts, out, tokenizer=bpe, length=8, holdout=0.2, consumer=trainer)
+    assert str(out) in "".join(report.usage)
+    assert objections(out, trainer) == []
+    assert not tokenbale.inspect(texts, consumer=trainer).ok
+
+
+@pytest.mark.parametrize("trainer", formats.TRAINERS)
+@pytest.mark.parametrize("options", [None, {"tail": "pad"}, {"strategy": "best-fit", "tail": "keep"}])
+def test_a_writing_run_warns_of_every_problem_that_inspect_finds(trainer, options, source, tmp_path):
+    out = tmp_path / "out"
+    if options is None:
+        report = tokenbale.convert(source, out, consumer=trainer)
+    else:
+        chosen = {"eos": 0, "bos": "none", "bos_at": "document", "strategy": "concat", **options}
+        report = tokenbale.pack(source, out, length=16, consumer=trainer, **chosen)
+    warned = [note.partition("correctly. ")[2] for note in report.notes if "will not read" in note]
+    assert warned == objections(out, trainer)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "column", "encoding", "compression"),
+    [("llm-foundry", "tokens", "ndarray:int32", "zstd"), ("modernbert", "input_ids", "ndarray:int64", None)],
+)
+def test_mds_trainers_get_their_column_and_type(trainer, column, encoding, compression, source, tmp_path):
+    tokenbale.convert(source, tmp_path / "out", consumer=trainer, drop_columns="id")
+    (shard,) = json.loads((tmp_path / "out" / "index.json").read_text())["shards"]
+    assert (shard["column_names"], shard["column_encodings"]) == ([column], [encoding])
+    assert (shard["compression"] or "").partition(":")[0] == (compression or "")
 
 
 def test_the_mds_reference_suits_neither_llm_foundry_nor_modernbert(shared):
-    def objections(name):
-        return " ".join(tokenbale.inspect(shared / "reference" / "mds", consumer=name).consumer["objections"])
+    reference = shared / "reference" / "mds"
+    assert "in 'tokens', and they are in 'input_ids'" in " ".join(objections(reference, "llm-foundry"))
+    assert "uint16" in " ".join(objections(reference, "modernbert"))
+    assert "compressed" in " ".join(objections(reference, "modernbert"))
 
-    assert "in 'tokens', and they are in 'input_ids'" in objections("llm-foundry")
-    assert "uint16" in objections("modernbert")
-    assert "compressed" in objections("modernbert")
+
+def test_modernbert_gets_a_note_when_documents_lack_their_first_token(texts, bpe, tmp_path):
+    def notes(name, bos):
+        return " ".join(tokenbale.convert(texts, tmp_path / name, consumer="modernbert", tokenizer=bpe, bos=bos).notes)
+
+    assert "[CLS]" in notes("without", "none")
+    assert "[CLS]" not in notes("with", "auto")
+
+
+@pytest.mark.parametrize("trainer", ["nanotron", "saelens"])
+def test_a_trainer_that_loads_the_tokenizer_by_name_needs_a_name_that_can_be_loaded(trainer, texts, bpe, tmp_path):
+    report = tokenbale.pack(texts, tmp_path / "folder", consumer=trainer, tokenizer=bpe, length=8)
+    assert "'bpe' is no Hub id" in " ".join(report.notes)
+    file = tmp_path / "mine.json"
+    file.write_bytes((bpe / "tokenizer.json").read_bytes())
+    tokenbale.pack(texts, tmp_path / "file", consumer=trainer, tokenizer=file, length=8, bos=1, eos=0)
+    assert "'mine.json' is no Hub id or folder" in " ".join(objections(tmp_path / "file", trainer))
+
+
+def test_nanotrons_windows_are_the_packed_rows(source, tmp_path):
+    out = tmp_path / "out"
+    report = tokenbale.pack(source, out, consumer="nanotron", strategy="best-fit", length=16, eos=0)
+    sequence_length = yaml.safe_load("\n".join(report.usage))["tokens"]["sequence_length"]
+    # datatrove's DatatroveFileDataset reads item i from byte i * token_size * (seq_len + 1).
+    windows = np.fromfile(out / "00000.ds", np.uint16).reshape(-1, sequence_length + 1)
+    assert (sequence_length, windows.tolist()) == (15, read_rows(out))
+
+
+def test_nanotron_objects_to_uneven_rows_and_to_an_unknown_tokenizer(source, tmp_path):
+    tokenbale.pack(source, tmp_path / "out", to="datatrove", strategy="best-fit", tail="keep", length=16, eos=0)
+    unknown, uneven = objections(tmp_path / "out", "nanotron")
+    assert "none is named" in unknown
+    assert "drift" in uneven
+
+
+def test_saelens_objects_to_any_config_but_the_first(source, tmp_path):
+    for name in ("first", "second"):
+        report = tokenbale.pack(source, tmp_path / "out", consumer="saelens", bos=0, length=8, config=name)
+    assert "default config" in " ".join(report.notes)
+    assert objections(tmp_path / "out", "saelens") == []
+    assert "default config" in objections(tmp_path / "out", "saelens", input_config="second")[0]
+
+
+@pytest.mark.parametrize(("mask", "is_obeyed"), [("labels", True), ("completion_mask", False), ("loss_mask", False)])
+def test_trl_objects_to_a_mask_that_it_would_ignore(mask, is_obeyed, tmp_path):
+    pq.write_table(pa.table({"input_ids": [[0, 1], [0, 1, 1]], mask: [[0, 1], [0, 1, 1]]}), tmp_path / "a.parquet")
+    expected = [] if is_obeyed else [f"It ignores the column {mask!r}, so it would train on every token."]
+    assert objections(tmp_path / "a.parquet", "trl") == expected
+
+
+def test_trl_gets_the_lengths_of_the_documents_in_concatenated_rows(source, tmp_path):
+    tokenbale.pack(source, tmp_path / "out", consumer="trl", strategy="concat", length=16, eos=0)
+    assert {sum(lengths) for lengths in read_rows(tmp_path / "out", column="seq_lengths")} == {16}
+    assert objections(tmp_path / "out", "trl") == []
+
+
+def test_nanogpt_gets_one_file_of_uint16_for_each_split(source, small_parts, tmp_path):
+    out = tmp_path / "out"
+    tokenbale.convert(source, out, consumer="nanogpt", holdout=0.25, eos=50256, workers=2)
+    assert sorted(path.name for path in out.glob("*.bin")) == ["train.bin", "val.bin"]
+    for name, split in (("train.bin", "train"), ("val.bin", "validation")):
+        assert np.memmap(out / name, dtype=np.uint16, mode="r").tolist() == flat(read_rows(out, split))
+    assert sorted(read_rows(out)) == sorted([*document, 50256] for document in DOCUMENTS)
+
+
+def test_nanogpt_objects_to_a_missing_val_file_and_to_ids_past_its_vocabulary(tmp_path):
+    np.arange(50_000, 50_305, dtype=np.uint16).tofile(tmp_path / "train.bin")
+    missing, too_large = objections(tmp_path, "nanogpt")
+    assert "val.bin" in missing
+    assert "50,304" in too_large
+    np.arange(100, 200, dtype=np.uint16).tofile(tmp_path / "val.bin")
+    (tmp_path / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": 60_000}))
+    assert objections(tmp_path, "nanogpt") == []
+
+
+def test_nanogpt_refuses_ids_that_do_not_fit_uint16(tmp_path):
+    source = write_parquet(tmp_path / "wide", [[1, 65_536]], dtype="int32")
+    with pytest.raises(tokenbale.TokenbaleError, match="uint16"):
+        tokenbale.convert(source, tmp_path / "out", consumer="nanogpt")
+
+
+def test_olmo_objects_to_a_numpy_header(tmp_path):
+    np.save(tmp_path / "ids.npy", np.arange(100, dtype=np.uint16))
+    assert "NumPy header" in objections(tmp_path, "olmo")[0]
+
+
+def test_every_choice_of_the_option_is_a_trainer_that_writes_a_known_format():
+    for name in formats.TRAINERS:
+        assert trainers.get(name).formats[0] in formats.writable()

@@ -1,0 +1,114 @@
+"""JSON Lines, JSON and text inside tar archives."""
+
+import gzip
+import io
+import json
+import tarfile
+
+import pytest
+import zstandard
+
+import tokenbale
+from support.corpora import read_rows, read_table
+from tokenbale import DataError
+
+
+def write_tar(path, members, mode="w"):
+    with tarfile.open(path, mode) as archive:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return path
+
+
+def lines(*texts):
+    return "\n".join(json.dumps({"text": text}) for text in texts).encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), [("a.tar", "w"), ("a.tar.gz", "w:gz"), ("a.tgz", "w:gz"), ("a.tar.xz", "w:xz")]
+)
+def test_members_of_json_lines_are_read_in_order(name, mode, tmp_path):
+    members = {
+        "./z.jsonl": b"\xef\xbb\xbf" + lines("a", "b"),
+        "./._z.jsonl": b"\0\5\x16",
+        "README.md": b"no data",
+        "deep/y.jsonl.zst": zstandard.compress(lines("c")),
+        "empty.jsonl": b"",
+        "x.json.gz": gzip.compress(lines("d", "e") + b"\n"),
+        "w.json": json.dumps([{"text": "f"}, {"text": "g"}], indent=1).encode(),
+    }
+    assert read_rows(write_tar(tmp_path / name, members, mode), column="text") == list("abcdefg")
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_webdataset_sample_is_one_row(tmp_path):
+    members = {
+        "0.jpg": b"\xff\xd8",
+        "0.json": b'{\n "url": "u0"\n}',
+        "0.txt": b'a "b"\r\nc',
+        "1.txt": b"second",
+        "1.jpg": b"\xff\xd8",
+        "1.meta.json": b'{"url": "u1"}',
+        "2.txt": b"alone",
+    }
+    source = write_tar(tmp_path / "shard-000.tar", members)
+    assert read_table(source).to_pylist() == [
+        {"id": "0.txt", "text": 'a "b"\nc', "json": {"url": "u0"}},
+        {"id": "1.txt", "text": "second", "json": {"url": "u1"}},
+        {"id": "2.txt", "text": "alone", "json": None},
+    ]
+    assert "left out: .jpg" in " ".join(tokenbale.inspect(source).notes)
+
+
+def test_dclms_rows_of_ids_are_read_beside_its_manifest(tmp_path):
+    rows = [[number, 2, 3] for number in range(6)]
+    (folder := tmp_path / "in").mkdir()
+    for shard in range(2):
+        members = {
+            f"{n:08x}.json.gz": gzip.compress(json.dumps(rows[n]).encode()) for n in range(3 * shard, 3 * shard + 3)
+        }
+        write_tar(folder / f"shard_{shard:08d}.tar", members)
+    (folder / "manifest.jsonl").write_text('{"shard": "shard_00000000", "num_sequences": 3}\n')
+    tokenbale.convert(folder, tmp_path / "out")
+    assert read_rows(tmp_path / "out") == rows
+
+
+@pytest.mark.parametrize("damage", ["cut in a member", "cut between members", "cut in a header", "bad header"])
+def test_verify_finds_damage_that_tarfile_passes_over(damage, tmp_path):
+    path = write_tar(tmp_path / "a.tar", {"0.txt": b"one", "1.txt": b"two" * 100})
+    data = path.read_bytes()
+    damaged = {
+        "cut in a member": data[:1600],
+        "cut between members": data[:1024],
+        "cut in a header": data[:1100],
+        "bad header": data[:1024] + b"x" + data[1025:],
+    }
+    assert tokenbale.verify(path).ok
+    path.write_bytes(damaged[damage])
+    assert not tokenbale.verify(path).ok
+
+
+def test_a_broken_record_is_named_by_its_member_and_line(bpe, tmp_path):
+    source = write_tar(tmp_path / "a.tar", {"a.jsonl": lines("a", "b"), "b.jsonl": lines("c") + b'\n{"text": 5}\n{"'})
+    with pytest.raises(DataError, match=r"a\.tar, member b\.jsonl, line 3: it is not valid JSON"):
+        tokenbale.convert(source, tmp_path / "out")
+    report = tokenbale.convert(source, tmp_path / "out", tokenizer=bpe, on_error="skip")
+    assert (report.rows, sorted(skip["where"][-6:] for skip in report.skipped)) == (3, ["line 2", "line 3"])
+
+
+def test_a_kind_of_member_that_no_note_named_is_not_left_out_in_silence(tmp_path):
+    (tmp_path / "in").mkdir()
+    write_tar(tmp_path / "in" / "0.tar", {"a.txt": b"one"})
+    write_tar(tmp_path / "in" / "1.tar", {"b.parquet": b"PAR1"})
+    with pytest.raises(DataError, match=r"1\.tar, member b\.parquet"):
+        tokenbale.convert(tmp_path / "in", tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["data/test.jsonl", "val/0.txt"])
+def test_a_held_out_member_does_not_land_in_train(name, tmp_path):
+    source = write_tar(tmp_path / "all.tar", {"train.jsonl": lines("a"), name: lines("b")})
+    with pytest.raises(DataError, match="the archive is read as train"):
+        tokenbale.convert(source, tmp_path / "out")
+    assert tokenbale.convert(source, tmp_path / "out", split_files=["train=all.tar"]).rows == 2
