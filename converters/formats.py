@@ -16,22 +16,26 @@ class Entry(NamedTuple):
 # In the order of recognition: a format with an index comes before those that its files could be taken for.
 REGISTRY = {
     "mds": Entry("tokenbale.converters.mds", writes=True),
+    "litdata": Entry("tokenbale.converters.litdata", writes=True),
     "fast-llm": Entry("tokenbale.converters.fast_llm", writes=True),
     "megatron": Entry("tokenbale.converters.megatron", writes=True),
     "datatrove": Entry("tokenbale.converters.datatrove", writes=True),
     "llmc": Entry("tokenbale.converters.llmc", writes=True),
+    "nanogpt": Entry("tokenbale.converters.nanogpt", writes=True),
+    "olmo": Entry("tokenbale.converters.olmo", writes=True),
     "npy": Entry("tokenbale.converters.npy"),
     "arrow": Entry("tokenbale.converters.arrow"),
     "parquet": Entry("tokenbale.converters.parquet", writes=True),
     "jsonl": Entry("tokenbale.converters.jsonl", writes=True),
+    "tar": Entry("tokenbale.converters.tar"),
     "csv": Entry("tokenbale.converters.csv"),
     "text": Entry("tokenbale.converters.text"),
     "raw": Entry("tokenbale.converters.raw"),
 }
 DEFAULT = "parquet"
 
-# The choices of `--for`. `trainers.py` describes each one.
-TRAINERS = ("llm-foundry", "modernbert", "megatron", "fast-llm", "nanotron", "saelens", "trl")
+# The choices of `--for`. `trainers/` describes each one.
+TRAINERS = ("llm-foundry", "modernbert", "megatron", "fast-llm", "nanotron", "nanogpt", "olmo", "saelens", "trl")
 
 
 def readable() -> tuple[str, ...]:

@@ -1,6 +1,6 @@
-"""Writes OLMo-core's files: ids without a header, a `.csv.gz` of where each row starts and ends, and a loss mask.
+"""OLMo-core's files: ids without a header, a `.csv.gz` of where each row starts and ends, and a loss mask.
 
-Without our manifest they are dolma's `.npy` files, so `npy.py` reads them.
+This module reads the files that we name so. `npy.py` reads those of dolma and open-instruct, which have the same layout.
 """
 
 import gzip
@@ -8,23 +8,26 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._base.reading import ReadOptions
 from tokenbale._model.manifest import Config, Shard
-from tokenbale._model.parts import Part
+from tokenbale._model.parts import Part, Source
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, offsets_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters import npy
 from tokenbale.converters.base import Claim, Create, Format, Listing, Place, Writer
-from tokenbale.converters.shared import json_values, masks
-from tokenbale.converters.shared.flat import LOSS
+from tokenbale.converters.shared import flat, json_values, masks
+from tokenbale.converters.shared.flat import LOSS, Flat, Missing
+from tokenbale.converters.shared.splits import splits_by_name
 
-IDS, ROWS, MASK = "-token_ids.npy", "-token_ids.csv.gz", "-labels_mask.npy"
+IDS, ROWS, MASK = ".token_ids.npy", ".token_ids.csv.gz", ".labels_mask.npy"
 _CSV_BYTES_FOR_A_ROW = 64  # more than it takes, so that a shard of tiny rows has a CSV of bounded size
 
 
@@ -93,7 +96,32 @@ def _write_bounds(file: BinaryIO, offsets: Ints) -> None:
 
 
 def claim(listing: Listing) -> Claim:
-    return Claim()
+    return Claim(tuple(listing.ending(IDS)), tuple(listing.ending(ROWS, MASK)), "index")
 
 
-FORMAT = Format("olmo", "OLMo-core", claim, npy.open_source, OlmoWriter)
+def _stem_of(file: File) -> str:
+    return next(file.path[: -len(suffix)] for suffix in (IDS, ROWS, MASK) if file.path.lower().endswith(suffix))
+
+
+def _open(listing: Listing, dtype: str | None, has_masks: bool, notes: list[str], any_file: File) -> Flat:
+    def required(suffix: str) -> File:
+        path = _stem_of(any_file) + suffix
+        file = listing.find(path)
+        if file is None:
+            raise Missing(path, "this file is missing", "Copy it from its origin.")
+        return file
+
+    mask = required(MASK) if has_masks else listing.find(_stem_of(any_file) + MASK)
+    return npy.open_dolma(required(IDS), required(ROWS), mask, dtype, notes)
+
+
+def open_source(listing: Listing, options: ReadOptions) -> Source:
+    notes: list[str] = []
+    shards = {_stem_of(file): file for file in (*listing.ending(ROWS, MASK), *listing.ending(IDS))}
+    splits = splits_by_name(listing, [shards[stem] for stem in sorted(shards, key=storage.natural)], notes)
+    open_one = partial(_open, listing, options.input_dtype, bool(listing.ending(MASK)), notes)
+    opened = {split: flat.open_each(open_one, files) for split, files in splits.items()}
+    return flat.source_of("olmo", listing, opened, options, notes)
+
+
+FORMAT = Format("olmo", "OLMo-core", claim, open_source, OlmoWriter)

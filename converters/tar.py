@@ -9,6 +9,7 @@ import tarfile
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -27,7 +28,7 @@ from tokenbale.converters.jsonl.reader import ONE_VALUE, line_blocks, values_of
 from tokenbale.converters.shared import card_options, claims, layouts, parsed
 from tokenbale.converters.shared.file_names import extension_of, some, stem_of
 from tokenbale.converters.shared.parsed import BOM, ParsedPart
-from tokenbale.converters.shared.splits import split_named_by
+from tokenbale.converters.shared.splits import named_splits
 from tokenbale.converters.shared.streams import decompressed, open_stream, read_all
 from tokenbale.converters.text import ONE_DOCUMENT, decode_document, printable_id
 
@@ -174,11 +175,18 @@ class Archive(ParsedPart):
 
     def _require_same_split(self, name: str, extension: str) -> None:
         """An archive is read as one split, so a held-out member must not hide in a training archive."""
-        named = split_named_by(name if extension in _LINES else storage.parent(name))
-        if self.split == "train" and named not in (None, "train"):
+        named = _split_of(name if extension in _LINES else storage.join(storage.parent(name), "0.txt"))
+        if self.split == "train" and named != "train":
             problem = f"its name suggests {named} data, and the archive is read as train"
             fix = "Extract the archive. To read it as one split, give --split-files NAME=ARCHIVE."
             raise DataError(self._in_archive(name), problem, fix)
+
+
+@lru_cache(maxsize=256)
+def _split_of(name: str) -> str:
+    """The split that a file of this name would have in a folder."""
+    file = File(f"/archive/{name.removeprefix('./')}", 0, "")
+    return next(iter(named_splits(Listing("/archive", (file,), is_folder=True), [file], [])))
 
 
 def _sample(first: _Piece, second: _Piece) -> _Piece | None:

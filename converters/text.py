@@ -3,8 +3,8 @@
 A byte-order mark is removed, and CRLF becomes LF.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
@@ -57,6 +57,10 @@ class Documents(ParsedPart):
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
+
+    def without(self, paths: Collection[str]) -> "Documents | None":
+        left = tuple(file for file in self.files if file.path not in paths)
+        return replace(self, file=left[0], files=left) if left else None
 
     def locate(self, row: int) -> str:
         return f"{self.where} or a file after it" if self.skip_broken else self.files[row].path

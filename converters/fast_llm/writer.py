@@ -1,25 +1,66 @@
 """Writes Fast-LLM datasets: Megatron pairs, the JSON manifest of its early versions and the YAML of its later ones."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._model import records
-from tokenbale._model.manifest import Config
+from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.parts import Part
+from tokenbale._model.ragged import lengths_of
 from tokenbale._storage import storage
-from tokenbale.converters.base import Place
+from tokenbale._storage.storage import File
+from tokenbale.converters.base import Create, Place
 from tokenbale.converters.fast_llm.reader import JSON_MANIFEST, Listed
+from tokenbale.converters.fast_llm.spans import MaskIndex, spans_of
+from tokenbale.converters.megatron.index import PairIndex, open_pair, write_index
 from tokenbale.converters.megatron.writer import MegatronWriter
+from tokenbale.converters.shared import flat, masks
+from tokenbale.converters.shared.flat import LOSS
 
 
 @dataclass(frozen=True)
 class FastLlmWriter(MegatronWriter):
     name = "fast-llm"
+    takes_mask = True
 
     @classmethod
     def dtype_for_vocabulary(cls, largest_id: int) -> str:
         if largest_id < 32_767:
             return "int16"
         return "int32" if largest_id < 1 << 31 else "int64"
+
+    def stores(self) -> list[str]:
+        return masks.ids_and_mask(self)
+
+    def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
+        if LOSS.name not in self.schema.names:
+            return super().write(tables, create)
+        spans = []
+
+        def noting_spans(table: pa.Table) -> pa.Table:
+            spans.append(spans_of(masks.flags_of(table, self.column), lengths_of(table[self.column])))
+            return table
+
+        with create(".bin") as file:
+            lengths = flat.write_ids(map(noting_spans, tables), self.column, self.token_dtype, file)
+        counts, pairs = (np.concatenate(arrays) for arrays in zip(*spans, strict=True))
+        with create(".idx") as file:
+            write_index(file, lengths, self.token_dtype.name, (counts, pairs))
+        return {}
+
+    def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:
+        if LOSS.name not in self.schema.names or len(files) != 2:
+            return super().reopen(files, shard)
+        pair = open_pair(files[1], files[0], [])
+        if not isinstance(pair.index, PairIndex) or pair.index.spans is None:
+            raise DataError(files[1].path, "it lacks the spans that the manifest lists", RESTORE)
+        return replace(pair, index=MaskIndex(pair.index)).parts()
 
     def stem(self, place: Place) -> str:
         return f"{place.folder}shard_0_{place.index}_{place.stamp}"  # its loader takes a dot for a suffix

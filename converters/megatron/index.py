@@ -192,9 +192,15 @@ def whole_rows(index: PairIndex, size: int) -> int:
     return low
 
 
-def write_index(file: BinaryIO, lengths: Ints, dtype: str) -> None:
-    """Version 1, with one sequence a document."""
-    file.write(MAGIC + struct.pack("<QBQQ", 1, CODES[dtype], len(lengths), len(lengths) + 1))
+def write_index(file: BinaryIO, lengths: Ints, dtype: str, spans: tuple[Ints, Ints] | None = None) -> None:
+    """Writes an index with one sequence for each document.
+
+    It has version 1, or Fast-LLM's version 2 if there are `spans`: the count for each row, and all the pairs.
+    """
+    version = struct.pack("<Q", 1) if spans is None else struct.pack("<QB", 2, 1)
+    file.write(MAGIC + version + struct.pack("<BQQ", CODES[dtype], len(lengths), len(lengths) + 1))
     file.write(lengths.astype("<i4").data)
     file.write((offsets_of(lengths)[:-1] * np.dtype(dtype).itemsize).astype("<i8", copy=False).data)
+    for numbers in spans or ():
+        file.write(numbers.astype("<i4").tobytes())
     file.write(np.arange(len(lengths) + 1, dtype="<i8").data)

@@ -21,7 +21,8 @@ class Megatron(Trainer):
     needs_eos = True
 
     def problems(self, facts: Facts) -> Iterator[str]:
-        if facts.source and any(_is_fast_llm_only(file.path) for file in facts.source.files):
+        has_spans = "loss" in facts.visible_columns
+        if has_spans or (facts.source and any(_is_fast_llm_only(file.path) for file in facts.source.files)):
             yield "It reads .bin/.idx pairs with an index of version 1, and these files have a later Fast-LLM layout."
         tokenizer = facts.config.tokenizer if facts.config else None
         if tokenizer and tokenizer.largest_id < 65_499 and facts.dtype != "uint16":
@@ -108,7 +109,7 @@ class Nanogpt(Trainer):
         if "train.bin" not in names:
             yield "It needs a file named train.bin."
         if "val.bin" not in names:
-            yield "It needs a file named val.bin. To hold out some documents for it, give --holdout 0.05%."
+            yield "It needs a file named val.bin. To hold out some documents for it, give --holdout validation=0.0005."
         largest = (facts.tally and facts.tally.largest_id) or 0
         states_size = facts.source and storage.stat(storage.join(storage.parent(facts.paths[0]), "meta.pkl"))
         if largest >= self._VOCABULARY and not states_size:

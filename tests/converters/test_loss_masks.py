@@ -32,9 +32,9 @@ def test_fast_llm_gets_the_first_and_last_token_of_each_untrained_span(tmp_path)
 
 def test_olmo_gets_one_byte_for_each_token_that_is_true_where_it_is_trained(tmp_path):
     tokenbale.convert(masked(tmp_path / "in"), out := tmp_path / "out", consumer="olmo")
-    assert (out / "part-00000-token_ids.npy").read_bytes() == np.array([5, 6, 7, 8, 9, 3, 4, 5], "<u2").tobytes()
-    assert (out / "part-00000-labels_mask.npy").read_bytes() == bytes([0, 0, 1, 0, 0, 1, 1, 1])
-    assert gzip.decompress((out / "part-00000-token_ids.csv.gz").read_bytes()) == b"0,4\n4,5\n5,8\n"
+    assert (out / "part-00000.token_ids.npy").read_bytes() == np.array([5, 6, 7, 8, 9, 3, 4, 5], "<u2").tobytes()
+    assert (out / "part-00000.labels_mask.npy").read_bytes() == bytes([0, 0, 1, 0, 0, 1, 1, 1])
+    assert gzip.decompress((out / "part-00000.token_ids.csv.gz").read_bytes()) == b"0,4\n4,5\n5,8\n"
     (out / "tokenbale.json").unlink()
     assert (read_rows(out), read_rows(out, column="loss")) == (IDS, LOSS)
 

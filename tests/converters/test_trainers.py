@@ -34,7 +34,7 @@ def texts(tmp_path):
 @pytest.mark.parametrize("trainer", formats.TRAINERS)
 def test_rows_that_are_packed_for_a_trainer_pass_its_check(trainer, texts, bpe, tmp_path):
     out = tmp_path / "out"
-    report = tokenbale.pack(texts, out, tokenizer=bpe, length=8, holdout=0.2, consumer=trainer)
+    report = tokenbale.pack(texts, out, tokenizer=bpe, length=8, holdout="validation=0.2", consumer=trainer)
     assert str(out) in "".join(report.usage)
     assert objections(out, trainer) == []
     assert not tokenbale.inspect(texts, consumer=trainer).ok
@@ -128,7 +128,7 @@ def test_trl_gets_the_lengths_of_the_documents_in_concatenated_rows(source, tmp_
 
 def test_nanogpt_gets_one_file_of_uint16_for_each_split(source, small_parts, tmp_path):
     out = tmp_path / "out"
-    tokenbale.convert(source, out, consumer="nanogpt", holdout=0.25, eos=50256, workers=2)
+    tokenbale.convert(source, out, consumer="nanogpt", holdout="validation=0.25", eos=50256, workers=2)
     assert sorted(path.name for path in out.glob("*.bin")) == ["train.bin", "val.bin"]
     for name, split in (("train.bin", "train"), ("val.bin", "validation")):
         assert np.memmap(out / name, dtype=np.uint16, mode="r").tolist() == flat(read_rows(out, split))

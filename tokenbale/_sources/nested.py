@@ -1,7 +1,7 @@
 """Brings nested ids or text to the top level: the field in `--column doc.text`, and ids stored as `[[1, 2, 3]]`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -124,6 +124,10 @@ class _ReshapedPart(Part):
 
     def locate(self, row: int) -> str:
         return self.inner.locate(row)
+
+    def without(self, paths: Collection[str]) -> Part | None:
+        inner = self.inner.without(paths)
+        return None if inner is None else replace(self, inner=inner)
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         stored = columns

@@ -192,7 +192,8 @@ def _save(tables: Iterator[pa.Table], scratch: str) -> Iterator[tuple[str, int, 
     for table in _parts(tables):
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table.combine_chunks())
+            # Copying drops the bytes around a slice, which would change the hash.
+            writer.write_batch(pa.record_batch([pa.concat_arrays(c.chunks) for c in table.columns], table.schema))
         data = sink.getvalue()
         sha256 = hashlib.sha256(data).hexdigest()
         with storage.create(_path(scratch, sha256)) as file:
