@@ -15,6 +15,7 @@ if _TYPE_CHECKING:
     from tokenbale._commands.audit import audit
     from tokenbale._commands.card import card
     from tokenbale._commands.census import census
+    from tokenbale._commands.compare import compare
     from tokenbale._commands.convert import convert
     from tokenbale._commands.identify import identify
     from tokenbale._commands.inspect import inspect
@@ -38,6 +39,7 @@ __all__ = [
     "audit",
     "card",
     "census",
+    "compare",
     "convert",
     "identify",
     "inspect",

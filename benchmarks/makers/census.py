@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from tokenbale._census.rows import hub_columns, models_table
+from tokenbale._census.building.rows import hub_columns, models_table
 from tokenbale._tokenizers.census_schema import SCHEMAS
 
 TOKENIZERS, MODELS, BATCH = 1000, 423_650, 10_000

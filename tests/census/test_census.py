@@ -103,7 +103,7 @@ def test_a_key_that_names_no_single_tokenizer_is_refused(census, tmp_path):
 
 @pytest.mark.parametrize("finalists", [24, 2])
 def test_identify_names_the_true_tokenizer(finalists, census, tmp_path, monkeypatch):
-    monkeypatch.setattr("tokenbale._census.identify._FINALISTS", finalists)
+    monkeypatch.setattr("tokenbale._census.identifying.ranking._FINALISTS", finalists)
     source = write_parquet(tmp_path / "ids", reference_ids(tmp_path / "models" / "bpe0", sample_texts(100, seed=5)))
     report = tokenbale.identify(source, census=census)
     best = report.candidates[0]

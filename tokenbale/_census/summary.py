@@ -1,4 +1,4 @@
-"""What `inspect` says of a census."""
+"""Sum up a census for `inspect`."""
 
 from collections import Counter
 from typing import Any
@@ -21,13 +21,10 @@ def _counted(column: pa.ChunkedArray) -> dict[str, int]:
 
 
 def summarise(location: str) -> tuple[dict[str, Any], str]:
+    """Return the facts about a census, and the text that `inspect` prints."""
     table = open_table(location, MODELS)
     models = table.read(["id", "hash", "vocab_hash", "vocab_size", "downloads", *_TYPES.values()])
     models = models.sort_by([("downloads", "descending")])
-    shared = []
-    for key, count in list(_counted(models["hash"]).items())[:_LISTED]:
-        row = models.slice(max(pc.index(models["hash"], key).as_py(), 0), 1).to_pylist()[0]
-        shared.append({"hash": key, "models": count, "example": row["id"], "vocab_size": row["vocab_size"]})
     sizes = models["vocab_size"].drop_null().to_numpy()
     marks = np.quantile(sizes, [0, 0.25, 0.5, 0.75, 1], method="lower").tolist() if len(sizes) else [0] * 5
     facts: dict[str, Any] = {
@@ -39,26 +36,35 @@ def summarise(location: str) -> tuple[dict[str, Any], str]:
         "models": models.num_rows,
         "tokenizers": open_table(location, TOKENIZERS).rows,
         "vocabularies": pc.count_distinct(models["vocab_hash"]).as_py(),
-        "most_shared": shared,
+        "most_shared": _most_shared(models),
         "vocab_sizes": dict(
             zip(("smallest", "lower_quartile", "median", "upper_quartile", "largest"), marks, strict=True)
         ),
         **{key: _counted(models[column]) for key, column in _TYPES.items()},
     }
+    return facts, _text(table.source.label, facts)
+
+
+def _most_shared(models: pa.Table) -> list[dict[str, Any]]:
+    shared = []
+    for key, count in list(_counted(models["hash"]).items())[:_LISTED]:
+        row = models.slice(max(pc.index(models["hash"], key).as_py(), 0), 1).to_pylist()[0]
+        shared.append({"hash": key, "models": count, "example": row["id"], "vocab_size": row["vocab_size"]})
+    return shared
+
+
+def _text(label: str, facts: dict[str, Any]) -> str:
+    sizes = "{smallest:,} to {largest:,}, median {median:,}, middle half {lower_quartile:,} to {upper_quartile:,}"
     lines = [
-        f"{table.source.label}: a census of {plural(facts['models'], 'model')}, with "
+        f"{label}: a census of {plural(facts['models'], 'model')}, with "
         f"{plural(facts['tokenizers'], 'tokenizer')} and {facts['vocabularies']:,} distinct vocabularies",
-        "  vocabulary sizes  {0:,} to {4:,}, median {2:,}, middle half {1:,} to {3:,}".format(*marks),
-        *(
-            f"  {key.replace('_', '-'):<16}  "
-            + ", ".join(f"{name} {count:,}" for name, count in list(facts[key].items())[:_LISTED])
-            for key in _TYPES
-        ),
-        "  most shared",
-        *(
-            f"    {item['hash'][:12]}  {plural(item['models'], 'model')}, such as {item['example']!r}"
-            for item in shared
-        ),
-        "For one table's columns and rows, give --input-config models or --input-config tokenizers.",
+        f"  vocabulary sizes  {sizes.format(**facts['vocab_sizes'])}",
     ]
-    return facts, "\n".join(lines)
+    for key in _TYPES:
+        counts = [f"{name} {count:,}" for name, count in facts[key].items()]
+        lines.append(f"  {key.replace('_', '-'):<16}  {', '.join(counts[:_LISTED])}")
+    lines.append("  most shared")
+    for item in facts["most_shared"]:
+        lines.append(f"    {item['hash'][:12]}  {plural(item['models'], 'model')}, such as {item['example']!r}")
+    lines.append("To see the columns and rows of one table, add --input-config models or --input-config tokenizers.")
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""`census`: tokenizers to the tables `models` and `tokenizers`, and one of them back to a file."""
+"""`census`: describe many tokenizers in the tables `models` and `tokenizers`, or export one of them again."""
 
 import os
 from collections.abc import Iterable
@@ -8,17 +8,21 @@ from typing_extensions import Unpack
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.locations import Location, locations
 from tokenbale._base.quantities import plural
+from tokenbale._census.building.build import Built, build
+from tokenbale._census.building.hub_api import HubQuery
+from tokenbale._census.building.inputs import ModelFinder
+from tokenbale._census.building.output import Output
 from tokenbale._commands.report import Report, verb
 from tokenbale._options.keywords import CensusOptions
-from tokenbale._options.options import Options, flag_of
+from tokenbale._options.options import Options
 from tokenbale._storage import remote, storage
+from tokenbale._tokenizers import library
 from tokenbale._tokenizers.census_lookup import look_up
 from tokenbale._tokenizers.definition import FILE_NAME
 from tokenbale._tokenizers.hub_models import parse_reference
 from tokenbale.converters import formats
 
 _LISTED = 20
-_CRAWL = ("author", "search", "limit")
 
 
 @verb
@@ -32,60 +36,67 @@ def census(models: Location | Iterable[Location], destination: Location, **optio
     2
     """
     parsed, names, folder = Options.parse("census", options), locations(models), storage.absolute(destination)
+    if parsed.limit == 0:
+        raise UsageError("--limit 0: expected a number above 0.")
     if parsed.export:
-        return _export(names, folder, parsed)
-    if not names and not parsed.given & set(_CRAWL):
+        return _export(names, folder, parsed.census, parsed.overwrite)
+    query = None
+    if parsed.author or parsed.search or parsed.limit:
+        query = HubQuery(parsed.author, parsed.search, parsed.limit)
+    if not names and query is None:
         raise UsageError("Name some models, files or folders, or crawl the Hub with --author, --search or --limit.")
     if formats.writer(parsed.to).needs_tokens:
         tables = [name for name in formats.writable() if not formats.writer(name).needs_tokens]
         raise UsageError(f"--to {parsed.to} holds tokens only. Write a census as one of: {', '.join(tables)}.")
-    from tokenbale._census.crawl import survey
-
-    public = [
-        name if parse_reference(name) and not os.path.exists(name) else storage.name(storage.absolute(name))
-        for name in names
-    ]
-    flags = [word for name in _CRAWL if name in parsed.given for word in (flag_of(name), str(getattr(parsed, name)))]
-    crawl = survey(
-        names,
-        folder,
-        parsed,
-        ("tokenbale", "census", *public[:_LISTED], *["..."] * (len(public) > _LISTED), *flags, "-o", "OUT"),
-    )
-    skips = [f"Skipped {item['model']}: {item['reason']}." for item in crawl.skipped]
-    if not crawl.published:
-        raise DataError(
-            remote.public(os.fspath(destination)),
-            "no model gave a tokenizer",
-            " ".join(skips[:3]) or "The Hub lists none.",
-        )
-    facts = {
-        "models": len(crawl.published),
-        "tokenizers": len(crawl.ids),
-        "skipped": crawl.skipped,
-        "replaced": crawl.replaced,
-        "without_metadata": sorted(crawl.without_metadata),
-    }
-    counts = f"{plural(len(crawl.published), 'model')} and {plural(len(crawl.ids), 'tokenizer')}"
-    lines = [f"{remote.public(os.fspath(destination))} describes {counts}."]
-    lines += skips[:_LISTED] + [f"{len(skips) - _LISTED:,} more were skipped; --json lists them."] * (
-        len(skips) > _LISTED
-    )
-    if crawl.replaced:
-        lines.append(f"Now with another tokenizer than before: {', '.join(crawl.replaced[:_LISTED])}.")
-    if crawl.without_metadata:
-        lines.append(
-            f"The Hub gave no metadata for {plural(len(crawl.without_metadata), 'model')}, so those columns are null."
-        )
-    return Report(facts, "\n".join(lines))
+    output = Output(folder, parsed.to, "to" not in parsed.given, parsed.shard_size, parsed.overwrite, parsed.workers)
+    built = build(ModelFinder(parsed.census).find(names, query), output, _command(names, query))
+    label = remote.public(os.fspath(destination))
+    if not built.models:
+        raise DataError(label, "no model gave a tokenizer", " ".join(_skips(built)[:3]) or "The Hub lists no model.")
+    return Report(vars(built), _summary(label, built))
 
 
-def _export(names: list[str], path: str, options: Options) -> Report:
-    if len(names) != 1 or options.census is None:
+def _command(names: list[str], query: HubQuery | None) -> tuple[str, ...]:
+    """Return the command for the card, without the paths of this machine. A very long one is left out."""
+    if len(names) > _LISTED:
+        return ()
+    words = ["tokenbale", "census"]
+    for name in names:
+        is_hub_id = parse_reference(name) and not os.path.exists(name)
+        words.append(name if is_hub_id else storage.name(storage.absolute(name)))
+    for option, value in vars(query).items() if query else ():
+        if value is not None:
+            words += [f"--{option}", str(value)]
+    return (*words, "-o", "OUT")
+
+
+def _skips(built: Built) -> list[str]:
+    return [f"Skipped {item.model}: {item.reason}." for item in built.skipped]
+
+
+def _summary(label: str, built: Built) -> str:
+    lines = [f"{label} describes {plural(built.models, 'model')} and {plural(built.tokenizers, 'tokenizer')}."]
+    lines += _skips(built)[:_LISTED]
+    if len(built.skipped) > _LISTED:
+        lines.append(f"{len(built.skipped) - _LISTED:,} more models were skipped. --json lists them.")
+    if built.replaced:
+        lines.append(f"These models now have another tokenizer than before: {', '.join(built.replaced[:_LISTED])}.")
+    if built.without_metadata:
+        count = plural(len(built.without_metadata), "model")
+        lines.append(f"The Hub gave no metadata for {count}, so columns such as `downloads` are null there.")
+    return "\n".join(lines)
+
+
+def _export(names: list[str], path: str, census: str | None, overwrite: bool) -> Report:
+    if len(names) != 1 or census is None:
         raise UsageError("--export takes one hash or model id, and --census.")
-    found = look_up(options.census, names[0])
-    path = path if path.lower().endswith(".json") else storage.join(path, FILE_NAME)
-    if storage.stat(path) and not options.overwrite:
+    found = look_up(census, names[0])
+    if not path.lower().endswith(".json"):
+        path = storage.join(path, FILE_NAME)
+    if storage.stat(path) and not overwrite:
         raise UsageError(f"{path} exists. Replace it with --overwrite.")
     storage.write(path, found.data)
-    return Report({"hash": found.hash, "file": path}, f"Wrote tokenizer {found.hash[:12]} to {path}.")
+    summary, needed = f"Wrote tokenizer {found.hash[:12]} to {path}.", library.name_for(found.data)
+    if needed != "tokenizers":
+        summary += f" It describes a {needed} tokenizer, so tokenbale reads this file but other tools do not."
+    return Report({"hash": found.hash, "file": path}, summary)

@@ -214,9 +214,9 @@ class SearchOptions(TypedDict, total=False):
     query_column: str | None
     query_config: str | None
     query_split: str | None
-    limit: int | float | str | None
     workers: int | float | str | None
     ray: str | None
+    limit: int | float | str | None
 
 
 class AuditOptions(TypedDict, total=False):
@@ -278,6 +278,19 @@ class RemoveOptions(TypedDict, total=False):
     dry_run: bool | None
 
 
+class CompareOptions(TypedDict, total=False):
+    column: str | None
+    input_format: str | None
+    split_files: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
+    input_config: str | None
+    input_split: str | None
+    input_dtype: str | None
+    tokenizer_regex: str | None
+    census: Location | None
+    text: Location | Sequence[Location] | None
+    workers: int | float | str | None
+
+
 class CensusOptions(TypedDict, total=False):
     census: Location | None
     to: str | None
@@ -285,9 +298,9 @@ class CensusOptions(TypedDict, total=False):
     overwrite: bool | None
     author: str | None
     search: str | None
-    limit: int | float | str | None
     export: bool | None
     workers: int | float | str | None
+    limit: int | float | str | None
 
 
 class IdentifyOptions(TypedDict, total=False):

@@ -1,4 +1,7 @@
-"""From a hash or a model id to the `tokenizer.json` that a census holds. Its hashes are keys and nothing more."""
+"""Look a tokenizer up in a census, by a hash or a model id.
+
+The hashes serve only as keys, because a census that someone else built may define them differently.
+"""
 
 import json
 from collections.abc import Mapping
@@ -18,7 +21,7 @@ from tokenbale.converters import formats
 
 
 class NotInCensus(UsageError):
-    pass
+    """The census has no tokenizer under this key."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,12 @@ class Found:
 
 
 def look_up(census: str, key: str) -> Found:
-    """The tokenizer of the model with this id or, failing that, the only one whose hash starts so."""
+    """Return the tokenizer of the model with this id. If there is none, return the one whose hash starts with it."""
     models, tokenizers, label = open_table(census, MODELS), open_table(census, TOKENIZERS), remote.public(census)
     users = models.read(["id", "hash", "tokenizer_id"])
     name, settings = None, {}
-    if (position := _model_row(users["id"], key)) is not None:
+    position = _model_row(users["id"], key)
+    if position is not None:
         name, key = users["id"][position].as_py(), users["hash"][position].as_py()
         settings = _settings(models.row(position, ["config"])["config"][0].as_py())
         if key is None:
@@ -43,19 +47,20 @@ def look_up(census: str, key: str) -> Found:
     row = _likely_row(tokenizers, users, key, label)
     if row is None:
         hashes = tokenizers.read(["hash"])["hash"]
-        if (position := _hash_row(hashes, key, label)) is None:
+        position = _hash_row(hashes, key, label)
+        if position is None:
             if name is not None:
                 raise DataError(label, f"it lists {name}, but its table of tokenizers lacks the hash {key}", RESTORE)
             raise NotInCensus(
-                f"The census {label} has no model {key!r} and no hash that starts so. "
-                "`tokenbale inspect` shows what it holds; leave out --census to ask the Hub."
+                f"The census {label} has no model {key!r} and no hash that starts with it. "
+                "`tokenbale inspect` shows what the census holds. To ask the Hub instead, leave out --census."
             )
         row = tokenizers.row(position, ["hash", *FIELDS]).to_pylist()[0]
     return Found(name or row["hash"], row["hash"], rebuild(row), f"{label}, tokenizer {row['hash'][:12]}", settings)
 
 
 def rebuild(row: Mapping[str, str | None]) -> bytes:
-    """A row as a `tokenizer.json`. The library refuses a null `version` or `added_tokens`, so those are left out."""
+    """Turn a row into a `tokenizer.json`. A null `version` or `added_tokens` is left out: the library refuses it."""
     texts = {name: row[name] or "null" for name in FIELDS}
     if texts["version"] != "null":
         texts["version"] = json.dumps(texts["version"].strip('"'))
@@ -71,7 +76,8 @@ def _model_row(ids: pa.ChunkedArray, key: str) -> int | None:
 
 
 def _hash_row(hashes: pa.ChunkedArray | pa.Array, key: str, label: str) -> int | None:
-    if (position := pc.index(hashes, key).as_py()) >= 0:
+    position = pc.index(hashes, key).as_py()
+    if position >= 0:
         return int(position)
     matches = pc.unique(pc.filter(hashes, pc.starts_with(hashes, key, ignore_case=True))).to_pylist() if key else []
     if len(matches) > 1:
@@ -81,13 +87,17 @@ def _hash_row(hashes: pa.ChunkedArray | pa.Array, key: str, label: str) -> int |
 
 
 def _likely_row(tokenizers: Table, users: pa.Table, key: str, label: str) -> dict[str, Any] | None:
-    """A format that stores rows whole has no key column to read, but rows tend to stand at their `tokenizer_id`."""
+    """Try the row at the position of the tokenizer's `tokenizer_id`, where it usually is.
+
+    This saves reading the whole table in a format such as MDS, which cannot read the column `hash` alone.
+    """
     if formats.get(tokenizers.source.format).blocks:
         return None
     is_exact = pc.index(users["hash"], key).as_py() >= 0
     if not is_exact and pc.count_distinct(users["hash"]).as_py() != tokenizers.rows:
         return None  # a hash that no model has may start the same way
-    if (user := _hash_row(users["hash"], key, label)) is None:
+    user = _hash_row(users["hash"], key, label)
+    if user is None:
         return None
     position = users["tokenizer_id"][user].as_py()
     if position is None or not 0 <= position < tokenizers.rows:
@@ -97,9 +107,10 @@ def _likely_row(tokenizers: Table, users: pa.Table, key: str, label: str) -> dic
 
 
 def _settings(config: str | None) -> dict[str, dict[str, Any]]:
-    """The Hub's digest of a model's `config.json`, which holds the special tokens of its `tokenizer_config.json`."""
+    """Return what the column `config` holds of a model's `config.json` and `tokenizer_config.json`."""
     with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(config or "null"), dict):
+        value = json.loads(config or "null")
+        if isinstance(value, dict):
             files = {"config.json": value, "tokenizer_config.json": value.get("tokenizer_config")}
             return {name: content for name, content in files.items() if isinstance(content, dict)}
     return {}

@@ -1,4 +1,4 @@
-"""A census as it is stored, in any format: a few columns of every row, or every column of a few rows."""
+"""Read the tables of a stored census, in any format."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -25,11 +25,13 @@ _NEEDED = {MODELS: {"id", "hash", "vocab_hash", "tokenizer_id"}, TOKENIZERS: set
 
 
 class NoCensus(UsageError):
-    pass
+    """The location holds something else than a census."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """One table of a census. It can be huge, so it gives a few columns of every row, or a few whole rows."""
+
     name: str
     source: Source
 
@@ -38,7 +40,7 @@ class Table:
         blocks_of = formats.get(self.source.format).blocks
         if blocks_of is None:
             return [Block(self._count(part), part.batches) for part in self.source.parts]
-        # A part of a file that we wrote hashes the whole file first. Page checksums guard a row group alone.
+        # Reading a part would hash its whole file first. A block is read alone, and its own checksums guard it.
         paths = list(dict.fromkeys(part.where for part in self.source.parts))
         found = run_all(self.threads(None), "Opening", blocks_of, paths, None, "files")
         return [block for blocks in found for block in blocks]
@@ -55,14 +57,14 @@ class Table:
         return Threads(workers or (8 if storage.is_remote(self.source.root) else 2))
 
     def batches(self, block: Block, columns: Sequence[str]) -> Iterator[pa.Table]:
-        """Under the census's own types, which a file or another format may have widened."""
+        """Yield the rows of a block in the census's own types, which another format may have widened."""
         wanted = pa.schema(map(SCHEMAS[self.name].field, columns))
         for table in block.batches([name for name in columns if name in self.source.schema.names]):
             progress.advance()
             yield conform(table, wanted, self.source.root)
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        """Small columns of every row."""
+        """Return these columns of every row. Use it for small columns only."""
 
         def read_block(block: Block) -> list[pa.Table]:
             return list(self.batches(block, columns))
@@ -90,7 +92,7 @@ def open_table(census: str, name: str) -> Table:
 
 
 def open_census_source(census: str, name: str) -> Source:
-    """The config of this name, or failing that the sub-folder, where each table was converted by itself."""
+    """Open a table. It is the config of this name or, if each table was converted by itself, the sub-folder."""
     root = listing_of(census).root
     try:
         source = open_source(census, ReadOptions(input_config=name))

@@ -73,6 +73,11 @@ def recorded_tokenizer(source: Source, census: str | None) -> Tokenizer | None:
     return Tokenizer(record, data, SpecialTokens.of(definition, companions=None), companions=companions)
 
 
+def tokenizer_from(data: bytes, name: str) -> Tokenizer:
+    """Return the tokenizer in a `tokenizer.json` that has no files beside it."""
+    return _build(Described(data, is_converted=False), name, name, Companions())
+
+
 def same_vocabulary(a: TokenizerRecord, b: TokenizerRecord) -> bool:
     """Tell whether every id means the same to both tokenizers.
 

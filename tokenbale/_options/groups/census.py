@@ -1,17 +1,28 @@
-"""Options of the tokenizer census."""
+"""Options of the verbs that study tokenizers."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tokenbale._options.definition import option
-from tokenbale._options.values import (
-    COUNT,
-    TEXT,
-)
+from tokenbale._options.values import TEXT, Kind, parse_text
+
+
+def _parse_paths(value: Any) -> tuple[str, ...]:
+    """Parse one path or several. A comma can be part of a path, so it separates nothing."""
+    if not isinstance(value, list | tuple):
+        value = [value]
+    return tuple(map(parse_text, value))
 
 
 @dataclass(frozen=True)
 class Census:
     author: str | None = option(None, "take the Hub models of this user or organisation", TEXT, "NAME")
     search: str | None = option(None, "take the Hub models whose id contains this text", TEXT, "TEXT")
-    limit: int | None = option(None, "take at most this many Hub models", COUNT, "N")
     export: bool = option(False, "write one tokenizer of --census as a tokenizer.json; name it by hash or model id")
+    text: tuple[str, ...] = option(
+        (),
+        "measure the tokenizers on the text of this source; may be repeated",
+        Kind(_parse_paths, "Location | Sequence[Location]"),
+        "SRC",
+        repeats=True,
+    )

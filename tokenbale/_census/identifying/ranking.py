@@ -1,9 +1,11 @@
-"""Which tokenizer of a census made these ids: the true one encodes its own decoded text to the same ids."""
+"""Rank the tokenizers of a census by how well each explains some ids.
+
+The right tokenizer decodes the ids, and encodes that text to the same ids again.
+"""
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,23 +13,24 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from tokenbale._base.errors import DataError
-from tokenbale._census.sieve import mergeable_share
+from tokenbale._base.errors import DataError, UsageError
+from tokenbale._census.identifying.sieve import mergeable_share
 from tokenbale._checks.reading.survey import readable_columns, tables_of
 from tokenbale._execution.executors import Threads, run_all
 from tokenbale._model.parts import Source
-from tokenbale._model.ragged import Ints, Ragged, ramp
+from tokenbale._model.ragged import Ints
 from tokenbale._model.tally import Tally
-from tokenbale._tokenizers import library
+from tokenbale._tokenizers import library, round_trip
 from tokenbale._tokenizers.census_lookup import rebuild
 from tokenbale._tokenizers.census_schema import MODELS, TOKENIZERS
 from tokenbale._tokenizers.census_tables import Table, open_table
 from tokenbale._tokenizers.definition import FIELDS, Definition
+from tokenbale._tokenizers.special_tokens import SpecialTokens
 from tokenbale.converters.base import Block
 
-SURE = 0.99  # the agreement that names a tokenizer
-TIE = 0.001
-_SAMPLE_ROWS, _SAMPLE_LENGTH, _SAMPLE_PARTS = 64, 512, 3
+SURE = 0.99  # the lowest score with which a tokenizer is named
+TIE = 0.001  # scores that are this close count as equal
+_SAMPLE_TOKENS, _SAMPLE_PARTS = 32_768, 3
 _FINALISTS = 24
 
 
@@ -37,8 +40,10 @@ class Sample:
     largest_id: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Candidate:
+    """One vocabulary of the census, and the evidence for it."""
+
     hash: str
     models: list[str]
     hashes: list[str]  # of every tokenizer with this vocabulary
@@ -50,7 +55,7 @@ class Candidate:
 
 
 def take_sample(source: Source, column: str) -> Sample:
-    """Stretches from the first, a middle and the last part."""
+    """Return stretches of ids from the first, a middle and the last part."""
     parts, rows, largest = source.parts, [], 0
     chosen = np.unique(np.linspace(0, len(parts) - 1, _SAMPLE_PARTS).astype(int)) if parts else ()
     for part in (parts[at] for at in chosen):
@@ -59,23 +64,14 @@ def take_sample(source: Source, column: str) -> Sample:
             if (Tally.of(found).smallest_id or 0) < 0:
                 raise DataError(part.where, "it holds negative ids", "Check --input-dtype and --column.")
             largest = max(largest, int(found.values.max(initial=0)))
-            rows += _stretches(found, _SAMPLE_ROWS * _SAMPLE_LENGTH // len(chosen))
+            rows += round_trip.sample_stretches(found, _SAMPLE_TOKENS // len(chosen))
     if not rows:
         raise DataError(source.root, "it holds no document of two tokens or more", "Give a source that has some.")
     return Sample(rows, largest)
 
 
-def _stretches(rows: Ragged, tokens: int) -> list[Ints]:
-    counts = np.maximum(rows.lengths // _SAMPLE_LENGTH, rows.lengths > 1)
-    starts = np.repeat(rows.offsets[:-1], counts) + ramp(counts) * _SAMPLE_LENGTH
-    stops = np.minimum(starts + _SAMPLE_LENGTH, rows.offsets[np.searchsorted(rows.offsets, starts, "right")])
-    step = max(int((stops - starts).sum()) // tokens, 1)
-    pieces = zip(starts[::step][:1000].tolist(), stops[::step].tolist(), strict=False)
-    return [rows.values[start:stop].astype(np.int64) for start, stop in pieces if stop - start > 1]
-
-
 def rank(sample: Sample, census: str, workers: int | None) -> tuple[list[Candidate], dict[str, int]]:
-    """The finalists, best first, and how many tokenizers each step left."""
+    """Return the candidates that were scored, best first, and how many tokenizers each step left."""
     models = open_table(census, MODELS).read(
         ["id", "hash", "vocab_hash", "vocab_size", "num_added_tokens", "downloads"]
     )
@@ -108,58 +104,44 @@ def rank(sample: Sample, census: str, workers: int | None) -> tuple[list[Candida
 
 
 class _Finalists:
-    """The few whose vocabularies fit the sample best. Loading every tokenizer would take ten times as long."""
+    """Keeps the few tokenizers whose vocabularies fit the sample best, because loading all of them is slow."""
 
     def __init__(self) -> None:
         self.best: list[tuple[float, str, bytes]] = []
         self._lock = threading.Lock()
 
     def sift(self, table: Table, wanted: set[str], sample: Sample, block: Block) -> None:
-        for row in (row for batch in table.batches(block, ["hash", *FIELDS]) for row in batch.to_pylist()):
-            if row["hash"] in wanted:
-                share = mergeable_share(row["model"] or "", sample.rows) if len(wanted) > _FINALISTS else 0.0
-                with self._lock:
-                    if len(self.best) < _FINALISTS or (share, row["hash"]) < self.best[-1][:2]:
-                        self.best = sorted([*self.best, (share, row["hash"], rebuild(row))])[:_FINALISTS]
+        for batch in table.batches(block, ["hash", *FIELDS]):
+            for row in batch.to_pylist():
+                if row["hash"] in wanted:
+                    share = mergeable_share(row["model"] or "", sample.rows) if len(wanted) > _FINALISTS else 0.0
+                    self._offer(share, row)
+
+    def _offer(self, share: float, row: dict[str, Any]) -> None:
+        with self._lock:
+            if len(self.best) < _FINALISTS or (share, row["hash"]) < self.best[-1][:2]:
+                self.best = sorted([*self.best, (share, row["hash"], rebuild(row))])[:_FINALISTS]
 
 
 def _score(sample: Sample, task: tuple[Candidate, bytes]) -> Candidate:
+    """Fill in a candidate's score, or the problem that rules it out."""
     candidate, data = task
     try:
         definition, codec = Definition.parse(data, candidate.hash[:12]), library.Codec(data, candidate.hash[:12])
         if sample.largest_id not in definition.tokens:
-            raise DataError("", f"it has no id {sample.largest_id}", "")
-        specials = [
-            definition.added_ids.get(item["content"], -1) for item in definition.added_tokens if item.get("special")
-        ]
-        pieces = [piece for row in sample.rows for piece in _between(row, specials)]
+            return replace(candidate, problem=f"it has no id {sample.largest_id}")
+        special_ids = list(SpecialTokens.of(definition, None).ids.values())
+        pieces = round_trip.between_special_ids(sample.rows, special_ids)
         if not pieces:
-            raise DataError("", "every id is one of its special tokens", "")
-        shuffled = np.random.default_rng(0).permutation(np.concatenate(pieces))
-        by_chance = np.split(shuffled, np.cumsum(list(map(len, pieces)))[:-1])
-        (errors, count), (chance_errors, _) = _errors(codec, pieces), _errors(codec, by_chance)
-        candidate.samples = [text[:160] for text in codec.decode([row[:48] for row in sample.rows[:3]])]
+            return replace(candidate, problem="every id is one of its special tokens")
+        lost, compared = round_trip.count_lost(codec, pieces)
+        lost_by_chance, _ = round_trip.count_lost(codec, round_trip.shuffled(pieces))
+        samples = [text[:160] for text in codec.decode([row[:48] for row in sample.rows[:3]])]
     except DataError as error:
-        candidate.problem = error.problem
-        return candidate
-    candidate.score, candidate.chance = (round(max(1 - wrong / count, 0), 4) for wrong in (errors, chance_errors))
+        return replace(candidate, problem=error.problem)
+    except UsageError as error:  # its library is not installed
+        return replace(candidate, problem=str(error))
+    score, chance = (round(1 - count / compared, 4) for count in (lost, lost_by_chance))
     # A tokenizer that gives back any ids at all, such as one of whole words, proves nothing by it.
-    candidate.convincing = candidate.score >= SURE and chance_errors >= 5 * errors + 8
-    return candidate
-
-
-def _between(row: Ints, specials: list[int]) -> Iterator[Ints]:
-    for piece in np.split(row, np.flatnonzero(np.isin(row, specials))):
-        piece = piece[1:] if len(piece) and piece[0] in specials else piece
-        if len(piece) > 1:
-            yield piece
-
-
-def _errors(codec: library.Codec, pieces: list[Ints]) -> tuple[int, int]:
-    """How many of the ids do not come back. A stretch may start or end inside a word, so its edges do not count."""
-    errors = count = 0
-    for piece, again in zip(pieces, codec.encode(codec.decode(pieces)), strict=True):
-        inner = piece[2:-2] if len(piece) > 8 else piece
-        missing: Any = Counter(inner.tolist()) - Counter(again.tolist())
-        errors, count = errors + missing.total(), count + len(inner)
-    return errors, count
+    convincing = score >= SURE and lost_by_chance >= 5 * lost + 8
+    return replace(candidate, score=score, chance=chance, convincing=convincing, samples=samples)

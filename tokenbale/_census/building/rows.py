@@ -1,4 +1,4 @@
-"""The rows of a census, from a tokenizer's definition and from what the Hub says of a model."""
+"""Make the rows of a census from a tokenizer's definition and from what the Hub says of a model."""
 
 import json
 from datetime import datetime
@@ -27,7 +27,7 @@ _TASKS = {
     "zero-shot-image-classification": ([_IMAGE, _TEXT], ["logits"]),
 }
 _MODALITIES = {_TEXT: _TEXT, _IMAGE: _IMAGE, _AUDIO: _AUDIO, _VIDEO: _VIDEO, "speech": _AUDIO}
-_COMPONENTS = {"normalizer": "normalizers", "pre_tokenizer": "pretokenizers", "decoder": "decoders"}
+_COMPONENTS = ("normalizer", "pre_tokenizer", "decoder")
 _COPIED = (
     "_id author downloads downloadsAllTime likes library_name pipeline_tag sha tags trendingScore baseModels "
     "transformersInfo"
@@ -44,15 +44,17 @@ EXPAND = (*_COPIED.split()[1:], *_AS_JSON.values(), "gated", "createdAt", "lastM
 
 
 def tokenizer_row(definition: Definition) -> dict[str, Any]:
-    if extra := sorted(definition.texts.keys() - set(FIELDS)):
+    """Return the row of `tokenizers`, without its `tokenizer_id`."""
+    extra = sorted(definition.texts.keys() - set(FIELDS))
+    if extra:
         problem = f"it sets {extra[0]!r}, which a census has no column for, and its ids could change without it"
         raise DataError(definition.where, problem, "Use the file as tokenizers 0.2x saves it.")
     texts = {name: None if definition.texts[name] == "null" else definition.texts[name] for name in FIELDS}
     return {"hash": definition.hash, **texts, "version": definition.document.get("version")}
 
 
-def shape(definition: Definition) -> dict[str, Any]:
-    """The columns of `models` that follow from the tokenizer alone."""
+def tokenizer_columns(definition: Definition) -> dict[str, Any]:
+    """Return the columns of `models` that follow from the tokenizer alone."""
     document, model = definition.document, definition.model
     row: dict[str, Any] = {
         "hash": definition.hash,
@@ -63,15 +65,10 @@ def shape(definition: Definition) -> dict[str, Any]:
         "num_added_tokens": len(definition.added_tokens),
         **{f"has_{name}": document.get(name) is not None for name in (*_COMPONENTS, "post_processor")},
     }
-    for name, members in _COMPONENTS.items():
-        row |= {f"{name}_type": _get(document.get(name), "type"), f"{name}_types": _leaves(document.get(name), members)}
+    for name in _COMPONENTS:
+        row[f"{name}_type"] = _get(document.get(name), "type")
+        row[f"{name}_types"] = [step["type"] for step in definition.steps(name) if step.get("type")]
     return row
-
-
-def _leaves(component: Any, members: str) -> list[Any]:
-    if _get(component, "type") == "Sequence" and isinstance(component.get(members), list):
-        return [leaf for item in component[members] for leaf in _leaves(item, members)]
-    return [component["type"]] if _get(component, "type") else []
 
 
 def _get(value: Any, key: str) -> Any:
@@ -83,7 +80,7 @@ def _snake(name: str) -> str:
 
 
 def hub_columns(info: dict[str, Any]) -> dict[str, Any]:
-    """From the Hub's own JSON. What it does not give is null."""
+    """Return the columns of `models` that come from the Hub's JSON. What it does not give is null."""
     row = {_snake(key): info.get(key) for key in _COPIED.split()}
     row |= {name: None if info.get(key) is None else json.dumps(info[key]) for name, key in _AS_JSON.items()}
     row |= {name: _get(info.get("cardData"), key) for name, key in _FROM_CARD.items()}
@@ -92,13 +89,19 @@ def hub_columns(info: dict[str, Any]) -> dict[str, Any]:
     row["gated"] = None if info.get("gated") is None else str(info["gated"])
     row["siblings"] = [_get(item, "rfilename") for item in info["siblings"]] if info.get("siblings") else None
     row["architectures"] = _get(info.get("config"), "architectures")
-    if isinstance(task := info.get("pipeline_tag"), str):
-        sides = [[_MODALITIES.get(word) for word in side.split("-")] for side in task.split("-to-")]
-        is_spelled = len(sides) == 2 and all(map(all, sides))
-        inputs, outputs = _TASKS.get(task) or (sides if is_spelled else (None, None))
-        known = inputs and list(dict.fromkeys(item for item in (*inputs, *(outputs or ())) if item in _MODALITIES))
-        row |= {"tasks": [task], "modalities": known, "input_modalities": inputs, "output_modalities": outputs}
+    if isinstance(info.get("pipeline_tag"), str):
+        row |= _task_columns(info["pipeline_tag"])
     return row
+
+
+def _task_columns(task: str) -> dict[str, Any]:
+    """Return the modalities of a task such as "fill-mask" or "image-text-to-text". Unknown ones are null."""
+    sides = _TASKS.get(task) or [[_MODALITIES.get(word) for word in side.split("-")] for side in task.split("-to-")]
+    if len(sides) != 2 or not all(map(all, sides)):
+        return {"tasks": [task]}
+    inputs, outputs = sides
+    modalities = [item for item in dict.fromkeys([*inputs, *outputs]) if item in _MODALITIES]
+    return {"tasks": [task], "modalities": modalities, "input_modalities": inputs, "output_modalities": outputs}
 
 
 def models_table(rows: list[dict[str, Any]]) -> pa.Table:
@@ -107,7 +110,7 @@ def models_table(rows: list[dict[str, Any]]) -> pa.Table:
 
 
 def _fitted(value: Any, kind: pa.DataType) -> Any:
-    """Cards are typed by people: a list may be one string, and a string may be a number or a mapping."""
+    """Convert a value to the type of its column. People type cards, so a list may be one string, for example."""
     types = pa.types
     if value is None:
         return None
@@ -121,8 +124,9 @@ def _fitted(value: Any, kind: pa.DataType) -> Any:
         except ValueError:
             return None
     if types.is_integer(kind) or types.is_floating(kind):
-        is_number = isinstance(value, int | float) and abs(value) < 1 << 63
-        return (int if types.is_integer(kind) else float)(value) if is_number else None
+        if not (isinstance(value, int | float) and abs(value) < 1 << 63):
+            return None
+        return int(value) if types.is_integer(kind) else float(value)
     if types.is_boolean(kind):
         return bool(value)
     return (value if isinstance(value, str) else json.dumps(value)).encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""A quick sign that a vocabulary did not make some ids, found without parsing its JSON.
+"""Tell quickly, without parsing its JSON, that a vocabulary is unlikely to have made some ids.
 
 A tokenizer seldom leaves two neighbours apart that together are one of its tokens. Under a wrong vocabulary,
 the ids mean other tokens, and some neighbours do join.
@@ -19,8 +19,12 @@ _MOST_DIGITS = 7
 
 
 def _tokens(model: bytes) -> tuple[pa.Array, Ints]:
-    """The tokens, as JSON spells them, and their ids. One with odd quotes in it may be misread, which does no harm."""
-    if (match := _VOCAB.search(model)) is None or match[1] == b"[":
+    """Return the tokens as JSON spells them, and their ids.
+
+    Each entry is found by the `":` before its number. A token with quotes may be misread, which does no harm here.
+    """
+    match = _VOCAB.search(model)
+    if match is None or match[1] == b"[":
         tokens = [entry[0] for entry in json.loads(model).get("vocab") or ()]
         return pa.array(tokens, pa.large_string()).cast(pa.large_binary()), np.arange(len(tokens))
     data = np.frombuffer(model + bytes(2 * _MOST_DIGITS), np.uint8)[match.end() :]
@@ -41,7 +45,7 @@ def _tokens(model: bytes) -> tuple[pa.Array, Ints]:
 
 
 def mergeable_share(model: str, rows: list[Ints]) -> float:
-    """The share of neighbours in `rows` that join into a token of the `model`; 1 where it cannot be read."""
+    """Return the share of neighbouring ids whose tokens join into one token, or 1 if the model cannot be read."""
     try:
         tokens, ids = _tokens(model.encode())
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):

@@ -1,4 +1,4 @@
-"""What a crawl has found so far, in SQLite: it outlasts a kill, and keeps 400,000 models out of memory."""
+"""Keep what a crawl has found so far in SQLite, so that it survives a kill and need not fit in memory."""
 
 import json
 import os
@@ -15,7 +15,7 @@ import pyarrow as pa
 import zstandard
 
 from tokenbale._base import limits
-from tokenbale._census.rows import models_table
+from tokenbale._census.building.rows import models_table
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import offsets_of
 from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS, TOKENIZERS
@@ -30,8 +30,24 @@ CREATE TABLE IF NOT EXISTS models (key TEXT PRIMARY KEY, size INTEGER, row BLOB)
 _PART_BYTES = limits.PART_BYTES // 4
 
 
+@dataclass(frozen=True)
+class StoredRow:
+    """A row as compressed JSON."""
+
+    size: int  # before compression
+    data: bytes
+
+    @staticmethod
+    def of(row: dict[str, Any]) -> "StoredRow":
+        data = json.dumps(row).encode()
+        return StoredRow(len(data), zstandard.compress(data, 1))
+
+
 class Store:
-    """`tokenizers` and `models` hold the rows that are not yet published, by hash and by id."""
+    """The tables `tokenizers` and `models` hold the rows that are not yet written, by hash and by model id.
+
+    The table `files` remembers each file that was parsed, by the SHA-256 of its bytes.
+    """
 
     def __init__(self, path: str) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -46,19 +62,21 @@ class Store:
         with self._lock:
             return self._database.execute(statement, values).fetchall()
 
-    def shape_of(self, sha256: str) -> dict[str, Any] | None:
-        return next((json.loads(row[0]) for row in self._ask("SELECT shape FROM files WHERE sha256 = ?", sha256)), None)
+    def columns_of_file(self, sha256: str) -> dict[str, Any] | None:
+        """Return the columns of `models` for a file that was parsed before."""
+        found = self._ask("SELECT shape FROM files WHERE sha256 = ?", sha256)
+        return json.loads(found[0][0]) if found else None
 
-    def add_file(self, sha256: str, shape: dict[str, Any]) -> None:
-        self._ask("INSERT OR REPLACE INTO files VALUES (?, ?)", sha256, json.dumps(shape))
+    def add_file(self, sha256: str, columns: dict[str, Any]) -> None:
+        self._ask("INSERT OR REPLACE INTO files VALUES (?, ?)", sha256, json.dumps(columns))
 
-    def put(self, table: str, key: str, row: dict[str, Any]) -> None:
-        data = json.dumps(row).encode()
+    def put(self, table: str, key: str, row: StoredRow) -> None:
         update = "ON CONFLICT (key) DO UPDATE SET size = excluded.size, row = excluded.row"
-        self._ask(f"INSERT INTO {table} VALUES (?, ?, ?) {update}", key, len(data), zstandard.compress(data, 1))
+        self._ask(f"INSERT INTO {table} VALUES (?, ?, ?) {update}", key, row.size, row.data)
 
     def get(self, table: str, key: str) -> dict[str, Any] | None:
-        return next((_row(row[0]) for row in self._ask(f"SELECT row FROM {table} WHERE key = ?", key)), None)
+        found = self._ask(f"SELECT row FROM {table} WHERE key = ?", key)
+        return _row(found[0][0]) if found else None
 
     def has(self, table: str, key: str) -> bool:
         return bool(self._ask(f"SELECT 1 FROM {table} WHERE key = ?", key))
@@ -67,7 +85,7 @@ class Store:
         self._ask(f"DELETE FROM {table} WHERE key = ?", key)
 
     def sizes(self, table: str) -> dict[str, int]:
-        """By key, in the order of their arrival."""
+        """Return the size of each row by its key, in the order in which the rows arrived."""
         return dict(self._ask(f"SELECT key, size FROM {table} ORDER BY rowid"))
 
     def forget_rows(self) -> None:
@@ -76,6 +94,7 @@ class Store:
         self._ask("VACUUM")
 
     def parts(self, table: str, keys: list[str], ids: dict[str, int]) -> Iterator["NewRows"]:
+        """Return these rows as parts of a source."""
         sizes = self.sizes(table)
         ends = offsets_of([sizes[key] for key in keys])
         cuts = {0, len(keys), *np.searchsorted(ends, np.arange(0, ends[-1], _PART_BYTES)).tolist()}
@@ -88,6 +107,8 @@ def _row(blob: bytes) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class NewRows(Part):
+    """Some rows of the store, as a part of the table that they will join."""
+
     path: str
     table: str
     keys: tuple[str, ...]
@@ -102,10 +123,11 @@ class NewRows(Part):
         return len(self.keys)
 
     def read(self, columns: Sequence[str]) -> pa.Table:
+        rows = []
         with closing(sqlite3.connect(self.path)) as database:
-            found = (
-                database.execute(f"SELECT row FROM {self.table} WHERE key = ?", (key,)).fetchone() for key in self.keys
-            )
-            rows = [(row := _row(item[0])) | {"tokenizer_id": self.ids[row["hash"]]} for item in found]
+            for key in self.keys:
+                (blob,) = database.execute(f"SELECT row FROM {self.table} WHERE key = ?", (key,)).fetchone()
+                row = _row(blob)
+                rows.append(row | {"tokenizer_id": self.ids[row["hash"]]})
         table = models_table(rows) if self.table == MODELS else pa.Table.from_pylist(rows, SCHEMAS[TOKENIZERS])
         return table.select(list(columns))

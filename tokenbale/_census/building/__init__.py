@@ -1,0 +1,1 @@
+"""Build a census: find models, fetch and parse their tokenizers, and write the two tables."""

@@ -1,0 +1,1 @@
+"""Compare tokenizers with each other and on a text."""

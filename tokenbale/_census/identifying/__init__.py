@@ -1,0 +1,1 @@
+"""Find the tokenizer of a census that made some ids."""
