@@ -50,8 +50,6 @@ MAKERS = {
     "full": lambda out: _run("test", "makers/resized.py", out, corpus("corpus"), "81"),
     "one-token": lambda out: _run("test", "makers/pairs.py", out, "one-token"),
     "sparse": lambda out: _run("test", "makers/pairs.py", out, "sparse"),
-    "tokenizers": lambda out: _run("test", "makers/census.py", out, "tokenizers", corpus("gpt2")),
-    "models": lambda out: _run("test", "makers/census.py", out, "models"),
 }
 
 

@@ -1,4 +1,4 @@
-"""Packing, converting, streaming, verifying and the census."""
+"""Packing, converting, streaming and verifying."""
 
 import subprocess
 
@@ -177,34 +177,4 @@ def plan(trial):
     trial.memory("plan of 18B tokens", [ours], 1)
 
 
-def census(trial):
-    built, models = trial.destination("tokenbale census"), trial.input("models")
-    runs = trial.compare(
-        "1,000 tokenizers of 3 MB",
-        {
-            "tokenbale census": tokenbale("census", trial.input("tokenizers"), "-o", OUT),
-            "tokenbale convert --to mds": converting(built, "mds"),
-            "tokenbale identify": tokenbale("identify", trial.input("shard"), "--census", built),
-        },
-        once=True,
-    )
-    found = printed(runs[2])
-    trial.require("tokenizers", printed(runs[0])["tokenizers"], 1000)
-    trial.require(
-        "identified", (found["verdict"], found["candidates"][0]["models"]), ("identified", ["tokenizers/model-0"])
-    )
-    trial.memory("census of 1,000 tokenizers, built and converted", runs[:2], 1.5)
-    trial.at_most("identify among 1,000", runs[2].wall_seconds, 60, " s", digits=0)
-    runs = trial.compare(
-        "423,650 models",
-        {
-            "tokenbale convert --to mds": converting(models, "mds", "--input-config", "models"),
-            "tokenbale inspect": tokenbale("inspect", models),
-        },
-        once=True,
-    )
-    trial.require("models", [printed(each)["rows"] for each in runs], [423_650] * 2)
-    trial.memory("423,650 models, converted and inspected", runs, 1.5)
-
-
-JOBS = {job.__name__: job for job in (pack, text, convert, stream, shape, verify, full, plan, census)}
+JOBS = {job.__name__: job for job in (pack, text, convert, stream, shape, verify, full, plan)}

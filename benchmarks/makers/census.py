@@ -1,6 +1,6 @@
-"""Inputs for the census benchmark: census.py OUT tokenizers GPT2, or census.py OUT models
+"""Inputs for the census benchmark: census.py OUT tokenizers GPT2 COUNT, or census.py OUT models
 
-`tokenizers` are GPT-2 and 999 rearrangements of it, each of 3 MB and with a vocabulary of its own. `models` is a
+`tokenizers` are GPT-2 and rearrangements of it, each of 3 MB and with a vocabulary of its own. `models` is a
 census with as many rows as the published one.
 """
 
@@ -14,14 +14,14 @@ import pyarrow.parquet as pq
 from tokenbale._census.building.rows import hub_columns, models_table
 from tokenbale._tokenizers.census_schema import SCHEMAS
 
-TOKENIZERS, MODELS, BATCH = 1000, 423_650, 10_000
+MODELS, BATCH = 423_650, 10_000
 
 
-def tokenizers(out, gpt2):
+def tokenizers(out, gpt2, count):
     document = json.loads(Path(gpt2, "tokenizer.json").read_text(encoding="utf-8"))
     tokens = sorted(document["model"]["vocab"], key=document["model"]["vocab"].get)
     filler = [f"<|reserved token number {number:012d}|>" for number in range(36_000)]
-    for number in range(TOKENIZERS):
+    for number in range(int(count)):
         merged = tokens[256:-1]
         if number:  # as in real vocabularies, an id's neighbours are about as common as it is
             pick = random.Random(number)
