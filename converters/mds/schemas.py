@@ -153,5 +153,8 @@ def _json_list_type(cells: Cells) -> pa.DataType | None:
 
 def _lengths(cells: Cells, kind: pa.DataType) -> Ints:
     if cells.encoding.name == "json":
-        return lengths_of(cells.json_lists(kind))
+        try:
+            return lengths_of(cells.json_lists(kind))
+        except DataError:  # reading the shard names the bad cell
+            return np.full(len(cells.starts), -1)
     return cells.arrays(str(kind.value_type)).counts

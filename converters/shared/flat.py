@@ -287,7 +287,8 @@ def source_of(
     flats = [item for items in splits.values() for item in items if isinstance(item, Flat)]
     problems = [item for items in cuts.values() for item in items if isinstance(item, DataError)]
     sound = {split: [item for item in items if not isinstance(item, DataError)] for split, items in cuts.items()}
-    schema = unify([item.schema for item in flats] or [pa.schema({TOKENS: pa.list_(pa.int32())})])
+    # With no file to open, the type of the ids is unknown.
+    schema = unify([item.schema for item in flats] or [pa.schema({TOKENS: pa.list_(pa.null())})])
     streams = [item for item in flats if item.is_stream]
     if 0 < len(streams) < len(flats):
         cure = "Restore its index, or give the files of each kind as a source of their own."

@@ -1,5 +1,8 @@
 import json
+import pickle
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import tokenbale
@@ -9,7 +12,9 @@ from support.corpora import (
     read_table,
     write_parquet,
 )
+from support.layouts import write_mds
 from support.oracles import run_oracle
+from tokenbale._model.columns import JSON_TEXT
 
 
 @pytest.mark.parametrize("options", [{}, {"compression": "none"}, {"compression": "zstd:5", "hashes": "sha1,xxh64"}])
@@ -68,3 +73,56 @@ def test_we_read_what_the_real_mds_writer_makes_and_write_it_back(tmp_path):
         tmp_path / "back",
     )
     assert last == [[[39, 39]] * 2, [1, 300, 2], 39, 10**30 + 39, 13.0, "Decimal('1.10')", 39]
+
+
+def write_cells(folder, encoding, **columns):
+    """MDS shards whose cells are all `bytes` or all `json`, with no manifest."""
+    if encoding == "json":
+        fields = [pa.field(name, pa.string(), metadata={JSON_TEXT: "1"}) for name in columns]
+        cells = [[json.dumps(cell) for cell in column] for column in columns.values()]
+    else:
+        fields = [pa.field(name, pa.binary()) for name in columns]
+        cells = [[bytes(cell) for cell in column] for column in columns.values()]
+    write_mds(folder, pa.table(cells, schema=pa.schema(fields)))
+    return folder
+
+
+ROWS = [[11, 12, 13], [21, 22, 23, 24, 25], [31, 32, 33, 34]]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "value"),
+    [
+        ("labels", "int64", -100),
+        ("labels", "int16", -100),
+        ("attention_mask", "uint8", 1),
+        ("loss_mask", "float32", 1.0),
+        ("loss_mask", "float16", 1.0),
+        ("any_name", "float64", 0.5),
+    ],
+)
+def test_bytes_with_one_value_for_each_token_are_read_as_lists(name, dtype, value, tmp_path):
+    values = [[0] + [value] * (len(row) - 1) for row in ROWS]
+    columns = {"tokens": [np.array(row, "<i8") for row in ROWS], name: [np.array(row, dtype) for row in values]}
+    table = read_table(write_cells(tmp_path, "bytes", **columns, image=[b"abc"] * 3))
+    assert table.to_pydict() == {"tokens": ROWS, name: values, "image": [b"abc"] * 3}
+    assert table.schema.field(name).type.value_type == pa.from_numpy_dtype(np.dtype(dtype))
+
+
+def test_json_lists_of_ids_and_masks_are_read_as_lists(tmp_path):
+    columns = {"tokens": ROWS, "mask": [[True] * len(row) for row in ROWS], "topics": [[1], [2], [3]]}
+    table = read_table(write_cells(tmp_path, "json", **columns))
+    assert table.to_pydict() == columns | {"topics": ["[1]", "[2]", "[3]"]}
+
+
+@pytest.mark.parametrize("bad", [None, "text", [1.5], [None], [[1]], [1 << 70]])
+def test_a_json_cell_that_holds_no_ids_is_named(bad, tmp_path):
+    with pytest.raises(tokenbale.DataError, match=r"row 300: column 'tokens' does not hold a JSON list"):
+        read_table(write_cells(tmp_path, "json", tokens=[*ROWS * 100, bad, [1]]))
+
+
+@pytest.mark.parametrize("cell", [b"[101, 2054, 2003, 1996, 3007, 1]", pickle.dumps(list(range(99))), b"\x93NUMPY" * 4])
+def test_bytes_that_show_other_content_are_not_read_as_ids(cell, tmp_path):
+    assert read_rows(write_cells(tmp_path, "bytes", tokens=[cell] * 2), column="tokens") == [cell] * 2
+    with pytest.raises(tokenbale.UsageError):
+        tokenbale.pack(tmp_path, tmp_path.with_name(tmp_path.name + "-out"), eos=0, length=4)

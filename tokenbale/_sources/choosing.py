@@ -13,7 +13,7 @@ from tokenbale._storage import remote, storage
 from tokenbale._storage.storage import File
 from tokenbale.converters import formats
 from tokenbale.converters.listing import EVIDENCE, Claim, Listing
-from tokenbale.converters.shared import conventions, globs
+from tokenbale.converters.shared import conventions, globs, table_logs
 from tokenbale.converters.shared.file_names import some, stem_of
 from tokenbale.converters.shared.layout_cards import CardConfig, read_card
 from tokenbale.converters.shared.splits import names_a_split
@@ -26,7 +26,7 @@ Claims = dict[str, Claim]  # by the format's name
 
 def choose_format(listing: Listing, options: ReadOptions, location: str) -> tuple[str, Listing, list[str]]:
     """The corpus's format, the listing with that format's claim, and notes on the data of other formats."""
-    listing, on_card = _with_files_on_card(listing, options)
+    listing, on_card = _with_files_on_card(table_logs.without_old_versions(listing), options)
     claims = _claims(listing)
     listing = _without_side_files(listing, claims, on_card)
     for name, claim in list(claims.items()):

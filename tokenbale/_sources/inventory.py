@@ -56,6 +56,7 @@ def _other_entries(source: Source, listing: Listing, data: set[str]) -> Iterator
     paths = {*used, *reasons, *(file.path for file in listing.files)} - data
     for path in sorted(paths, key=storage.natural):
         name = storage.relative(path, source.root)
+        reason: str | None
         if path in listing.ignored:
             reason = listing.ignored[path]
         elif path in companions:

@@ -97,9 +97,8 @@ def _open_foreign(
         listing, empty = _without_empty_files(listing)
         source = formats.get(name).open(listing, options)
     except TokenbaleError:
-        causes = unreadable_data(listing)
-        if causes:
-            raise causes[0] from None
+        for cause in unreadable_data(listing):
+            raise cause from None
         raise
     if options.input_config not in (None, *source.configs):
         names = source.configs or ([config.name for config in manifest.configs] if manifest else [])
