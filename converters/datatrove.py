@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -125,7 +125,8 @@ def _open(listing: Listing, options: ReadOptions, notes: list[str], any_file: Fi
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
-    files = {_data_path(file): file for file in listing.ending(*_COMPANIONS)}
+    totals = _totals_of_merges(listing)
+    files = {_data_path(file): file for file in listing.ending(*_COMPANIONS) if file not in totals}
     for file in listing.ending(".ds"):
         if file.size or file.path in files or not files:
             files[file.path] = file
@@ -133,7 +134,30 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
             listing.ignore(file, "it is empty")
     splits = splits_by_name(listing, [files[path] for path in sorted(files, key=storage.natural)], notes)
     opened = {split: flat.open_each(partial(_open, listing, options, notes), items) for split, items in splits.items()}
-    return flat.source_of("datatrove", listing, opened, options, notes)
+    source = flat.source_of("datatrove", listing, opened, options, notes)
+    problems = [problem for total, shards in totals.items() for problem in _check_total(total, shards)]
+    return replace(source, problems=source.problems or tuple(problems))
+
+
+def _totals_of_merges(listing: Listing) -> dict[File, list[File]]:
+    """The merger writes `000_web.ds`, `001_web.ds` and so on, and counts all their tokens in `web.ds.metadata`."""
+    shards = defaultdict(list)
+    for file in listing.ending(".ds"):
+        number, _, name = storage.name(file.path).partition("_")
+        if number.isdigit():
+            shards[storage.join(storage.parent(file.path), name)].append(file)
+    owners = {file: _data_path(file) for file in listing.ending(METADATA)}
+    return {file: shards[path] for file, path in owners.items() if path in shards and not listing.find(path)}
+
+
+def _check_total(metadata: File, shards: list[File]) -> Iterator[DataError]:
+    match = _METADATA.match(claims.first_bytes(metadata, 1 << 16).decode("utf-8-sig", "replace").lstrip())
+    if not match:
+        return
+    widths = [int(match[1])] if match[1] else [2, 4]
+    if sum(file.size for file in shards) not in [int(match[2]) * width for width in widths]:
+        problem = f"it counts {int(match[2]):,} tokens, and the merged files beside it hold another number"
+        yield DataError(metadata.path, problem, "Restore the missing files, or name the others with a glob: '*.ds'.")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from tokenbale.converters.base import Listing
 from tokenbale.converters.jsonl.parser import TOO_DEEP, Parser, is_too_deep, without_repeats
 from tokenbale.converters.shared import card_options, layouts, parsed
 from tokenbale.converters.shared.parsed import BOM, UTF16_BOMS, ParsedPart
-from tokenbale.converters.shared.streams import codec_of, open_stream, read_all
+from tokenbale.converters.shared.streams import codec_of, open_stream, read_all, refuse_wrong_extension
 
 _RANGE_BYTES = 16 * limits.MIB
 # The start of a file that is one JSON value: an array of objects, strings or arrays, or an object on several lines.
@@ -113,6 +113,8 @@ class Lines(ParsedPart):
         lines = 0
         for block, size in blocks(self.file, self.start, self.stop, batch_bytes):
             if lines == 0 and self.start == 0:
+                if not codec_of(self.where):
+                    refuse_wrong_extension(self.where, block)
                 if block.startswith(UTF16_BOMS):
                     raise DataError(self.where, parsed.not_utf8(block), "Save it as UTF-8.")
                 if self.field or ONE_VALUE.match(block):

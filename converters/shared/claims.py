@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.listing import Claim, Evidence, Listing
-from tokenbale.converters.shared.file_names import extension_of
+from tokenbale.converters.shared.file_names import COMPRESSION, extension_of
+from tokenbale.converters.shared.streams import start_of
 
 _SIDE_ARRAY = re.compile(
     r"(^|[-._])(masks?|labels?|offsets?|lengths?|lens|idx|index|indices|boundaries|(position|segment|doc)_ids)[-._\d]",
@@ -69,5 +70,16 @@ def _by_content(listing: Listing, start: re.Pattern[bytes], known: set[File]) ->
     """The files that start in the right way, among those whose names tell nothing, such as Hive's `000000_0`."""
     unknown = [file for file in listing.files if file.size and file not in known]
     if not listing.names_tell_nothing:
-        unknown = [file for file in unknown if re.fullmatch(r"[^.]*\d[^.]*", storage.name(file.path))]
-    return [file for series in sampled_series(unknown) if start.match(first_bytes(series[0], 64)) for file in series]
+        unknown = [file for file in unknown if _has_only_a_number(file.path)]
+    return [file for series in sampled_series(unknown) if start.match(_first_content(series[0])) for file in series]
+
+
+def _has_only_a_number(path: str) -> bool:
+    """Whether a name has a number and no file extension but that of a compression, as `part-00000.gz` has."""
+    return not extension_of(path) and bool(re.search(r"\d", COMPRESSION.sub("", storage.name(path))))
+
+
+def _first_content(file: File) -> bytes:
+    """The first bytes, decompressed if they can be. A Parquet file named `a.gzip` is not itself compressed."""
+    content = start_of(file, 64) if COMPRESSION.search(file.path) else b""
+    return content or first_bytes(file, 64)

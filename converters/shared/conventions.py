@@ -5,12 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from tokenbale._base.errors import DataError
 from tokenbale._model.columns import TEXT_NAMES, TOKEN_NAMES
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.shared.file_names import COMPRESSION, extension_of
-from tokenbale.converters.shared.streams import open_stream
+from tokenbale.converters.shared.streams import start_of
 
 
 def _rules(rules: Mapping[str, str]) -> list[tuple[re.Pattern[str], str]]:
@@ -21,6 +20,9 @@ def _rules(rules: Mapping[str, str]) -> list[tuple[re.Pattern[str], str]]:
 _LEFTOVERS = _rules(
     {
         r"thumbs\.db|desktop\.ini": "the operating system made it",
+        r".*_\$folder\$": "it is Hadoop's mark of a folder in a bucket",
+        r".*\.done\.txt": "it is dolma's mark of a finished file",
+        r".*bloom[-_]?filter.*\.bin": "it is a Bloom filter for finding duplicates",
         r"_[^.]*|_.*\.(parquet|arrow|json|crc)": "pyarrow and Spark pass over names that start with an underscore",
         r"cache-[0-9a-f]{16}.*\.arrow": "it is a cache that `datasets` made",
         r".*\.idx\.(npy|info)": "it is an index of line offsets",
@@ -40,6 +42,13 @@ _DESCRIPTIONS = _rules(
             "it belongs to a tokenizer or a model"
         ),
         r"(md5|sha\d*|check)sums?\.txt": "it lists checksums",
+    }
+)
+# These match a folder in a file's path.
+_UNFINISHED = _rules(
+    {
+        r"(^|/)_temporary/": "it is unfinished work of Spark or Hadoop",
+        r"\.incomplete/": "it is unfinished work of `datasets`",
     }
 )
 # What `datasets` passes over even where a glob in the card matches it.
@@ -72,8 +81,13 @@ def descriptions(files: Mapping[str, File]) -> dict[File, str]:
     return found
 
 
+def unfinished(files: Mapping[str, File]) -> dict[File, str]:
+    """The files that another tool has not finished writing. `files` go by relative path."""
+    return {file: reason for path, file in files.items() for folder, reason in _UNFINISHED if folder.search(path)}
+
+
 def leftovers(files: Mapping[str, File]) -> dict[File, str]:
-    """The caches, logs and unfinished work of other tools. `files` go by relative path."""
+    """The caches and logs of other tools. `files` go by relative path."""
     found = dict(_by_name(files, _LEFTOVERS))
     by_folder = defaultdict(list)
     for path, file in files.items():
@@ -110,8 +124,6 @@ def _about_folder(folder: str, folders: set[str], files: Mapping[str, File]) -> 
     name, parent = storage.name(folder), storage.parent(folder)
     if name.startswith("__") and "=" not in name:
         return "`datasets` passes over folders whose names start with two underscores"
-    if name == "_temporary":
-        return "it is unfinished work of Spark or Hadoop"
     if (
         name in ("attributes", "quality_signals", "minhash", "duplicates")
         and storage.join(parent, "documents") in folders
@@ -123,18 +135,10 @@ def _about_folder(folder: str, folders: set[str], files: Mapping[str, File]) -> 
         return "it is among the logs of datatrove"
     if name in ("logs", "stats", "completions") and storage.join(parent, "executor.json") in files:
         return "it is among the logs of datatrove"
-    if name == "removed" and storage.join(parent, "output") in folders:
-        return "it holds the documents that a filter removed from output/"
+    for output in ("output", "deduped_output", "final_output"):
+        if name == "removed" and storage.join(parent, output) in folders:
+            return f"it holds the documents that a filter removed from {output}/"
     return None
-
-
-def refuse_several_versions(root: str, files: Mapping[str, File]) -> None:
-    """Stop at a folder of the Hub's cache that holds more than one version of a dataset."""
-    if any(path.startswith(("blobs/", "refs/")) for path in files):
-        versions = sorted({path.split("/")[1] for path in files if path.startswith("snapshots/")})
-        if len(versions) > 1:
-            fix = f"Give the folder of one version, such as {storage.join(root, 'snapshots', versions[0])}."
-            raise DataError(root, f"it is the Hub's cache of a dataset, and holds {len(versions)} versions", fix)
 
 
 def json_descriptions(files: Mapping[str, File], *, has_index: bool) -> dict[File, str]:
@@ -151,7 +155,7 @@ def json_descriptions(files: Mapping[str, File], *, has_index: bool) -> dict[Fil
         suspects = [file for file in suspects if file != records and has_side_name(file.path)]
     if len(suspects) > _MOST_LOOKS:
         suspects = [file for file in suspects if has_side_name(file.path)][:_MOST_LOOKS]
-    sample = _start_of(records) if records and suspects else b""
+    sample = start_of(records, _SAMPLE_BYTES) if records and suspects else b""
     for file in suspects:
         keys = _keys_of_description(file)
         if not all(json.dumps(key).encode() in sample for key in keys):
@@ -165,7 +169,7 @@ def _may_be_description(path: str) -> bool:
 
 def _keys_of_description(file: File) -> list[str]:
     """The keys of a file's single object, or under a name like `manifest.jsonl` of its first. A record gives none."""
-    text = _start_of(file).decode("utf-8-sig", "replace").lstrip()
+    text = start_of(file, _SAMPLE_BYTES).decode("utf-8-sig", "replace").lstrip()
     try:
         value, end = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError):
@@ -180,15 +184,6 @@ def compressed_copies(files: Mapping[str, File]) -> dict[File, str]:
     found = {}
     for path, file in files.items():
         plain = files.get(COMPRESSION.sub("", path))
-        if plain and plain != file and plain.size and _start_of(plain) == _start_of(file):
+        if plain and plain != file and plain.size and start_of(plain, _SAMPLE_BYTES) == start_of(file, _SAMPLE_BYTES):
             found[file] = f"it is a compressed copy of {storage.name(plain.path)}"
     return found
-
-
-def _start_of(file: File) -> bytes:
-    """The first bytes of a file's content. Damage gives none here, and is reported when the file is read."""
-    try:
-        with open_stream(file) as (stream, _):
-            return bytes(stream.read(_SAMPLE_BYTES))
-    except DataError:
-        return b""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tokenbale._storage import storage
 
-COMPRESSION = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz)$", re.I)
+COMPRESSION = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz|lz4)$", re.I)
 
 
 def extension_of(path: str) -> str:

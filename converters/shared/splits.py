@@ -13,7 +13,7 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.listing import Listing
 from tokenbale.converters.shared import globs
-from tokenbale.converters.shared.file_names import some, stem_of
+from tokenbale.converters.shared.file_names import COMPRESSION, extension_of, some, stem_of
 
 Splits = dict[str, list[File]]
 # What the files are: shards of a dataset; documents, whose names may be titles; parts of folders that are each a
@@ -22,8 +22,8 @@ Kind = Literal["shards", "documents", "datasets", "merged"]
 
 _WORDS = {
     "train": "train|training",
-    "validation": "validation|valid|dev|val",
-    "test": "test|testing|eval|evaluation",
+    "validation": "validation|validate|valid|dev|val",
+    "test": "test|testing|eval|evals|evaluation",
     "holdout": "hold[-_]?out|held[-_]?out",
 }
 _ANY_WORD = "(?:" + "|".join(f"(?P<{split}>{words})" for split, words in _WORDS.items()) + ")(?:set)?"
@@ -31,6 +31,8 @@ _MENTION = re.compile(rf"(?<![^-._ 0-9]){_ANY_WORD}(?![^-._ 0-9])", re.I)
 _PLAIN = re.compile(rf"{_ANY_WORD}(?:[-._ 0-9]|-of-)*", re.I)
 _HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _SPLIT_KEY = re.compile(r"split|(^|_)(data|sub)?set$|fold$|partition|stage|phase", re.I)
+_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z]|data(?![a-z]))")  # between the words of `StoriesValid` or `testdata`
+_UNION = re.compile(r"(all|full|combined|merged|train(val|dev))([-._ ]?data(set)?)?", re.I)
 _OVERRIDE = "To choose the splits yourself, give --split-files NAME=GLOB."
 
 
@@ -52,9 +54,16 @@ def named_splits(listing: Listing, files: Sequence[File], notes: list[str], kind
     hub_splits = _hub_splits(listing, files, notes) if kind in ("shards", "documents") else {}
     if hub_splits:
         return hub_splits
-    paths = {file: tuple(stem_of(listing.relative(file)).split("/")) for file in files}
+    paths = {file: tuple(_stem(listing.relative(file)).split("/")) for file in files}
     rule = _Rule(list(paths.values()), kind)
     named = {file: rule.split_of(path) for file, path in paths.items()}
+    unions = [file for file, path in paths.items() if named[file] is None and rule.is_union(path)]
+    for file in unions:
+        listing.ignore(file, "its name suggests that it joins the splits beside it")
+        del named[file]
+    if unions and not listing.split_files:
+        left_out = some([listing.relative(file) for file in unions])
+        notes.append(f"Left out {left_out}, whose name suggests that it joins the splits beside it. {_OVERRIDE}")
     unnamed = [listing.relative(file) for file, split in named.items() if split is None]
     if unnamed and len(unnamed) < len(named) and not listing.split_files:
         notes.append(
@@ -100,7 +109,7 @@ def finish(listing: Listing, splits: Splits, notes: list[str], *, unlisted: Sequ
 
 def warn_of_held_out(listing: Listing, training_files: Sequence[File], notes: list[str]) -> None:
     names = [listing.relative(file) for file in training_files]
-    suspects = [name for name in names if _looks_held_out(stem_of(name))]
+    suspects = [name for name in names if _looks_held_out(_stem(name))]
     root = _mention(storage.name(listing.root), is_folder=True)
     if not suspects and names and root and root.is_plain and root.split != "train":
         suspects = [storage.name(listing.root) + "/"]
@@ -109,7 +118,12 @@ def warn_of_held_out(listing: Listing, training_files: Sequence[File], notes: li
 
 
 def names_a_split(path: str) -> bool:
-    return any(_mention(step.rpartition("=")[2]) for step in stem_of(path).split("/"))
+    return any(_mention(step.rpartition("=")[2]) for step in _stem(path).split("/"))
+
+
+def _stem(path: str) -> str:
+    """The path without its file extension, unless that names a split, as in `corpus.valid`."""
+    return COMPRESSION.sub("", path) if _mention(extension_of(path)) else stem_of(path)
 
 
 def partition_keys(path: str) -> dict[str, str | None]:
@@ -123,7 +137,7 @@ def partition_keys(path: str) -> dict[str, str | None]:
 
 
 def _looks_held_out(path: str) -> bool:
-    mentions = [found for step in path.split("/") if (found := _mention(step.rpartition("=")[2]))]
+    mentions = [found for step in _JOINT.sub("_", path).split("/") if (found := _mention(step.rpartition("=")[2]))]
     return bool(mentions) and mentions[-1].split != "train"
 
 
@@ -153,6 +167,7 @@ class _Rule:
         self.with_bare_name = set()
         for folder, names in self.children.items():
             self._read_partition_values(names)
+            self._read_joined_words(names)
             for name, mention in names.items():
                 if mention and mention.split == "train":
                     self.with_train.add(folder)
@@ -166,6 +181,19 @@ class _Rule:
         values = {name: _mention(name.partition("=")[2]) for name in names if "=" in name}
         if _Mention("train", True) in values.values():
             names.update(values)
+
+    @staticmethod
+    def _read_joined_words(names: dict[str, _Mention | None]) -> None:
+        """`StoriesValid` names a split where `StoriesTrain` lies beside it. `WebDev` alone names none."""
+        spaced = {name: _mention(_JOINT.sub("_", name)) for name in names if "=" not in name}
+        if any(mention and mention.split == "train" for mention in spaced.values()):
+            names.update({name: names[name] or mention for name, mention in spaced.items()})
+
+    def is_union(self, path: tuple[str, ...]) -> bool:
+        """Whether this is a file such as `all.jsonl` beside the training and held-out files that were cut from it."""
+        if self.kind != "shards" or path[:-1] not in self.with_train or not _UNION.fullmatch(path[-1]):
+            return False
+        return any(mention and mention.split != "train" for mention in self.children[path[:-1]].values())
 
     def split_of(self, path: tuple[str, ...]) -> str | None:
         split, may_change = None, True

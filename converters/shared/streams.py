@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,24 @@ from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 
-EXTENSIONS = {"gz": "gzip", "gzip": "gzip", "tgz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "xz"}
+EXTENSIONS = {
+    "gz": "gzip",
+    "gzip": "gzip",
+    "tgz": "gzip",
+    "zst": "zstd",
+    "zstd": "zstd",
+    "bz2": "bz2",
+    "xz": "xz",
+    "lz4": "lz4",
+}
+# The first bytes of compressed data, by its usual file extension.
+_STARTS = {
+    "gz": rb"\x1f\x8b\x08",
+    "zst": rb"\x28\xb5\x2f\xfd",
+    "bz2": rb"BZh[1-9]1AY&SY",
+    "xz": rb"\xfd7zXZ\0",
+    "lz4": rb"\x04\x22\x4d\x18",
+}
 
 _ARROW_WINDOW = 128 * limits.MIB  # Arrow refuses a larger zstd window, such as that of `zstd --long=31`
 _LARGEST_WINDOW = 2048 * limits.MIB
@@ -39,11 +57,32 @@ def open_stream(file: File) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:
     """Gives the file's content, and the stored file, whose position shows the progress."""
     with storage.open_file(file.path) as stored:
         start = b""
-        if codec_of(file.path) == "zstd":
+        if codec_of(file.path):
             start = stored.read(_ZSTD_HEADER_BYTES)
             stored.seek(0)
+            refuse_wrong_extension(file.path, start)
         with decompressed(stored, file.path, start) as content:
             yield content, stored
+
+
+def refuse_wrong_extension(path: str, start: bytes) -> None:
+    """Stop if a file's first bytes show another compression than its name. A browser may unpack what it downloads."""
+    shown = next((extension for extension, pattern in _STARTS.items() if re.match(pattern, start)), None)
+    if shown and EXTENSIONS[shown] != codec_of(path):
+        problem = f"it is compressed with {EXTENSIONS[shown]}, and its name does not say so"
+        raise DataError(path, problem, f"Rename it so that it ends in .{shown}.")
+    if codec_of(path) and not shown and re.match(rb"[\t\n\r -~]{10}", start):
+        fix = f"Remove .{path.rpartition('.')[2]} from its name."
+        raise DataError(path, "it is named like a compressed file, and holds plain text", fix)
+
+
+def start_of(file: File, count: int) -> bytes:
+    """The first bytes of a file's content. Damage gives none here, and is reported when the file is read."""
+    try:
+        with open_stream(file) as (stream, _):
+            return bytes(stream.read(count))
+    except DataError:
+        return b""
 
 
 @contextmanager
@@ -53,7 +92,7 @@ def decompressed(stored: pa.NativeFile, name: str, start: bytes) -> Iterator[pa.
     try:
         if codec is None:
             yield stored
-        elif codec == "bz2" or (codec == "zstd" and not _has_long_window(start)):
+        elif codec in ("bz2", "lz4") or (codec == "zstd" and not _has_long_window(start)):
             yield pa.CompressedInputStream(stored, codec)
         else:
             yield pa.PythonFile(io.BufferedReader(_Pieces(_decode(stored, codec))), mode="r")

@@ -1,4 +1,4 @@
-"""Tables whose log says which Parquet files are current. Their folders also keep the files of older versions."""
+"""Tables whose log says which files are current. Their folders also keep the files of older versions."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,8 @@ _FIX = "Export the table to plain Parquet files, or name the files to read with 
 
 
 def without_old_versions(listing: Listing) -> Listing:
-    """Set aside the files that a Delta Lake table has replaced or deleted, and refuse logs that we cannot follow."""
+    """Set aside the files that a table has replaced or deleted, and refuse logs that we cannot follow."""
+    listing = listing.without(_not_committed(listing))
     if not (listing.is_folder and listing.ending(".parquet")):
         return listing
     logs: dict[str, list[tuple[int, File]]] = {}
@@ -38,6 +39,29 @@ def without_old_versions(listing: Listing) -> Listing:
         listing = listing.without({file: reason for file in old if file.path not in current})
     _refuse_other_logs(listing)
     return listing
+
+
+def _not_committed(listing: Listing) -> dict[File, str]:
+    """Databricks marks each write with `_started_ID`, and lists the files that it replaced in `_committed_ID`."""
+    marks = {file.path: file for file in listing.set_aside if re.search(r"/_(started|committed)_\w+$", file.path)}
+    if not marks:
+        return {}
+    removed: set[str] = set()
+    for path, mark in marks.items():
+        if mark.size and storage.name(path).startswith("_committed"):
+            commit = records.read_json(mark, _FIX)
+            names = commit.get("removed", []) if isinstance(commit, dict) else None
+            if not isinstance(names, list):
+                raise DataError(path, "this list of a write's files is damaged", _FIX)
+            removed.update(storage.join(storage.parent(path), str(name)) for name in names)
+    reasons = {}
+    for file in listing.files:
+        write, folder = re.search(r"-tid-(\d+)-[^/]*$", file.path), storage.parent(file.path)
+        if file.path in removed:
+            reasons[file] = "a later write of Databricks replaced it"
+        elif write and f"{folder}/_started_{write[1]}" in marks and f"{folder}/_committed_{write[1]}" not in marks:
+            reasons[file] = "it is from a write that Databricks never finished"
+    return reasons
 
 
 def _current_paths(table: str, entries: list[tuple[int, File]]) -> set[str]:

@@ -80,6 +80,79 @@ LAYOUTS = {
         {"train": ["web_train_000001.llmc"], "validation": ["web_val_000000.llmc"]},
         {"hellaswag_val.bin": np.array([20240522, 1, 0], "<i4").tobytes().ljust(1024, b"\0")},
     ),
+    "a split's name for both folder and file": (
+        {"train": ["train/train.parquet"], "validation": ["validation/validation.parquet"]},
+        {},
+    ),
+    "the Hub's partial export to Parquet": (
+        {"train": ["en/partial-train/0000.parquet"], "test": ["en/test/partial/0000.parquet"]},
+        {},
+    ),
+    "the cache of datasets with a build that was stopped": (
+        {"train": ["0.0.0/2dc6629a9ff6b569/csv-train.arrow"]},
+        {"0.0.0/2dc6629a9ff6b569.incomplete/csv-train.arrow": DATA},
+    ),
+    "text files with the metadata.jsonl of datasets": (
+        {"train": ["train/a.txt", "train/b.txt"]},
+        {"train/metadata.jsonl": '{"file_name": "a.txt"}\n{"file_name": "b.txt"}\n'},
+    ),
+    "C4 as the Hub has it": (
+        {"train": ["en/c4-train.00000-of-00001.json.gz"], "validation": ["en/c4-validation.00000-of-00001.json.gz"]},
+        {},
+    ),
+    "SlimPajama, whose held-out files all have one name": (
+        {
+            "train": ["train/chunk1/example_train_0.jsonl"],
+            "validation": ["validation/chunk1/example_holdout_0.jsonl"],
+            "test": ["test/chunk1/example_holdout_0.jsonl"],
+        },
+        {},
+    ),
+    "splits beside the file that they were cut from": (
+        {"train": ["train.jsonl"], "test": ["test.jsonl"]},
+        {"all.jsonl": DATA},
+    ),
+    "a file named all, with no splits beside it": ({"train": ["all.jsonl", "train.jsonl"]}, {}),
+    "datatrove after MinHash": (
+        {"train": ["deduped_output/00000.jsonl.gz"]},
+        {"removed/00000.jsonl.gz": DATA, "signatures/bucket_000/00000.minhash.sig": b"\1"},
+    ),
+    "datatrove's summary statistics": (
+        {"train": ["data/00000.jsonl.gz"]},
+        {"stats/summary/length/metric.json": {"summary": STATS}, "stats/fqdn/length/00000.json": {"a.org": STATS}},
+    ),
+    "datatrove's merger with its count of all tokens": (
+        {"train": ["000_web.ds", "001_web.ds"]},
+        {"web.ds.metadata": "gpt2|2\n24\n24 T"},
+    ),
+    "llm-foundry's convert_text_to_mds": ({"train": ["0.mds", "1.mds"]}, {".text_to_mds_conversion_done": "{}"}),
+    "llm-foundry's input with the word validate": (
+        {"train": ["10k_train.jsonl"], "validation": ["10k_validate.jsonl"]},
+        {},
+    ),
+    "dolma's deduper with its filter and config": (
+        {"train": ["documents/data.jsonl.gz"]},
+        {"deduper_bloom_filter.bin": np.arange(30_000, dtype="<u2").tobytes(), "dedupe.json": {"dedupe": {}}},
+    ),
+    "dolma's marks of finished files": (
+        {"train": ["documents/a.jsonl.gz"]},
+        {f"meta/{number}.jsonl.gz.done.txt": "2024-01-01" for number in range(9)},
+    ),
+    "documents named only .gz": ({"train": ["documents/0000.gz", "documents/1.json.gz"]}, {}),
+    "Spark's folders named like files": (
+        {"train": ["train.parquet/part-0.parquet"], "test": ["test.parquet/part-0.parquet"]},
+        {"train.parquet_$folder$": ""},
+    ),
+    "Databricks after an overwrite and a failed write": (
+        {"train": ["part-0-tid-2-b.parquet"]},
+        {
+            "part-0-tid-1-a.parquet": DATA,
+            "part-0-tid-3-c.parquet": DATA,
+            "_started_2": "",
+            "_committed_2": {"added": ["part-0-tid-2-b.parquet"], "removed": ["part-0-tid-1-a.parquet"]},
+            "_started_3": "",
+        },
+    ),
     "a file unpacked beside its download": (
         {"train": ["a.jsonl"]},
         {"a.jsonl.gz": gzip.compress(json.dumps({"input_ids": ids_of("a.jsonl")}).encode() + b"\n")},
@@ -91,6 +164,63 @@ LAYOUTS = {
 def test_only_the_corpus_is_read(title, tmp_path):
     splits, others = LAYOUTS[title]
     assert read(make(tmp_path, *(name for names in splits.values() for name in names), others)) == splits
+
+
+INFO = "dataset_info.json"
+# For each layout, its files, and what the error says.
+REFUSED = {
+    "a build of datasets that was stopped": (["0123456789abcdef.incomplete/a.arrow"], "unfinished work of `datasets`"),
+    "two builds in the cache of datasets": (
+        [{f"0.0.0/{letter * 16}/{name}": DATA for letter in "ab" for name in ("json-train.arrow", INFO)}],
+        "holds 2 versions of a dataset",
+    ),
+    "datatrove before and after removing sentences": (
+        ["intermediate/00000.jsonl.gz", "final_output/00000.jsonl.gz"],
+        "2 stages .*: final_output, intermediate",
+    ),
+    "datatrove before and after merging": (
+        ["tokenized/00000_00000_shuffled.ds", "merged/000_web.ds"],
+        "2 stages .*: merged, tokenized",
+    ),
+    "datatrove's merger without its last file": (
+        ["000_web.ds", {"web.ds.metadata": "gpt2|2\n24\n24 T"}],
+        "counts 24 tokens",
+    ),
+    "a zip file": ([{"train.zip": b"PK\3\4"}], "Unpack it"),
+    "a download that the browser unpacked": ([{"a.json.gz": '{"text": "a"}'}], r"plain text.*Remove \.gz"),
+    "gzip without its extension": ([{"a.jsonl": gzip.compress(b'{"text": "a"}')}], r"ends in \.gz"),
+    "zstd named like gzip": ([{"a.csv.gz": pa.compress(b"text", "zstd", asbytes=True)}], r"ends in \.zst"),
+}
+
+
+@pytest.mark.parametrize("title", REFUSED)
+def test_a_folder_that_would_be_misread_is_refused_with_the_cause(title, tmp_path):
+    files, said = REFUSED[title]
+    with pytest.raises(DataError, match=said):
+        read(make(tmp_path, *files))
+
+
+@pytest.mark.parametrize(("codec", "extension"), [("lz4", "lz4"), ("zstd", "zstd"), ("bz2", "bz2"), ("gzip", "GZ")])
+def test_json_lines_are_read_in_each_compression(codec, extension, tmp_path):
+    with pa.CompressedOutputStream(str(tmp_path / f"val.jsonl.{extension}"), codec) as file:
+        file.write(b'{"text": "a"}\n')
+    assert read(tmp_path) == {"validation": ["a"]}
+
+
+@pytest.mark.parametrize("repeat", ["sample/10BT/a.jsonl", "data/a (1).jsonl", "data/a - Copy.jsonl"])
+def test_a_sample_or_a_copy_beside_the_data_is_named(repeat, tmp_path):
+    assert notes(make(tmp_path, "data/a.jsonl", "data/b (1).jsonl")) == ""
+    assert f"a sample or a copy of the others: {repeat}. " in notes(make(tmp_path, repeat))
+
+
+def test_the_shards_of_streamings_json_writer_are_read_as_the_error_advises(tmp_path):
+    shard = {"format": "json", "samples": 1, "raw_data": {"basename": "shard.00000.json", "bytes": 1, "hashes": {}}}
+    make(
+        tmp_path, "shard.00000.json", {"shard.00000.json.meta": b"\1", "index.json": {"version": 2, "shards": [shard]}}
+    )
+    with pytest.raises(DataError, match="Name its data files with a glob"):
+        opened(tmp_path)
+    assert read(tmp_path / "shard.*.json") == {"train": ["shard.00000.json"]}
 
 
 def saved(*names):

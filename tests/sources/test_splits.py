@@ -34,6 +34,8 @@ LAYOUTS = {
     "in runs named like tests": {"train": ["test_a/train", "test_b/train"], "validation": ["test_b/val"]},
     "a benchmark's own train": {"train": ["train/0"], "test": ["eval/train/0"]},
     "a topic inside train": {"train": ["train/unit_test_code", "train/web"], "test": ["test/web"]},
+    "joined words": {"train": ["StoriesTrain"], "validation": ["StoriesValid"], "test": ["testdata"]},
+    "joined words that are no split": {"train": ["News", "WebDev"]},
     "words within words": {"train": ["contest", "devices", "interval", "latest"]},
     "other names for held-out data": {"train": ["trainset"], "test": ["testset"], "holdout": ["held_out"]},
 }
@@ -65,6 +67,19 @@ def test_a_merged_index_is_one_split_unless_it_merged_splits(tmp_path):
     splits = make(tmp_path / "splits", "train.mds", "val.mds")
     merge_indexes(splits, "train", "val")
     assert read(splits) == {"train": ["train.mds"], "validation": ["val.mds"]}
+
+
+def test_a_file_extension_may_name_the_split(tmp_path):
+    make(tmp_path, {"web.jsonl.train": '{"text": "a"}', "web.jsonl.test": '{"text": "b"}'})
+    assert read(tmp_path) == {"train": ["a"], "test": ["b"]}
+
+
+@pytest.mark.parametrize("extension", ["jsonl", "pair"])
+def test_the_file_that_the_splits_were_cut_from_is_read_only_if_asked_for(extension, tmp_path):
+    whole, train, test = names = [f"{stem}.{extension}" for stem in ("full", "train", "test")]
+    assert read(make(tmp_path, *names)) == {"train": [train], "test": [test]}
+    assert "Left out full." in notes(tmp_path)
+    assert read(tmp_path, split_files=("train=full*",)) == {"train": [whole]}
 
 
 def test_titles_of_documents_name_no_splits(tmp_path):

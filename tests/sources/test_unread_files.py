@@ -30,7 +30,7 @@ def test_configs_that_go_unread_are_noted(packed, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "said"),
     [
-        ("b.jsonl.lz4", "x", "leaves out b.jsonl.lz4"),
+        ("b.jsonl.br", "x", "leaves out b.jsonl.br"),
         ("b.jsonl", "", "empty: b.jsonl"),
         ("lang=en/b.jsonl", "\n", "lang="),
     ],

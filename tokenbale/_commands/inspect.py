@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 from typing_extensions import Unpack
 
 from tokenbale._base.errors import DataError
@@ -131,13 +132,19 @@ def _tallies(dataset: Dataset, contents: Contents | None) -> dict[str, Tally]:
     return {}
 
 
+def _type_name(field: pa.Field) -> str:
+    if mark(field, REFUSED):
+        return "not read"
+    return str(field.type).replace("list<item: null>", "list<item: unknown>")
+
+
 def _declared(dataset: Dataset) -> Facts:
     """What is known without reading a row."""
     source, record = dataset.source, dataset.tokenizer
     return {
         "format": source.format,
         "configs": source.configs,
-        "schema": {field.name: "not read" if mark(field, REFUSED) else str(field.type) for field in source.schema},
+        "schema": {field.name: _type_name(field) for field in source.schema},
         "column": dataset.column,
         "files": len(source.files),
         "bytes": sum(file.size for file in source.files),

@@ -222,6 +222,12 @@ def _unknown_format(listing: Listing, location: str) -> DataError:
         for file, reason in claim.ruled_out.items():
             fix = f"Give a source that holds token ids or text. To read it anyway, give --input-format {name}."
             return DataError(file.path, reason, fix)
+    for file in listing.ending(".zip", ".7z", ".rar"):
+        return DataError(file.path, "tokenbale does not read archives of this kind", "Unpack it, and give its folder.")
     names = some([listing.relative(file) for file in listing.files]) or "no data file"
+    if listing.set_aside and not listing.files:
+        file = max(listing.set_aside, key=lambda file: file.size)
+        problem = f"it holds no data file. Its largest file is {listing.relative(file)}: {listing.set_aside[file]}"
+        return DataError(remote.public(location), problem, "To read a file anyway, give its own path.")
     fix = f"If it is one of these formats under another name, give --input-format: {', '.join(formats.readable())}."
     return DataError(remote.public(location), f"its format is not recognised (it holds {names})", fix)

@@ -9,7 +9,7 @@ from tokenbale._model.manifest import CARD, MANIFEST, WORK
 from tokenbale._model.parts import InventoryEntry, Source
 from tokenbale._storage import storage
 from tokenbale.converters.listing import Listing
-from tokenbale.converters.shared import claims
+from tokenbale.converters.shared import claims, repeats
 from tokenbale.converters.shared.file_names import extension_of, some, stem_of
 from tokenbale.converters.shared.splits import names_a_split, partition_keys
 from tokenbale.converters.shared.widths import LFS_POINTER
@@ -33,6 +33,8 @@ def with_inventory(source: Source, listing: Listing) -> Source:
     others = list(_other_entries(source, listing, paths))
     partitions = {path: keys for path in paths if (keys := partition_keys(storage.relative(path, source.root)))}
     notes = [*source.notes, *_notes_on_ignored(source, listing, others)]
+    if not (source.config or source.configs):
+        notes += repeats.notes_on_repeats({entry.path for entry in data})
     if partitions:
         key, value = next(iter(partitions[min(partitions)].items()))
         notes.append(f"Folder names such as {key}={value} do not become columns of the rows.")

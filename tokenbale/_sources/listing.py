@@ -12,7 +12,7 @@ from tokenbale._storage import hub_files, remote, storage
 from tokenbale._storage.storage import File
 from tokenbale._storage.urls import glob_root
 from tokenbale.converters.listing import Listing
-from tokenbale.converters.shared import conventions, globs
+from tokenbale.converters.shared import conventions, globs, repeats
 
 WILDCARD = re.compile(r"[*?\[]")
 ORPHANED = f"no {MANIFEST} lists them, so the rows lack the columns, lengths or tokenizer that they hold"
@@ -99,7 +99,8 @@ def _sorted_out(root: str, found: Walk, pattern: str | None) -> Listing:
     # A glob such as `*.txt` asks for every such file, whatever its name.
     if pattern is None or not re.search(r"\.\w+$", pattern):
         set_aside = conventions.descriptions(files) | set_aside
-    conventions.refuse_several_versions(root, files)
+    set_aside = conventions.unfinished(files) | set_aside
+    repeats.refuse_several_versions(root, files)
     leftovers = conventions.leftovers(files)
     if any(file not in set_aside and file not in leftovers for file in found.files):
         set_aside = leftovers | set_aside
