@@ -1,6 +1,6 @@
 """OLMo-core's files: ids without a header, a `.csv.gz` of where each row starts and ends, and a loss mask.
 
-This module reads the files that we name so. `npy.py` reads those of dolma and open-instruct, which have the same layout.
+This module reads the files that we write. `npy.py` reads those of dolma and open-instruct, which are laid out alike.
 """
 
 import gzip

@@ -32,26 +32,36 @@ def not_utf8(start: bytes) -> str:
     return "it is UTF-16, not UTF-8" if start.startswith(UTF16_BOMS) else "it is not UTF-8 text"
 
 
-def text_lines(stream: pa.NativeFile, encoding: str, where: str) -> Iterator[str]:
-    """Yields a stream's lines, with LF for any line break. A line past the size limit is refused as it is read."""
+def text_blocks(stream: pa.NativeFile, encoding: str, where: str, size: int) -> Iterator[str]:
+    """Yields whole lines, about `size` characters at a time, with LF for any line break.
+
+    A line past the size limit is refused as it is read.
+    """
     text = io.TextIOWrapper(stream, encoding, "surrogateescape")
-    pieces, size = [], 0
+    held: list[str] = []
+    held_size = 0
     try:
-        while piece := text.readline(16 * limits.MIB):
-            pieces.append(piece)
-            size += len(piece)
-            if piece[-1] == "\n":
-                yield "".join(pieces)
-                pieces, size = [], 0
-            else:
-                limits.check_size(where, "a line", size, limits.ROW_BYTES, "Put one record on each line.")
+        while piece := text.read(size):
+            cut = piece.rfind("\n") + 1
+            if cut:
+                yield "".join([*held, piece[:cut]])
+                held, held_size = [], 0
+            held.append(piece[cut:])
+            held_size += len(piece) - cut
+            limits.check_size(where, "a line", held_size, limits.ROW_BYTES, "Put one record on each line.")
     except UnicodeError:
         raise DataError(where, f"it is not {encoding} text", "Correct the encoding in the card.") from None
     finally:
         if not stream.closed:
             text.detach()  # or else it would close the file, whose position the caller still needs
-    if pieces:
-        yield "".join(pieces)
+    if held_size:
+        yield "".join(held)
+
+
+def text_lines(stream: pa.NativeFile, encoding: str, where: str) -> Iterator[str]:
+    """Yields a stream's lines, with LF for any line break."""
+    for block in text_blocks(stream, encoding, where, _SAMPLE_BYTES):
+        yield from io.StringIO(block, "\n")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Reads CSV and TSV files with a header row. Every column is text, exactly as it was typed.
 
-This uses the standard library's reader, because Arrow's lets an unclosed quote swallow the rows after it.
+Arrow parses each block of regular records. The standard library's reader takes the rest, and names a broken line.
 """
 
 import csv
@@ -18,9 +18,10 @@ from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.columns import TEXT_NAMES
 from tokenbale._model.parts import Source
-from tokenbale.converters.base import DatasetsReading, Format, Listing
+from tokenbale._model.ragged import lengths_of
+from tokenbale.converters.base import Listing
+from tokenbale.converters.csv.blocks import Lines, parse_block
 from tokenbale.converters.shared import card_options, layouts, parsed
-from tokenbale.converters.shared.claims import by_extension
 from tokenbale.converters.shared.parsed import UNDECODED, ParsedPart
 from tokenbale.converters.shared.streams import open_stream
 
@@ -83,43 +84,54 @@ class CsvFile(ParsedPart):
     def parse(self, batch_bytes: int) -> Iterator[tuple[pa.Table, int]]:
         csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
         with open_stream(self.file) as (stream, stored):
-            names, rows = self._header_and_rows(parsed.text_lines(stream, self.dialect.encoding, self.where))
-            batch, size, counted = [], 0, 0
-            for row in rows:
-                batch.append(row)
-                size += sum(map(len, row)) + 8 * len(row)
-                if size >= batch_bytes:
-                    yield self._table(names, batch), stored.tell() - counted
-                    batch, size, counted = [], 0, stored.tell()
-            yield self._table(names, batch), self.file.size - counted
+            lines = Lines(parsed.text_blocks(stream, self.dialect.encoding, self.where, batch_bytes))
+            separator = self._separator(lines)
+            names, records = self._header_and_records(lines, separator)
+            rows = self._rows(records, names, separator)
+            batch = list(islice(rows, 1))  # the first row shows whether each line ends with a separator
+            counted = 0
+            while block := lines.peek(batch_bytes):
+                table = self._parse_with_arrow(block, lines, len(names), separator)
+                if table is None:
+                    batch += _rows_until(rows, lines, lines.position + len(block))
+                yield self._table(names, batch, table), stored.tell() - counted
+                batch, counted = [], stored.tell()
+            yield self._table(names, batch, None), self.file.size - counted
 
-    def _header_and_rows(self, lines: Iterator[str]) -> tuple[list[str], Iterator[list[str]]]:
-        lines_before, first = self._first_line(lines)
+    def _parse_with_arrow(self, block: bytes, lines: Lines, width: int, separator: str) -> pa.Table | None:
+        """Takes the block's whole records from `lines`, unless they need the standard library's reader."""
+        quote = "" if self.dialect.quoting == csv.QUOTE_NONE else self.dialect.quote
+        found = None if self.dialect.escape else parse_block(block, width, separator, quote)
+        if found is None:
+            return None
+        table, size = found
+        lines.skip(size)
+        return table
+
+    def _separator(self, lines: Lines) -> str:
+        """Finds the separator, and moves `lines` to the first record."""
+        first = "".join(lines.next_lines(1))
+        while first and (lines.count < self.dialect.skipped_lines or not first.strip()):
+            next(lines)
+            first = "".join(lines.next_lines(1))
         if "\0" in first or (self.dialect.has_header and UNDECODED.search(first)):
             problem = parsed.not_utf8(first.encode(errors="surrogateescape"))
             raise DataError(self.where, problem, "Save it as UTF-8.")
         stated = re.fullmatch(r"sep=(.)\n", first)  # this is how Excel names the separator
         if stated:
-            separator, first = stated[1], "\n"
-        else:
-            separator = self.dialect.separator or self._likely_separator(first)
-        sample = list(islice(lines, _SAMPLE_LINES))
-        records = self._records(chain([first], sample, lines), separator, lines_before)
+            next(lines)
+            return stated[1]
+        return self.dialect.separator or self._likely_separator(first)
+
+    def _header_and_records(self, lines: Lines, separator: str) -> tuple[list[str], Iterator[tuple[str, list[str]]]]:
+        records = self._records(lines, separator)
         place, header = next(records, ("", []))
         if not self.dialect.has_header:
             records = chain([(place, header)], records)
             header = [str(number) for number in range(len(header))]
         elif not self.dialect.names:
-            self._refuse_title(header, sample, lines_before + 2)
-        names = [name.strip() for name in self.dialect.names or header]
-        return names, self._rows(records, names, separator)
-
-    def _first_line(self, lines: Iterator[str]) -> tuple[int, str]:
-        """The first line that is not empty, and how many lines come before it."""
-        for number, line in enumerate(lines):
-            if number >= self.dialect.skipped_lines and line.strip():
-                return number, line
-        return 0, ""
+            self._refuse_title(header, lines.next_lines(_SAMPLE_LINES), lines.count + 1)
+        return [name.strip() for name in self.dialect.names or header], records
 
     def _likely_separator(self, header: str) -> str:
         usual = "\t" if ".tsv" in self.where.lower() else ","
@@ -138,7 +150,7 @@ class CsvFile(ParsedPart):
                 problem = f"its header row seems to be on line {number}, and not on the first line"
                 raise DataError(self.where, problem, "Remove the lines above it.")
 
-    def _records(self, lines: Iterator[str], separator: str, lines_before: int) -> Iterator[tuple[str, list[str]]]:
+    def _records(self, lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
         """Yields each record that is not empty, with its place."""
         dialect = self.dialect
         reader = csv.reader(
@@ -150,7 +162,7 @@ class CsvFile(ParsedPart):
             strict=True,
         )
         while True:
-            place = f"{self.where}, line {lines_before + reader.line_num + 1}"
+            place = f"{self.where}, line {lines.count + 1}"
             try:
                 record = next(reader)
             except StopIteration:
@@ -192,16 +204,28 @@ class CsvFile(ParsedPart):
                 record[number] = ""
         return not any(map(UNDECODED.search, record))
 
-    def _table(self, names: list[str], rows: list[list[str]]) -> pa.Table:
-        columns = list(zip(*rows, strict=True)) or [()] * len(names)
-        while columns and not names[len(columns) - 1] and not any(columns[-1]):
+    def _table(self, names: list[str], rows: list[list[str]], more: pa.Table | None) -> pa.Table:
+        """A table of `rows`, and then of the rows of `more`."""
+        fields = list(zip(*rows, strict=True)) or [()] * len(names)
+        columns = [
+            pa.chunked_array([pa.array(values, pa.string()), *(more.column(number).chunks if more else ())])
+            for number, values in enumerate(fields)
+        ]
+        while columns and not names[len(columns) - 1] and not lengths_of(columns[-1]).any():
             columns.pop()  # a separator at the end of each line makes no column
         names = names[: len(columns)]
         repeated = [name for name, count in Counter(names).items() if count > 1]
         if repeated:
             problem = f"two columns are named {repeated[0]!r}" if repeated[0] else "two columns have no name"
             raise DataError(self.where, problem, f"Give each column its own name. {_HEADER_FIRST}")
-        return pa.Table.from_arrays([pa.array(column, pa.string()) for column in columns], names)
+        return pa.Table.from_arrays(columns, names)
+
+
+def _rows_until(rows: Iterator[list[str]], lines: Lines, position: int) -> Iterator[list[str]]:
+    for row in rows:
+        yield row
+        if lines.position >= position:
+            return
 
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
@@ -211,6 +235,3 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
     return parsed.source_of(
         layout, options, lambda files, skip: [CsvFile(file, skip, dialect, dropped, options.column) for file in files]
     )
-
-
-FORMAT = Format("csv", "CSV", by_extension("csv", "tsv"), open_source, in_datasets=DatasetsReading())
