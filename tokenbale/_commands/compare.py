@@ -51,7 +51,7 @@ def compare(tokenizers: Location | Iterable[Location] = (), **options: Unpack[Co
     facts["pairs"], pair_sections = _compare_pairs(found, vocabularies, texts)
     sections += pair_sections
     if parsed.census and len(found) == 1:
-        facts["relatives"] = census.relatives(found[0][1])
+        facts["relatives"] = census.relatives(*found[0])
         sections.append(summary.relatives_table(names[0], len(vocabularies[0].tokens), facts["relatives"]))
     if census.skipped:
         first = census.skipped[0]["reason"]
@@ -110,7 +110,7 @@ def _compare_pairs(
         passages = []
         if len(found) == 2:
             passages = [item for text in texts for item in pairs.different_passages(tokenizers[0], tokenizers[1], text)]
-        facts.append(vars(pair) | {"passages": passages})
+        facts.append(vars(pair) | {"passages": [passage.facts() for passage in passages]})
         sections.append(summary.pair_section(pair, [len(vocabulary.tokens) for vocabulary in both], passages))
     if len(sections) > _PAIRS_SHOWN:
         sections[_PAIRS_SHOWN:] = [[f"--json lists {len(sections) - _PAIRS_SHOWN:,} more pairs."]]

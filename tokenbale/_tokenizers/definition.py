@@ -2,14 +2,18 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count
+from operator import itemgetter
 from typing import Any
 
 from tokenbale._base import limits
 from tokenbale._base.errors import DataError
 from tokenbale._storage import storage
+from tokenbale._tokenizers.canonical import Entries, canonical, canonical_object
 
 FILE_NAME = "tokenizer.json"
 FIELDS = (
@@ -26,13 +30,6 @@ FIELDS = (
 # The model types under which other kinds of tokenizer are described. The tokenizers library refuses them.
 SENTENCEPIECE, TIKTOKEN = "SentencePiece", "tiktoken"
 _FIX = "Give a tokenizer.json that the tokenizers library loads, or another kind of tokenizer file."
-
-
-def canonical(value: Any) -> str:
-    """Return JSON with sorted keys, no spaces and unescaped UTF-8."""
-    return json.dumps(
-        value, sort_keys=True, ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False
-    )
 
 
 def read_file(file: storage.File) -> bytes:
@@ -86,17 +83,30 @@ class Definition:
         return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
 
     @cached_property
-    def texts(self) -> dict[str, str]:
+    def texts(self) -> dict[str, bytes]:
         """The canonical JSON of each of `FIELDS`, and of any other top-level key that is not null."""
-        others = {key: value for key, value in self.document.items() if value is not None}
-        try:
-            return {key: canonical(value) for key, value in (dict.fromkeys(FIELDS) | others).items()}
-        except ValueError:
-            raise DataError(self.where, "it holds a number that is not finite", _FIX) from None
+        fields = dict.fromkeys(FIELDS) | {key: value for key, value in self.document.items() if value is not None}
+        with self._writing_json():
+            return {key: self._model_text() if key == "model" else canonical(value) for key, value in fields.items()}
+
+    def _model_text(self) -> bytes:
+        model = self.model
+        if isinstance(model["vocab"], list):
+            return canonical(model)
+        members = {key: canonical(value) for key, value in model.items() if key != "vocab"}
+        return canonical_object(members | {"vocab": self._entries.as_object()})
+
+    @cached_property
+    def _entries(self) -> Entries:
+        vocab = self.model["vocab"]
+        if isinstance(vocab, list):
+            return Entries(map(itemgetter(0), vocab), range(len(vocab)))
+        return Entries(vocab, vocab.values())
 
     @cached_property
     def hash(self) -> str:
-        return self._digest("{" + ",".join(f"{canonical(key)}:{self.texts[key]}" for key in sorted(self.texts)) + "}")
+        with self._writing_json():
+            return _digest(canonical_object(self.texts))
 
     @cached_property
     def vocabulary(self) -> list[tuple[int, str]]:
@@ -108,7 +118,8 @@ class Definition:
 
     @cached_property
     def vocab_hash(self) -> str:
-        return self._digest(canonical(self.vocabulary))
+        with self._writing_json():
+            return _digest(self._entries.as_pairs())
 
     @cached_property
     def added_ids(self) -> dict[str, int]:
@@ -131,8 +142,10 @@ class Definition:
 
     @cached_property
     def ids_hash(self) -> str:
-        pairs = sorted(self.tokens.items())
-        return self.vocab_hash if pairs == self.vocabulary else self._digest(canonical(pairs))
+        if list(self.tokens.items()) == self.vocabulary:
+            return self.vocab_hash
+        with self._writing_json():
+            return _digest(Entries(self.tokens.values(), self.tokens).as_pairs())
 
     def steps(self, part: str) -> list[dict[str, Any]]:
         """Return the steps of a part such as "normalizer" in order, with each Sequence replaced by its members."""
@@ -173,11 +186,19 @@ class Definition:
             return self.added_ids[token]
         return next((number for number, known in self.vocabulary if known == token), None)
 
-    def _digest(self, text: str) -> str:
+    @contextmanager
+    def _writing_json(self) -> Iterator[None]:
+        """Refuse the values that Python reads from JSON but that canonical JSON cannot hold."""
         try:
-            return hashlib.sha256(text.encode()).hexdigest()
+            yield
         except UnicodeEncodeError:
             raise DataError(self.where, "it holds a lone surrogate, which is not Unicode text", _FIX) from None
+        except ValueError:
+            raise DataError(self.where, "it holds a number that is not finite", _FIX) from None
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def _steps(part: Any) -> list[dict[str, Any]]:

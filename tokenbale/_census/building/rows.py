@@ -4,10 +4,11 @@ import json
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import DataError
-from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS
+from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS, TOKENIZERS
 from tokenbale._tokenizers.definition import FIELDS, Definition
 
 _TEXT, _IMAGE, _AUDIO, _VIDEO = "text", "image", "audio", "video"
@@ -49,8 +50,24 @@ def tokenizer_row(definition: Definition) -> dict[str, Any]:
     if extra:
         problem = f"it sets {extra[0]!r}, which a census has no column for, and its ids could change without it"
         raise DataError(definition.where, problem, "Use the file as tokenizers 0.2x saves it.")
-    texts = {name: None if definition.texts[name] == "null" else definition.texts[name] for name in FIELDS}
-    return {"hash": definition.hash, **texts, "version": definition.document.get("version")}
+    row: dict[str, Any] = {"hash": definition.hash}
+    for name, text in definition.texts.items():
+        if name == "model":
+            row[name] = text  # megabytes, which are not worth decoding only to encode them again
+        else:
+            row[name] = None if text == b"null" else text.decode()
+    return row | {"version": definition.document.get("version")}
+
+
+def tokenizer_table(row: dict[str, Any]) -> pa.Table:
+    """Return one row of `tokenizers` as a table. The bytes of its `model` are not copied."""
+    schema, model = SCHEMAS[TOKENIZERS], row["model"]
+    if isinstance(model, str):  # as a stopped crawl of release 0.1.0 left it
+        model = model.encode()
+    buffers = [None, pa.py_buffer(np.array([0, len(model)], np.int64)), pa.py_buffer(model)]
+    column = pa.Array.from_buffers(pa.large_string(), 1, buffers).cast(schema.field("model").type)
+    table = pa.Table.from_pylist([row | {"model": None}], schema)
+    return table.set_column(schema.get_field_index("model"), schema.field("model"), column)
 
 
 def tokenizer_columns(definition: Definition) -> dict[str, Any]:

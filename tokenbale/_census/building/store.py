@@ -15,10 +15,10 @@ import pyarrow as pa
 import zstandard
 
 from tokenbale._base import limits
-from tokenbale._census.building.rows import models_table
+from tokenbale._census.building.rows import models_table, tokenizer_table
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import offsets_of
-from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS, TOKENIZERS
+from tokenbale._tokenizers.census_schema import MODELS, TOKENIZERS
 
 _TABLES = """
 PRAGMA journal_mode = WAL;
@@ -32,14 +32,17 @@ _PART_BYTES = limits.PART_BYTES // 4
 
 @dataclass(frozen=True)
 class StoredRow:
-    """A row as compressed JSON."""
+    """A compressed row: one line of JSON and, for a tokenizer, the bytes of its large column `model` after it."""
 
     size: int  # before compression
     data: bytes
 
     @staticmethod
     def of(row: dict[str, Any]) -> "StoredRow":
-        data = json.dumps(row).encode()
+        if "model" in row:
+            data = b"\n".join([json.dumps(row | {"model": None}).encode(), row["model"]])
+        else:
+            data = json.dumps(row).encode()
         return StoredRow(len(data), zstandard.compress(data, 1))
 
 
@@ -102,7 +105,11 @@ class Store:
 
 
 def _row(blob: bytes) -> dict[str, Any]:
-    return dict(json.loads(zstandard.decompress(blob)))
+    data = zstandard.decompress(blob)
+    end = data.find(b"\n")
+    if end < 0:
+        return dict(json.loads(data))
+    return dict(json.loads(data[:end]), model=memoryview(data)[end + 1 :])
 
 
 @dataclass(frozen=True)
@@ -129,5 +136,5 @@ class NewRows(Part):
                 (blob,) = database.execute(f"SELECT row FROM {self.table} WHERE key = ?", (key,)).fetchone()
                 row = _row(blob)
                 rows.append(row | {"tokenizer_id": self.ids[row["hash"]]})
-        table = models_table(rows) if self.table == MODELS else pa.Table.from_pylist(rows, SCHEMAS[TOKENIZERS])
+        table = models_table(rows) if self.table == MODELS else pa.concat_tables(map(tokenizer_table, rows))
         return table.select(list(columns))

@@ -1,6 +1,7 @@
 """Measure how many tokens a tokenizer needs for a text, and whether it keeps all of the text."""
 
 import unicodedata
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -51,7 +52,7 @@ def _characters(texts: list[str]) -> Counter[str]:
 
 
 def ranked(results: list[Efficiency]) -> list[Efficiency]:
-    """Sort the results for one text, best first.
+    """Sort the results for one text, best first. Equal counts of tokens share a rank.
 
     A tokenizer that drops text needs few tokens for it. So only those that keep the text get a rank, and the others
     follow in the order of how much they lose.
@@ -59,4 +60,5 @@ def ranked(results: list[Efficiency]) -> list[Efficiency]:
     keeping = sorted((result for result in results if result.lossless), key=lambda result: result.tokens)
     changing = [result for result in results if not result.lossless]
     changing.sort(key=lambda result: (round(result.lost_share, 2), result.tokens))
-    return [*(replace(result, rank=rank) for rank, result in enumerate(keeping, 1)), *changing]
+    counts = [result.tokens for result in keeping]
+    return [*(replace(result, rank=bisect_left(counts, result.tokens) + 1) for result in keeping), *changing]

@@ -1,5 +1,6 @@
 """Compare two tokenizers: their tokens, their ids, their settings and how they split a text."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ from tokenbale._tokenizers import spelling
 from tokenbale._tokenizers.definition import SENTENCEPIECE, Definition
 from tokenbale._tokenizers.tokenizer import Tokenizer
 
-_PASSAGE = re.compile(r"\S.{10,50}(?=\s|$)|\S.{0,19}")
+_PASSAGE = re.compile(r"\S.{10,46}(?=\s|$)|\S.{0,19}")
 _PASSAGES_SHOWN, _PASSAGES_TRIED = 3, 300
-_WITHOUT_EFFECT = {"type", "trim_offsets"}  # the keys of a step that are not settings which change ids
+_PASSAGE_BYTES = 48  # so that its tokens fit on a line
+_WITHOUT_EFFECT = {"type", "trim_offsets", "str_rep"}  # the keys of a step that do not change ids
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Pair:
     first: str
     second: str
     shared_tokens: int
-    same_ids: int  # how many ids mean the same to both
+    same_ids: int  # how many of the shared tokens have the same id in both
     first_ids_valid_for_second: bool
     second_ids_valid_for_first: bool
     differences: dict[str, dict[str, list[str]]]  # by part, what "first" and "second" have; equal parts are left out
@@ -47,8 +49,15 @@ class Pair:
 @dataclass(frozen=True)
 class Passage:
     text: str
-    first: list[str]  # its tokens
-    second: list[str]
+    first: list[bytes]  # its tokens
+    second: list[bytes]
+
+    def facts(self) -> dict[str, Any]:
+        r"""Return the passage as the report gives it. A token that is part of a character is spelled as `\xe4`."""
+        first, second = (
+            [token.decode(errors="backslashreplace") for token in row] for row in (self.first, self.second)
+        )
+        return {"text": self.text, "first": first, "second": second}
 
 
 def compare_pair(names: Sequence[str], definitions: Sequence[Definition], vocabularies: Sequence[Vocabulary]) -> Pair:
@@ -57,7 +66,7 @@ def compare_pair(names: Sequence[str], definitions: Sequence[Definition], vocabu
         first=names[0],
         second=names[1],
         shared_tokens=len(first.tokens & second.tokens),
-        same_ids=sum(second.by_id.get(number) == token for number, token in first.by_id.items()),
+        same_ids=len({token for _, token in first.by_id.items() & second.by_id.items()}),
         first_ids_valid_for_second=first.ids_valid_for(second),
         second_ids_valid_for_first=second.ids_valid_for(first),
         differences=_differences(*definitions),
@@ -66,7 +75,7 @@ def compare_pair(names: Sequence[str], definitions: Sequence[Definition], vocabu
 
 def _differences(first: Definition, second: Definition) -> dict[str, dict[str, list[str]]]:
     differences = {}
-    for name, describe in (("model", _model), ("normalizer", _normalizer), ("splitting", _splitting)):
+    for name, describe in (("algorithm", _algorithm), ("normalizer", _normalizer), ("splitting", _splitting)):
         if describe(first) != describe(second):
             differences[name] = {"first": describe(first), "second": describe(second)}
     ours, theirs = _special_tokens(first), _special_tokens(second)
@@ -78,10 +87,11 @@ def _differences(first: Definition, second: Definition) -> dict[str, dict[str, l
     return differences
 
 
-def _model(definition: Definition) -> list[str]:
+def _algorithm(definition: Definition) -> list[str]:
     if definition.model_type == SENTENCEPIECE:
         return [f"{SENTENCEPIECE} {definition.model.get('algorithm')}"]
-    return [definition.model_type]
+    settings = {key: definition.model.get(key) for key in ("byte_fallback", "ignore_merges")}
+    return [_describe_step({"type": definition.model_type, **settings})]
 
 
 def _normalizer(definition: Definition) -> list[str]:
@@ -101,8 +111,13 @@ def _describe_step(step: dict[str, Any]) -> str:
     """Describe a step as `Type(setting, key=value)`. Settings that are off are left out."""
     if step.get("type") == "ByteLevel":
         step = {"use_regex": True} | step  # older files leave the default out
+    if step.get("type") == "Metaspace":
+        step = dict(step)
+        scheme = "always" if step.pop("add_prefix_space", True) else "never"  # as older files say it
+        step = {"prepend_scheme": scheme, "split": True} | step
     if step.get("type") == "Precompiled":
-        return f"Precompiled({len(step.get('precompiled_charsmap') or ''):,} bytes of rules)"
+        digest = hashlib.sha256(str(step.get("precompiled_charsmap")).encode()).hexdigest()
+        return f"Precompiled(SentencePiece's rules, with the hash {digest[:8]})"
     settings = []
     for key, value in sorted(step.items()):
         if key in _WITHOUT_EFFECT or value is None or value is False:
@@ -118,18 +133,18 @@ def different_passages(first: Tokenizer, second: Tokenizer, text: Text) -> list[
     documents = text.documents[:: max(len(text.documents) // _PASSAGES_TRIED, 1)]
     each = max(_PASSAGES_TRIED // len(documents), 1)
     tried = [match[0] for document in documents for match in islice(_PASSAGE.finditer(document), each)]
-    tried = list(dict.fromkeys(tried))
+    tried = list(dict.fromkeys(passage.encode()[:_PASSAGE_BYTES].decode(errors="ignore") for passage in tried))
     split = zip(tried, _tokens(first, tried), _tokens(second, tried), strict=True)
     different = [Passage(passage, ours, theirs) for passage, ours, theirs in split if ours != theirs]
     return different[:: max(len(different) // _PASSAGES_SHOWN, 1)][:_PASSAGES_SHOWN]
 
 
-def _tokens(tokenizer: Tokenizer, passages: list[str]) -> list[list[str]]:
-    r"""Return the tokens of each passage as text. A token that is part of a character is shown as `\xe4`."""
+def _tokens(tokenizer: Tokenizer, passages: list[str]) -> list[list[bytes]]:
+    """Return the tokens of each passage, without the space that some tokenizers put before the first word."""
     rows = []
     for ids in tokenizer.codec.encode(passages):
         tokens = [tokenizer.token_bytes.slice(number, number + 1).values.tobytes() for number in ids.tolist()]
-        if tokens:
+        if tokens and tokens[0] != tokenizer.stripped_prefix:
             tokens[0] = tokens[0].removeprefix(tokenizer.stripped_prefix)
-        rows.append([token.decode(errors="backslashreplace") for token in tokens])
+        rows.append(tokens)
     return rows

@@ -1,5 +1,6 @@
 """Lay a comparison out for a terminal."""
 
+import textwrap
 from collections.abc import Sequence
 
 from tokenbale._base.quantities import plural, show_size
@@ -11,7 +12,7 @@ from tokenbale._census.comparing.whole_census import Relative
 
 _ROWS_SHOWN = 20
 _ITEMS_SHOWN = 5
-_LINE_WIDTH = 90
+_LINE_WIDTH = 100
 
 
 def efficiency_table(text: Text, results: Sequence[Efficiency]) -> list[str]:
@@ -44,24 +45,51 @@ def _what_comes_back(result: Efficiency) -> str:
 
 def pair_section(pair: Pair, sizes: Sequence[int], passages: Sequence[Passage]) -> list[str]:
     lines = [
-        f"A: {one_line(pair.first)} ({plural(sizes[0], 'token')})",
-        f"B: {one_line(pair.second)} ({plural(sizes[1], 'token')})",
-        _labelled("shared tokens", f"{pair.shared_tokens:,}, of which {pair.same_ids:,} have the same id"),
+        f"A: {one_line(pair.first)} ({plural(sizes[0], 'distinct token')})",
+        f"B: {one_line(pair.second)} ({plural(sizes[1], 'distinct token')})",
+        _labelled("shared tokens", f"{pair.shared_tokens:,} ({pair.same_ids:,} with the same id)"),
         _labelled("ids", _validity(pair)),
     ]
-    for part in ("model", "normalizer", "splitting", "special_tokens"):
+    for part in ("algorithm", "normalizer", "splitting", "special_tokens"):
         label, difference = part.replace("_", " "), pair.differences.get(part)
         if difference is None:
             lines.append(_labelled(label, "the same"))
-            continue
-        only = "only in " if part == "special_tokens" else ""
-        lines.append(_labelled(label, f"{only}A: {_listing(difference['first'])}"))
-        lines.append(_labelled("", f"{only}B: {_listing(difference['second'])}"))
-    if passages:
-        lines.append("  passages that they split differently")
+        elif part == "special_tokens":
+            lines.append(_labelled(label, f"only in A: {_first_few(difference['first'])}"))
+            lines.append(_labelled("", f"only in B: {_first_few(difference['second'])}"))
+        else:
+            lines.append(_labelled(label, f"A: {', '.join(difference['first']) or 'none'}"))
+            lines.append(_labelled("", f"B: {', '.join(difference['second']) or 'none'}"))
+    return lines + _passage_lines(passages)
+
+
+def _passage_lines(passages: Sequence[Passage]) -> list[str]:
+    if not passages:
+        return []
+    lines = ["", "Passages that they split differently"]
+    has_split_character = False
     for passage in passages:
-        lines += [f"    A: {one_line('|'.join(passage.first))}", f"    B: {one_line('|'.join(passage.second))}", ""]
-    return lines[:-1] if passages else lines
+        for label, tokens in (("A", passage.first), ("B", passage.second)):
+            groups = _whole_characters(tokens)
+            shown = "|".join(text if count == 1 else f"{text}({count})" for text, count in groups)
+            lines.append(f"  {label} {plural(len(tokens), 'token'):>10}  {one_line(shown)}")
+            has_split_character |= len(groups) < len(tokens)
+        lines.append("")
+    if has_split_character:
+        return [*lines, "  Where a token ends inside a character, (2) says that the text before it takes 2 tokens."]
+    return lines[:-1]
+
+
+def _whole_characters(tokens: Sequence[bytes]) -> list[tuple[str, int]]:
+    """Join the tokens that share a character. Return each piece of text with its number of tokens."""
+    groups: list[list[bytes]] = []
+    for token in tokens:
+        continues_character = b"\x80" <= token[:1] <= b"\xbf"
+        if groups and continues_character:
+            groups[-1].append(token)
+        else:
+            groups.append([token])
+    return [(b"".join(group).decode(errors="backslashreplace"), len(group)) for group in groups]
 
 
 def _validity(pair: Pair) -> str:
@@ -105,13 +133,13 @@ def _table(header: Sequence[str], alignments: str, rows: Sequence[Sequence[str]]
 
 
 def _labelled(label: str, text: str) -> str:
-    return f"  {label:<16}{text}"
+    """Put the text beside its label. A long one, such as a split pattern, continues on the next lines."""
+    start = f"  {label:<16}"
+    return textwrap.fill(one_line(text), _LINE_WIDTH, initial_indent=start, subsequent_indent=" " * (len(start) + 3))
 
 
-def _listing(items: Sequence[str]) -> str:
-    text = one_line(", ".join(items[:_ITEMS_SHOWN])) or "none"
-    if len(text) > _LINE_WIDTH:
-        text = text[:_LINE_WIDTH] + "..."
+def _first_few(items: Sequence[str]) -> str:
+    text = ", ".join(items[:_ITEMS_SHOWN]) or "none"
     if len(items) > _ITEMS_SHOWN:
         text += f" and {len(items) - _ITEMS_SHOWN:,} more"
     return text

@@ -58,16 +58,16 @@ class WholeCensus:
         results = [result for _, found in self._map(partial(_measure, texts)) for result in found]
         return [item for text in texts for item in efficiency.ranked([r for r in results if r.text == text.name])]
 
-    def relatives(self, tokenizer: Tokenizer) -> list[Relative]:
-        """Return the tokenizers that share a token with this one, the most similar first."""
+    def relatives(self, name: str, tokenizer: Tokenizer) -> list[Relative]:
+        """Return the tokenizers that share a token with this one, the most similar first. It is left out itself."""
         relatives = []
         for entry, (shared, similarity, holds, reads) in self._map(partial(_relate, tokenizer.data)):
-            others = [model for model in entry.models if model != tokenizer.record.name]
-            if entry.hash == tokenizer.record.hash and not others:
-                continue
-            if shared:
-                name = Entry(entry.hash, others).name
-                relatives.append(Relative(name, entry.hash, others, shared, similarity, holds, reads))
+            is_same_file, models = entry.hash == tokenizer.record.hash, entry.models
+            if is_same_file:
+                models = [model for model in models if model not in (name, tokenizer.record.name)]
+            if shared and (models or not is_same_file):
+                label = Entry(entry.hash, models).name
+                relatives.append(Relative(label, entry.hash, models, shared, similarity, holds, reads))
         return sorted(relatives, key=lambda relative: (-relative.similarity, not relative.reads_the_ids))
 
     def _map(self, function: Callable[[str, bytes], R]) -> list[tuple[Entry, R]]:

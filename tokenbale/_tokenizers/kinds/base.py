@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._model.ragged import Ints
-from tokenbale._tokenizers.definition import FIELDS, canonical
+from tokenbale._tokenizers.canonical import canonical
+from tokenbale._tokenizers.definition import FIELDS
 
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
 
@@ -39,7 +40,7 @@ def document(model: dict[str, Any], specials: Mapping[str, int], **parts: Any) -
     """Return a `tokenizer.json` with this model, these special tokens and the given other parts."""
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     added = [{"id": specials[token], "content": token, **flags} for token in sorted(specials, key=specials.__getitem__)]
-    return canonical(dict.fromkeys(FIELDS) | parts | {"version": "1.0", "added_tokens": added, "model": model}).encode()
+    return canonical(dict.fromkeys(FIELDS) | parts | {"version": "1.0", "added_tokens": added, "model": model})
 
 
 def split_by(pattern: str) -> dict[str, Any]:
