@@ -19,4 +19,4 @@ class CensusBuilder(CorpusBuilder):
             raise UsageError(f"A census has the configs {' and '.join(SCHEMAS)}, and no {config_name!r}.")
         table = open_census_source(str(census), config_name)
         super().__init__(table.root, config_name if config_name in table.configs else None, cache_dir, **options)
-        self.config_names = tuple(SCHEMAS)
+        self._list_configs(tuple(SCHEMAS))

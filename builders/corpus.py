@@ -1,7 +1,8 @@
 """The builder for token corpora and tables, in every format."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import datasets
@@ -11,7 +12,8 @@ from tokenbale._base.locations import Location, locations
 from tokenbale._model import features
 from tokenbale._model.tables import regroup
 from tokenbale._options.options import Options
-from tokenbale.builders.views import DOCUMENTS, Shard, View
+from tokenbale.builders.shards import Shard
+from tokenbale.builders.views import View
 
 _BATCH_BYTES = 4 << 20
 _KEY = getattr(datasets.builder, "Key", lambda shard, batch: f"{shard}_{batch}")  # datasets 3 takes any key
@@ -21,8 +23,11 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
     """A source's rows as a Hugging Face dataset, with one shard for each part.
 
     `config_name` is `documents` for the rows as stored, `packed-N` for rows of N tokens, a sub-folder of a merged
-    MDS index, or a config of the source's own. `config_names` lists them. The options are those of `tokenbale.load`.
+    MDS index, or a config of the source's own. `builder_configs` has them by name.
+    The options are those of `tokenbale.load`.
     """
+
+    builder_configs: Any = None  # `datasets` keeps these for each class, and ours depend on the source
 
     def __init__(
         self,
@@ -33,14 +38,22 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
     ) -> None:
         self._view = View.of(locations(source), config_name, Options.parse("load", options))
         self._scans = os.path.join(cache_dir or datasets.config.HF_DATASETS_CACHE, "tokenbale-scans")
-        self.config_names = self._view.names
-        packed = f"packed-{self._view.options.length}" if self._view.verb == "pack" else None
+        self._list_configs(tuple(dict.fromkeys([*self._view.names, self._view.name])))
         super().__init__(
             cache_dir=cache_dir and os.fspath(cache_dir),
             dataset_name="tokenbale",
-            config_name=config_name or packed or DOCUMENTS,
+            config_name=self._view.name,
             hash=self._view.fingerprint,
         )
+
+    def _list_configs(self, names: Sequence[str]) -> None:
+        self.config_names = tuple(names)
+        self.builder_configs = {}
+        for name in names:
+            with suppress(datasets.builder.InvalidConfigName):  # such as a nested folder of MDS shards
+                self.builder_configs[name] = datasets.BuilderConfig(name)
+        self.BUILDER_CONFIGS = list(self.builder_configs.values())
+        self.DEFAULT_CONFIG_NAME = names[0]
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo()

@@ -1,84 +1,67 @@
 """What a config's name and the options select from a source: its rows as stored, or a plan over them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import pyarrow as pa
 
-from tokenbale._base.errors import DataError, UsageError
+from tokenbale._base.errors import UsageError
 from tokenbale._base.progress import log
 from tokenbale._model import columns, records
-from tokenbale._model.parts import ALL_COLUMNS, Part, Source
+from tokenbale._model.parts import Source
 from tokenbale._options.options import GROUP_OF, Options
-from tokenbale._pipeline.output.record import notes_of
-from tokenbale._pipeline.plan import check_early, make_plan
-from tokenbale._pipeline.planners.jobs import Job
-from tokenbale._pipeline.resolve import rules
-from tokenbale._pipeline.resolve.intake import take_in
-from tokenbale._pipeline.run import run_id, stages_in
-from tokenbale._sources.opening import open_source
-from tokenbale._storage import storage
+from tokenbale._options.verbs.writing import PACKING
+from tokenbale._pipeline.in_memory import plan_to_read
+from tokenbale._pipeline.resolve.request import Request
+from tokenbale._pipeline.resolve.run_spec import resolve
+from tokenbale._pipeline.resolve.sources import require_known_columns
+from tokenbale._pipeline.scan.other_columns import nearest
+from tokenbale._pipeline.spec import RunSpec
+from tokenbale._sources.ignored import ignored_facts, ignored_lines
+from tokenbale._sources.opening import open_sources
+from tokenbale._storage import hub_files
 from tokenbale._version import VERSION
-from tokenbale.converters.shared.unify import conform
+from tokenbale.builders.shards import PlannedShard, Shard, StoredShard
+from tokenbale.converters.shared.unify import with_mixed_ids_as_text, without_maps
 
 DOCUMENTS = "documents"
 _PACKED = re.compile(r"packed-([1-9][0-9]{0,8})")
-_PACKING = {"length", "strategy", "tail", "pad", "bos_at"}
-_AS_STORED = {name for name, group in GROUP_OF.items() if group in ("Reading", "Running")}
+# With only these options, the rows are served as they are stored.
+_AS_STORED = {"revision", *(name for name, group in GROUP_OF.items() if group in ("Reading", "Running"))}
 
-
-class Shard(Protocol):
-    def tables(self) -> Iterator[pa.Table]: ...
-
-
-@dataclass(frozen=True)
-class _PartShard:
-    part: Part
-    schema: pa.Schema
-    parsed_less: tuple[str, ...] | None  # for parsed text, the columns to drop
-
-    def tables(self) -> Iterator[pa.Table]:
-        for table in self.part.batches(self.schema.names if self.parsed_less is None else ALL_COLUMNS):
-            if new := set(table.column_names) - {*self.schema.names, *(self.parsed_less or ())}:
-                cure = f"Load it without streaming, or leave it out with drop_columns={min(new)!r}."
-                raise DataError(self.part.where, f"it has a column {min(new)!r} that the first rows lack", cure)
-            yield conform(table, self.schema, self.part.where)
-
-
-@dataclass(frozen=True)
-class _JobShard:
-    job: Job
-    schema: pa.Schema
-
-    def tables(self) -> Iterator[pa.Table]:
-        return (conform(output.rows, self.schema, "the packed rows") for output in self.job.outputs())
+Splits = dict[str, list[Shard]]
 
 
 @dataclass(frozen=True)
 class View:
+    name: str
+    names: tuple[str, ...]  # of all the source's configs
     sources: tuple[Source, ...]
     options: Options
-    verb: str | None  # None where the rows are served as they are stored
-    names: tuple[str, ...]  # of the source's configs
+    spec: RunSpec | None  # None where the rows are served as they are stored
 
     @staticmethod
     def of(locations: Sequence[str], name: str | None, options: Options) -> "View":
         if not locations:
             raise UsageError("Give at least one source.")
-        sources = [open_source(location, options.reading) for location in locations]
-        first, packs = sources[0], bool(options.given & _PACKING)
+        if options.revision:
+            locations = [hub_files.at_revision(location, options.revision) for location in locations]
+        sources = open_sources(locations, options.reading)
+        first, packs = sources[0], bool(options.given & set(PACKING.split()))
         names = tuple(dict.fromkeys([*first.configs, DOCUMENTS, "packed-1024", *first.groups]))
+        packed = _PACKED.fullmatch(name or "")
         if name in first.configs and not options.input_config:
             options = replace(options, input_config=name)
-            sources = [open_source(location, options.reading) for location in locations]
+            sources = open_sources(locations, options.reading)
         elif name in first.groups and len(sources) == 1:
             sources = [replace(first, splits={"train": first.groups[name]})]
-        elif match := _PACKED.fullmatch(name or ""):
-            if "length" in options.given and options.length != int(match[1]):
-                raise UsageError(f"The config {name} has rows of {match[1]} tokens. Leave out length={options.length}.")
-            options, packs = replace(options, length=int(match[1])), True
+        elif packed:
+            if "length" in options.given and options.length != int(packed[1]):
+                raise UsageError(
+                    f"The config {name} has rows of {packed[1]} tokens. Leave out length={options.length}."
+                )
+            options, packs = replace(options, length=int(packed[1])), True
         elif name not in (None, DOCUMENTS):
             raise UsageError(
                 f"{first.label} has no config {name!r}. It has {', '.join(names)}, and packed-N for any N."
@@ -87,41 +70,59 @@ class View:
             raise UsageError(f"The config {DOCUMENTS} is not packed. Name packed-N, or leave out the packing options.")
         for source in sources:
             source.require_sound()
-        is_plain = options.given <= _AS_STORED and len(sources) == 1
-        return View(tuple(sources), options, "pack" if packs else None if is_plain else "convert", names)
+        spec = None
+        if packs or len(sources) > 1 or not options.given <= _AS_STORED:
+            spec = resolve(Request("pack" if packs else "convert", sources, options), is_stored=False)
+        name = name or (f"packed-{options.length}" if packs else DOCUMENTS)
+        return View(name, names, tuple(sources), options, spec)
 
     @property
     def fingerprint(self) -> str:
         """It changes with the files, the options, the tokenizer and the code, so a cache never serves stale rows."""
-        planned = self.verb and run_id(take_in(self.verb, self.sources, self.options))
         given = [(name, getattr(self.options, name)) for name in sorted(self.options.given - {"workers", "work_dir"})]
-        return records.fingerprint(VERSION, [(item.files, item.splits) for item in self.sources], given, planned)
+        files = [(item.files, item.splits) for item in self.sources]
+        return records.fingerprint(VERSION, files, given, self.spec and self.spec.identity)
 
-    def shards(self, cache: str, *, streaming: bool) -> tuple[pa.Schema, dict[str, list[Shard]]]:
+    def shards(self, cache: str, *, streaming: bool) -> tuple[pa.Schema, Splits]:
+        for line in ignored_lines(ignored_facts(entry for source in self.sources for entry in source.ignored)):
+            log.warning("%s", line)
+        if self.spec:
+            return _planned(self.spec, cache)
         source = self.sources[0]
-        if self.verb or (source.parsed and not streaming):  # only a whole pass finds every column of parsed text
-            return self._planned(self.verb or "convert", cache)
-        dropped = [
-            columns.named(source.schema, name, source.label) for name in self.options.drop_columns if not source.parsed
-        ]
-        dropped = dropped or list(self.options.drop_columns)
-        schema = pa.schema(field for field in source.schema if field.name not in dropped)
-        for field in schema:
+        needs_whole_pass = source.parsed and not streaming  # only that finds every column of a text file
+        if needs_whole_pass or self.options.given & {"column", "input_rows"}:
+            spec = resolve(Request("convert", self.sources, self.options), is_stored=False)  # refuses wrong options
+            if needs_whole_pass:
+                return _planned(spec, cache)
+        return self._as_stored(source)
+
+    def _as_stored(self, source: Source) -> tuple[pa.Schema, Splits]:
+        require_known_columns(self.options.drop_columns, [source])
+        unwanted = frozenset(self.options.unwanted)
+        kept = [field for field in source.schema if field.name.casefold() not in unwanted]
+        if not kept:
+            raise UsageError("drop_columns leaves no column to load.")
+        for field in kept:
             columns.require_readable(field, source.root)
         for note in source.notes:
             log.warning("%s", note)
-        less = tuple(dropped) if source.parsed else None
-        return schema, {
-            name: [_PartShard(part, schema, less) for part in parts] for name, parts in source.splits.items()
+        for name in sorted(unwanted - {name.casefold() for name in source.schema.names}) if source.parsed else ():
+            advice = nearest(name, source.schema.names)
+            log.warning("drop_columns names %r, but the first rows have no such column. %s", name, advice)
+        schema = _loadable(with_mixed_ids_as_text(pa.schema(kept)))
+        splits: Splits = {
+            name: [StoredShard(part, schema, source.parsed, unwanted) for part in parts]
+            for name, parts in source.splits.items()
         }
+        return schema, splits
 
-    def _planned(self, verb: str, cache: str) -> tuple[pa.Schema, dict[str, list[Shard]]]:
-        intake = take_in(verb, self.sources, rules.settled(verb, self.options, len(self.sources)))
-        check_early(intake)
-        with stages_in(storage.absolute(self.options.work_dir or cache), self.fingerprint, self.options) as stages:
-            plan = make_plan(intake, stages, job_size=1)
-        for note in (*notes_of(intake, plan), *(f"Skipped {skip.where}: {skip.problem}." for skip in plan.skipped)):
-            log.warning("%s", note)
-        return plan.schema, {
-            name: [_JobShard(job, plan.schema) for job in item.jobs] for name, item in plan.layouts.items()
-        }
+
+def _planned(spec: RunSpec, cache: str) -> tuple[pa.Schema, Splits]:
+    plan = plan_to_read(spec, cache)
+    schema = _loadable(plan.schema)
+    return schema, {name: [PlannedShard(job, schema) for job in split.jobs] for name, split in plan.splits.items()}
+
+
+def _loadable(schema: pa.Schema) -> pa.Schema:
+    """`datasets` has no type for a map."""
+    return pa.schema(field.with_type(without_maps(field.type)) for field in schema)

@@ -57,6 +57,7 @@ class JsonlWriter(Writer):
     name = "jsonl"
     default_shard_size = 1 << 27
     dtypes = DTYPES
+    has_typed_columns = False
     needs_tokens = False
 
     @classmethod

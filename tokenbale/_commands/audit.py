@@ -10,7 +10,6 @@ from typing_extensions import Unpack
 from tokenbale._base import terminal
 from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Location
-from tokenbale._commands.findings import ignored_facts, ignored_lines
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.starting import executor_for
 from tokenbale._model.overlap import RunIndex
@@ -26,6 +25,7 @@ from tokenbale._search.excerpts import where
 from tokenbale._search.opening import open_corpus
 from tokenbale._search.reading.layout import Layout
 from tokenbale._search.reading.plan import plan_reading
+from tokenbale._sources.ignored import ignored_facts, ignored_lines
 from tokenbale._storage import storage
 from tokenbale._tokenizers.queries import Queries
 from tokenbale._tokenizers.tokenizer import Tokenizer

@@ -60,8 +60,6 @@ def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
     path = storage.join(found.root, CARD)
     files = card_files(found.card, found.manifest, path, details, repo_id=repo_id, findings=found.findings)
     changed = {name: data for name, data in files.items() if not _holds(storage.join(found.root, name), data)}
-    if CARD not in changed:
-        changed = {}
     change = Change(texts=changed, deletions=obsolete_files(found.card, files))
 
     new, diff = files[CARD].decode(), _diff(found.card or "", changed)

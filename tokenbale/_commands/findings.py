@@ -1,14 +1,12 @@
-"""How `inspect` and `verify` report faults and ignored files."""
+"""How `inspect` and `verify` report faults."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
 from tokenbale._base.errors import DataError
-from tokenbale._base.quantities import plural
 from tokenbale._base.terminal import one_line
-from tokenbale._model.parts import InventoryEntry
 from tokenbale._storage import remote
 
 _PLACE = re.compile(r"(.*?)(?:, (row|line) ([\d,]*\d)(?: .*|,.*)?)?", re.S)
@@ -32,22 +30,6 @@ def finding_lines(findings: Iterable[DataError]) -> Iterator[str]:
     for fix, alike in groupby(findings, lambda finding: finding.cure):
         yield from (f"{one_line(finding.where)}: {finding.problem.rstrip('.')}." for finding in alike)
         yield f"  {fix}"
-
-
-def ignored_facts(ignored: Iterable[InventoryEntry]) -> list[dict[str, Any]]:
-    return [{"path": entry.path, "reason": entry.reason} for entry in ignored]
-
-
-def ignored_lines(ignored: Sequence[dict[str, Any]]) -> list[str]:
-    """The one line that counts the `ignored_facts`, or no line if there are none."""
-    if not ignored:
-        return []
-    folders = sum(entry["path"].endswith("/") for entry in ignored)
-    counts = [plural(count, noun) for count, noun in ((len(ignored) - folders, "file"), (folders, "folder")) if count]
-    example = f"{one_line(ignored[0]['path'])} ({ignored[0]['reason']})"
-    if len(ignored) == 1:
-        return [f"Ignored {counts[0]}: {example}."]
-    return [f"Ignored {' and '.join(counts)}, such as {example}. `tokenbale inspect --files` lists them."]
 
 
 def shortened(text: str, root: str) -> str:

@@ -13,7 +13,7 @@ from tokenbale._checks.reading.contents import Contents, read_contents
 from tokenbale._checks.reading.dataset import Dataset, DatasetHints, is_empty
 from tokenbale._checks.reading.evidence import separator_facts
 from tokenbale._checks.reading.samples import Row, decoded, samples, whole_rows, wrong_tokenizer_warnings
-from tokenbale._commands.findings import distinct, finding_facts, ignored_facts
+from tokenbale._commands.findings import distinct, finding_facts
 from tokenbale._commands.inspect_summary import describe
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.starting import executor_for
@@ -22,6 +22,7 @@ from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale._options.keywords import InspectOptions
 from tokenbale._options.options import Options
+from tokenbale._sources.ignored import ignored_facts
 from tokenbale._sources.opening import open_source
 from tokenbale.converters import trainers
 

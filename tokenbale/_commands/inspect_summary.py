@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural, show_size
 from tokenbale._base.terminal import Escaped, escape, one_line
-from tokenbale._commands.findings import finding_lines, ignored_lines, shortened
+from tokenbale._commands.findings import finding_lines, shortened
 from tokenbale._commands.inspect_rows import row_lines, sample_lines
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
+from tokenbale._sources.ignored import ignored_lines
 from tokenbale.cards.figures import histogram_lines, ledger_lines
 
 if TYPE_CHECKING:

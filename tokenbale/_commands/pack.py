@@ -9,6 +9,7 @@ from tokenbale._commands.report import Report, verb
 from tokenbale._commands.write import write
 from tokenbale._options.keywords import PackOptions
 from tokenbale._options.options import Options
+from tokenbale._pipeline.resolve.request import Request
 
 
 @verb
@@ -20,4 +21,4 @@ def pack(sources: Location | Iterable[Location], destination: Location, **option
     >>> pack("corpus/", "packed", eos=50256).ledger["dropped"]
     971
     """
-    return write("pack", locations(sources), destination, Options.parse("pack", options))
+    return write(Request("pack", locations(sources), Options.parse("pack", options)), destination)

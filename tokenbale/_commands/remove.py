@@ -12,7 +12,8 @@ from tokenbale._commands.report import Report, verb
 from tokenbale._model.manifest import WORK
 from tokenbale._options.keywords import RemoveOptions
 from tokenbale._options.options import Options
-from tokenbale._pipeline.output.destination import Destination, Journal
+from tokenbale._pipeline.output.destination import Destination
+from tokenbale._pipeline.output.journal import Journal
 from tokenbale._publish.commits import Change, Sender, validate_card
 from tokenbale._publish.published import Published
 from tokenbale._publish.removal import removal, require_removable
@@ -75,7 +76,7 @@ def _remove_from_hub(repository: Repository, name: str, *, dry_run: bool) -> tup
 
 
 def _remove_from_folder(folder: str, name: str, *, dry_run: bool) -> tuple[Published, Change]:
-    label, destination = remote.public(folder), Destination(folder, name, Options())
+    label, destination = remote.public(folder), Destination(folder, name)
     if not Published(folder).files:
         raise DataError(label, "there is no such folder, or it is empty", "Check the path.")
     with destination.locked():

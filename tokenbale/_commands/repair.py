@@ -17,8 +17,9 @@ from tokenbale._model.manifest import DEFAULT_CONFIG, Config, RepairRecord
 from tokenbale._model.parts import Source
 from tokenbale._options.keywords import RepairOptions
 from tokenbale._options.options import Options, flag_of
-from tokenbale._pipeline.resolve.rules import require_writable_names
-from tokenbale._pipeline.run import run
+from tokenbale._pipeline.resolve.defaults import require_writable_names
+from tokenbale._pipeline.resolve.request import Request
+from tokenbale._pipeline.run import Extras, run
 from tokenbale._storage import storage
 from tokenbale.converters import formats
 from tokenbale.converters.shared.repair import Loss
@@ -82,9 +83,9 @@ def _repair_config(location: str, folder: str, options: Options, name: str | Non
     writing = Options(
         to=to, drop_columns=tuple(unreadable), config=name, overwrite=options.overwrite, workers=options.workers
     )
-    outcome = run("convert", [source], folder, writing, finish)
-    other_notes = tuple(note for note in outcome.config.notes if note not in lines)
-    report = outcome_report(replace(outcome, config=replace(outcome.config, notes=other_notes)), folder)
+    outcome = run(Request("convert", [source], writing), folder, Extras(amend=finish))
+    other_notes = tuple(note for note in outcome.notes if note not in lines)
+    report = outcome_report(replace(outcome, notes=other_notes), folder)
     if not lines and not outcome.skipped:
         lines.append("Nothing was lost." if name in (None, DEFAULT_CONFIG) else "Nothing of this config was lost.")
     for skip in outcome.skipped:

@@ -11,7 +11,6 @@ from tokenbale._base import terminal
 from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Location
 from tokenbale._base.quantities import plural
-from tokenbale._commands.findings import ignored_facts, ignored_lines
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.starting import executor_for
 from tokenbale._options.keywords import SearchOptions
@@ -21,6 +20,7 @@ from tokenbale._search.hits import run_search
 from tokenbale._search.opening import open_corpus
 from tokenbale._search.phrases import id_search, text_search
 from tokenbale._search.reading.plan import plan_reading
+from tokenbale._sources.ignored import ignored_facts, ignored_lines
 
 _HITS = 10
 _LISTED_QUERIES = 20

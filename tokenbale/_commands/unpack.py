@@ -9,6 +9,7 @@ from tokenbale._commands.report import Report, verb
 from tokenbale._commands.write import write
 from tokenbale._options.keywords import UnpackOptions
 from tokenbale._options.options import Options
+from tokenbale._pipeline.resolve.request import Request
 
 
 @verb
@@ -18,4 +19,4 @@ def unpack(source: Location, destination: Location, **options: Unpack[UnpackOpti
     >>> unpack("packed", "documents", decode=True, to="jsonl").rows
     8013769
     """
-    return write("unpack", [os.fspath(source)], destination, Options.parse("unpack", options))
+    return write(Request("unpack", [os.fspath(source)], Options.parse("unpack", options)), destination)

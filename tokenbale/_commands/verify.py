@@ -15,12 +15,13 @@ from tokenbale._checks.reading.dataset import Dataset, DatasetHints, try_to_open
 from tokenbale._checks.reading.samples import wrong_tokenizer_warnings
 from tokenbale._checks.verify.against import compare_configs
 from tokenbale._checks.verify.faults import check_everything, check_metadata
-from tokenbale._commands.findings import distinct, finding_facts, finding_lines, ignored_facts, ignored_lines, shortened
+from tokenbale._commands.findings import distinct, finding_facts, finding_lines, shortened
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.starting import executor_for
 from tokenbale._model.parts import InventoryEntry, Source
 from tokenbale._options.keywords import VerifyOptions
 from tokenbale._options.options import Options
+from tokenbale._sources.ignored import ignored_facts, ignored_lines
 
 if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer

@@ -6,17 +6,25 @@ from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Location
 from tokenbale._commands.report import Report
 from tokenbale._commands.write_summary import forecast_report, outcome_report
-from tokenbale._options.options import Options
-from tokenbale._pipeline.dry_run import forecast
-from tokenbale._pipeline.run import run
+from tokenbale._pipeline.dry_run import Forecast, dry_run
+from tokenbale._pipeline.resolve.request import Request
+from tokenbale._pipeline.run import Extras, run
+from tokenbale.converters import formats
 
-_ENDINGS = {".jsonl": "jsonl", ".mds": "mds", ".bin": "megatron", ".ds": "datatrove"}
+
+def write(request: Request, destination: Location, extras: Extras | None = None) -> Report:
+    folder = os.fspath(destination)
+    if not request.options.given & {"to", "consumer"}:
+        _require_folder_name(folder)
+    result = dry_run(request, folder) if request.options.dry_run else run(request, folder, extras)
+    if isinstance(result, Forecast):
+        return forecast_report(result)
+    return outcome_report(result, folder, request.options.consumer, dry_run=request.options.dry_run)
 
 
-def write(name: str, paths: list[str], destination: Location, options: Options) -> Report:
-    ending = os.path.splitext(destination)[1].lower()
-    if (meant := _ENDINGS.get(ending)) and not options.given & {"to", "consumer"}:
-        raise UsageError(f"-o names a folder, and --to its format. For {ending} files in it, give --to {meant}.")
-    if options.dry_run:
-        return forecast_report(forecast(name, paths, os.fspath(destination), options))
-    return outcome_report(run(name, paths, os.fspath(destination), options), os.fspath(destination))
+def _require_folder_name(folder: str) -> None:
+    """Refuse `-o corpus.jsonl`, which would give a folder of Parquet files with that name."""
+    extension = os.path.splitext(folder)[1].lower()
+    for name in formats.writable() if extension else ():
+        if formats.get(name).extension == extension:
+            raise UsageError(f"-o names a folder, and --to its format. For {extension} files in it, give --to {name}.")

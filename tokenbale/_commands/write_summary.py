@@ -1,15 +1,17 @@
 """The reports of the verbs that write."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from tokenbale._base import skips
 from tokenbale._base.quantities import plural, show_size
 from tokenbale._commands.report import Report
-from tokenbale._model.manifest import DEFAULT_CONFIG, Config, Ledger, Manifest
+from tokenbale._model.manifest import DEFAULT_CONFIG, Config, Ledger, Manifest, SourceRecord, TextRecord
+from tokenbale._model.parts import Source
 from tokenbale._pipeline.dry_run import Forecast
-from tokenbale._pipeline.output.record import notes_of
 from tokenbale._pipeline.run import Outcome
+from tokenbale._sources.ignored import ignored_facts, ignored_lines
 from tokenbale._sources.stored import writer_of
 from tokenbale._storage import remote
 from tokenbale.cards.figures import ledger_lines
@@ -17,17 +19,18 @@ from tokenbale.cards.metadata import loadable
 from tokenbale.converters import trainers
 
 
-def outcome_report(outcome: Outcome, folder: str) -> Report:
+def outcome_report(outcome: Outcome, folder: str, trainer: str | None = None, *, dry_run: bool = False) -> Report:
     config, tally, folder = outcome.config, outcome.config.tally, remote.public(folder)
     files = [file for shard in config.shards for file in shard.files]
     splits = {name: {"rows": split.tally.rows, "tokens": split.tally.tokens} for name, split in config.splits.items()}
-    facts = {
-        "dry_run": False,
+    facts: dict[str, Any] = {
+        "dry_run": dry_run,
         "destination": folder,
         "config": config.name,
         "format": config.format,
         "rows": tally.rows,
         "tokens": tally.tokens if config.column else None,
+        "trained_tokens": config.trained_tokens,
         "digest": tally.digest if config.column else None,
         "splits": splits,
         "shards": len(config.shards),
@@ -35,24 +38,32 @@ def outcome_report(outcome: Outcome, folder: str) -> Report:
         "bytes": sum(file.size for file in files),
         "ledger": config.ledger,
         "sources": config.sources,
-        "notes": config.notes,
+        **_text_facts(config.text),
+        "ignored": _ignored(outcome.sources),
+        "notes": outcome.notes,
         "skipped": outcome.skipped,
-        "usage": _usage(config, folder, outcome.options.consumer),
+        "usage": _usage(config, folder, trainer),
+        **outcome.report,
     }
-    what = _counts(tally.rows, facts["tokens"]) + f" in {plural(len(files), config.format + ' file')}"
+    if dry_run:
+        facts["scratch_bytes"] = 0
+    what = f"{_counts(config)} in {plural(len(files), config.format + ' file')}"
     place = folder if config.name == DEFAULT_CONFIG else f"{folder}, config {config.name}"
+    new = outcome.added or config
+    if outcome.was_complete:
+        headline = f"{place} was already complete: {what}."
+    elif outcome.added:
+        headline = f"Added {_counts(new)} to {place}. It now has {what}."
+        facts["appended"] = {"rows": new.tally.rows, "tokens": new.tally.tokens, "ledger": new.ledger}
+    else:
+        headline = f"Wrote {place}: {what} ({show_size(facts['bytes'])})."
     lines = [
-        f"{place} was already complete: {what}."
-        if outcome.was_complete
-        else f"Wrote {place}: {what} ({show_size(sum(f.size for f in files))})."
+        headline,
+        *_split_lines({name: split.tally.rows for name, split in new.splits.items()}),
+        *_count_lines(new.ledger if config.column else None, new.sources, new.trained_tokens),
+        *_remarks(facts["ignored"], outcome.notes, outcome.skipped),
     ]
-    lines += _details(
-        {name: split["rows"] for name, split in splits.items()},
-        config.ledger if config.column else None,
-        config.notes,
-        outcome.skipped,
-    )
-    return Report(facts, "\n".join([*lines, "", *facts["usage"]]))  # type: ignore[misc]
+    return Report(facts, "\n".join([*lines, "", *facts["usage"]]))
 
 
 def joined_report(reports: dict[str, Report], **facts: object) -> Report:
@@ -65,57 +76,96 @@ def joined_report(reports: dict[str, Report], **facts: object) -> Report:
 
 
 def forecast_report(forecast: Forecast) -> Report:
-    intake, plan, ledger = forecast.intake, forecast.plan, forecast.ledger
-    rows, width = sum(forecast.rows.values()), plan.writer.token_dtype.itemsize if intake.column else 0
-    size = ledger.written * width + plan.taken.other_bytes
-    jobs = [job for layout in plan.layouts.values() for job in layout.jobs if job.size]
-    total = sum(job.size for job in jobs)
-    shards = sum(-(-size * job.size // total // plan.writer.shard_size) for job in jobs)
-    scratch = size * (intake.options.shuffle + (intake.tokenizes or any(item.source.parsed for item in intake.inputs)))
-    facts = {
+    spec, plan, ledger = forecast.spec, forecast.plan, forecast.ledger
+    facts: dict[str, Any] = {
         "dry_run": True,
-        "format": intake.options.to,
-        "rows": rows,
-        "tokens": ledger.written if intake.column else None,
+        "format": spec.output.format,
+        "rows": sum(forecast.rows.values()),
+        "tokens": ledger.written if spec.column else None,
         "splits": {name: {"rows": count} for name, count in forecast.rows.items()},
-        "shards": shards,
-        "bytes": size,
-        "scratch_bytes": scratch,
+        "shards": forecast.shards,
+        "bytes": forecast.size,
+        "scratch_bytes": forecast.scratch_size,
         "ledger": ledger,
         "sources": plan.sources,
-        "notes": notes_of(intake, plan),
+        **_text_facts(plan.text),
+        "ignored": _ignored([item.source for item in spec.sources]),
+        "notes": forecast.notes,
         "skipped": plan.skipped,
+        **plan.report,
     }
+    what = _rows_and_tokens(facts["rows"], facts["tokens"])
+    disk = f"Disk needed: {show_size(forecast.size)} before compression"
+    if forecast.scratch_size:
+        disk += f", and up to {show_size(forecast.scratch_size)} of scratch"
     lines = [
-        f"Would write {_counts(rows, facts['tokens'])} in about {plural(shards, intake.options.to + ' shard')}.",
-        f"Disk needed: {show_size(size)} before compression"
-        + (f", and up to {show_size(scratch)} of scratch." if scratch else "."),
-        *_details(forecast.rows, ledger if intake.column else None, notes_of(intake, plan), plan.skipped),
+        f"Would {'add' if spec.earlier else 'write'} {what} in about "
+        f"{plural(forecast.shards, spec.output.format + ' shard')}.",
+        f"{disk}.",
+        *_split_lines(forecast.rows),
+        *_count_lines(ledger if spec.column else None, plan.sources, None),
+        *_remarks(facts["ignored"], forecast.notes, plan.skipped),
     ]
     return Report(facts, "\n".join(lines))
 
 
-def _counts(rows: int, tokens: object) -> str:
-    return plural(rows, "row") + (f" with {plural(tokens, 'token')}" if isinstance(tokens, int) else "")
+def _text_facts(text: TextRecord | None) -> dict[str, Any]:
+    if text is None:
+        return {}
+    return {"unknown_share": text.unknown_tokens / max(text.tokens, 1), "special_strings": text.special_strings}
 
 
-def _details(
-    splits: dict[str, int], ledger: Ledger | None, notes: Iterable[str], skipped: Iterable[skips.Skip]
-) -> list[str]:
-    lines = [f"  {name}: {plural(rows, 'row')}" for name, rows in splits.items() if list(splits) != ["train"]]
-    lines += [f"  {line}" for line in ledger_lines(ledger)] if ledger else []
+def _ignored(sources: Sequence[Source]) -> list[dict[str, Any]]:
+    return [{"source": source.label, **entry} for source in sources for entry in ignored_facts(source.ignored)]
+
+
+def _counts(config: Config) -> str:
+    return _rows_and_tokens(config.tally.rows, config.tally.tokens if config.column else None)
+
+
+def _rows_and_tokens(rows: int, tokens: int | None) -> str:
+    return plural(rows, "row") if tokens is None else f"{plural(rows, 'row')} with {plural(tokens, 'token')}"
+
+
+def _split_lines(splits: Mapping[str, int]) -> list[str]:
+    if list(splits) == ["train"]:
+        return []
+    return [f"  {name}: {plural(rows, 'row')}" for name, rows in splits.items()]
+
+
+def _count_lines(ledger: Ledger | None, sources: Sequence[SourceRecord], trained: int | None) -> Iterator[str]:
+    if ledger:
+        yield from (f"  {line}" for line in ledger_lines(ledger))
+    if ledger and trained is not None:
+        yield f"  {trained:,} of the written tokens are trained ({trained / max(ledger.written, 1):.1%})."
+    for source in sources:
+        counts = {reason.replace("_", " "): item.documents for reason, item in source.dropped.items() if item.documents}
+        if counts:
+            reasons = ", ".join(f"{reason}: {count:,}" for reason, count in counts.items())
+            yield (
+                f"Dropped {sum(counts.values()):,} of the {plural(source.rows, 'document')} in {source.name} "
+                f"({reasons})."
+            )
+
+
+def _remarks(ignored: list[dict[str, Any]], notes: Iterable[str], skipped: Iterable[skips.Skip]) -> list[str]:
     return [
-        *lines,
+        *ignored_lines(ignored),
         *(f"Note: {note}" for note in notes),
         *(f"Skipped {skip.where}: {skip.problem}." for skip in skipped),
     ]
 
 
-def _usage(config: Config, folder: str, consumer: str | None) -> list[str]:
-    lines = (consumer and trainers.usage(consumer, config, folder)) or writer_of(config).usage(config, folder)
+def _usage(config: Config, folder: str, trainer: str | None) -> list[str]:
+    """The lines that a user pastes to read the dataset."""
+    lines = trainers.get(trainer).usage(config, folder) if trainer else []
+    lines = lines or writer_of(config).usage(config, folder)
+    if lines:
+        return lines
     # load_dataset takes a bare name such as "text" for one of its own loaders.
-    arguments = json.dumps(folder if "/" in folder else f"./{folder}") + (
-        "" if config.name == DEFAULT_CONFIG else f", {json.dumps(config.name)}"
-    )
-    loads = loadable(Manifest(1, (config,))) and "://" not in folder
-    return lines or [f"datasets.load_dataset({arguments})" if loads else f"tokenbale.load({arguments})"]
+    arguments = [folder if "/" in folder else f"./{folder}"]
+    if config.name != DEFAULT_CONFIG:
+        arguments.append(config.name)
+    opens_in_datasets = loadable(Manifest(1, (config,))) and "://" not in folder
+    function = "datasets.load_dataset" if opens_in_datasets else "tokenbale.load"
+    return [f"{function}({', '.join(map(json.dumps, arguments))})"]

@@ -20,6 +20,10 @@ def from_bytes(data: pa.Buffer) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()
 
 
+def read_spill(path: str) -> pa.Table:
+    return from_bytes(storage.read(path))
+
+
 def write_spill(path: str, table: pa.Table) -> Scratch:
     with storage.create(path) as file:
         write_table(file, table)
@@ -47,5 +51,6 @@ class SpillPart(Part):
         return self.origin.locate(self.first + row)
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        table = from_bytes(storage.read(self.path))
-        return table.select([name for name in columns if name in table.column_names])
+        table = read_spill(self.path)
+        present = set(table.column_names)
+        return table.select([name for name in columns if name in present])

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from tokenbale._base.errors import CHANGED, DataError
 from tokenbale._model.parts import Part
-from tokenbale._model.ragged import Ints, Ragged, dtype_of, lengths_of, offsets_of, to_numpy
+from tokenbale._model.per_token import PerToken, Tokens
+from tokenbale._model.ragged import Ints, dtype_of, lengths_of, offsets_of, to_numpy
 from tokenbale._model.tables import row_bytes
 
 # Columns that travel with documents and are never written as data.
@@ -74,6 +75,7 @@ class Corpus:
     spans: tuple[Span, ...]
     schema: pa.Schema
     column: str | None  # the token column
+    per_token: tuple[PerToken, ...] = ()  # the columns that travel with it
 
     @cached_property
     def starts(self) -> Ints:
@@ -96,8 +98,24 @@ class Corpus:
     def dtype(self) -> np.dtype[np.integer]:
         return dtype_of(self.schema.field(self.column).type)
 
+    @property
+    def no_tokens(self) -> Tokens:
+        """An empty run of tokens, with this corpus's types."""
+        others = {
+            item: np.empty(0, self.schema.field(item.name).type.value_type.to_pandas_dtype()) for item in self.per_token
+        }
+        return Tokens(np.empty(0, self.dtype), others)
+
     def of(self, spans: Iterable[Span]) -> "Corpus":
-        return Corpus(tuple(spans), self.schema, self.column)
+        return Corpus(tuple(spans), self.schema, self.column, self.per_token)
+
+    def tokens_of(self, table: pa.Table) -> tuple[Tokens, Ints]:
+        """The tokens of a span's rows, and the offsets at which the rows start and end."""
+        return Tokens.of(table, self.column, self.per_token)
+
+    def without_tokens(self, table: pa.Table) -> pa.Table:
+        """The columns of a span's rows that have one value for each document."""
+        return table.drop_columns([self.column, *(item.name for item in self.per_token)])
 
     def read(self, span: Span) -> pa.Table:
         """A span's rows, which must be the ones that were counted."""
@@ -109,7 +127,7 @@ class Corpus:
         return table
 
     def read_again(self, span: Span) -> pa.Table:
-        """`read`, for a task that comes back to its last few spans. They are let go when its thread ends."""
+        """Like `read`, but the thread keeps its last few spans in memory, for a task that comes back to them."""
         recent: list[tuple[Span, pa.Table]] = vars(_recent).setdefault("spans", [])
         table = next((table for known, table in recent if known is span), None)
         recent[:] = [item for item in recent if item[0] is not span][1 - _RECENT_SPANS :]
@@ -151,10 +169,11 @@ class Window:
                 last = max(first, min(last, int(np.searchsorted(offsets[1:], end_by, "right"))))
             yield table.slice(first, last - first), offsets[first:last]
 
-    def values(self, start: int, stop: int) -> Ints:
-        """Some of the tokens, whatever rows they lie in."""
-        inner, pieces = self.near.window(start - self.base, stop - self.base), [np.empty(0, self.near.dtype)]
+    def tokens(self, start: int, stop: int) -> Tokens:
+        """The tokens `[start, stop)`, whatever rows they lie in."""
+        inner = self.near.window(start - self.base, stop - self.base)
+        pieces = [self.near.no_tokens]
         for span, position in zip(inner.near.spans, (inner.near.starts + inner.base).tolist(), strict=False):
-            values = Ragged.from_arrow(self.near.read_again(span)[self.near.column]).values
-            pieces.append(values[max(inner.start - position, 0) : inner.stop - position])
-        return np.concatenate(pieces)
+            tokens, _ = self.near.tokens_of(self.near.read_again(span))
+            pieces.append(tokens[max(inner.start - position, 0) : inner.stop - position])
+        return Tokens.join(pieces)

@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -78,8 +79,13 @@ class Split:
                 padding += [Padding(row - old_row + new_row, padded[row]) for row in inside]
                 new_row += shard.tally.rows
             old_row += shard.tally.rows
-        tail = padding.pop().tokens if padding and padding[-1].row == new_row - 1 else 0
-        return Split(shards, tail_padding=tail, inner_padding=tuple(padding))
+        return Split.with_padding(shards, (), padding)
+
+    @staticmethod
+    def with_padding(shards: tuple[Shard, ...], origins: tuple[Origins, ...], padding: list[Padding]) -> "Split":
+        last_row = sum(shard.tally.rows for shard in shards) - 1
+        tail = sum(item.tokens for item in padding if item.row == last_row)
+        return Split(shards, origins, tail, tuple(item for item in padding if item.row != last_row))
 
     @property
     def padded_rows(self) -> dict[int, int]:
@@ -310,11 +316,17 @@ class Manifest:
     def outdated(self) -> dict[str, list[str]]:
         """The configs whose parents were replaced or removed since they were made, each with those parents."""
         stamps = {config.name: config.stamp for config in self.configs}
-        found = {
-            config.name: [parent.config for parent in config.made_from if stamps.get(parent.config) != parent.stamp]
-            for config in self.configs
-        }
-        return {name: parents for name, parents in found.items() if parents}
+        found: dict[str, list[str]] = {}
+        for _ in self.configs:  # a config that was made from an outdated one is outdated too
+            for config in self.configs:
+                changed = [
+                    item.config
+                    for item in config.made_from
+                    if stamps.get(item.config) != item.stamp or item.config in found
+                ]
+                if changed:
+                    found[config.name] = changed
+        return found
 
     def dump(self) -> bytes:
         # Release 0.1.0 would take inner padding for tokens, so it must refuse such a dataset.
@@ -335,6 +347,7 @@ def encode_schema(schema: pa.Schema) -> str:
     return base64.b64encode(schema.serialize()).decode()
 
 
+@lru_cache(maxsize=64)
 def decode_schema(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text, validate=True)))
 

@@ -1,7 +1,7 @@
 """What a reader makes of its files: a `Source`, whose splits are lists of `Part`s."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -74,6 +74,10 @@ class Part(ABC):
     def size(self) -> int:
         """The stored bytes of a parsed part, which its progress counts."""
         return 0
+
+    def locator(self, first_row: int) -> Callable[[int], str]:
+        """`locate`, for a batch that starts at this row of the part."""
+        return lambda row: self.locate(first_row + row)
 
     def locate(self, row: int) -> str:
         """Where this part's row `row` is, for a message."""

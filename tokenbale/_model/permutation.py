@@ -19,7 +19,7 @@ class Permutation:
     purpose: str
 
     def __call__(self, numbers: Ints) -> Ints:
-        keys = np.frombuffer(hashlib.sha512(f"{self.purpose} {self.seed}".encode()).digest(), "<u8")[:_ROUNDS]
+        keys = _keys(self.seed, self.purpose)
         half = np.uint64(max(((self.size - 1).bit_length() + 1) // 2, 3))
         mask = (np.uint64(1) << half) - np.uint64(1)
         values, waiting = numbers.astype(np.uint64), np.arange(len(numbers))
@@ -30,6 +30,15 @@ class Permutation:
             values[waiting] = (left << half) | right
             waiting = waiting[values[waiting] >= np.uint64(self.size)]
         return values.astype(np.int64)
+
+
+def scrambled(values: Ints, seed: int, purpose: str) -> Ints:
+    """Uniform 64-bit numbers that follow from these 64-bit numbers and the seed alone."""
+    return _mix(values ^ _keys(seed, purpose)[0])
+
+
+def _keys(seed: int, purpose: str) -> Ints:
+    return np.frombuffer(hashlib.sha512(f"{purpose} {seed}".encode()).digest(), "<u8")[:_ROUNDS]
 
 
 def _mix(values: Ints) -> Ints:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS
-from tokenbale._model.ragged import COPY, Ints, Ragged, assemble, gather, interleave
+from tokenbale._model.per_token import BOS, EOS, Tokens
+from tokenbale._model.ragged import COPY, Ints, Ragged, interleave, offsets_of
 
 
 def lacking(rows: Ragged, eos: int | None, bos: int | None) -> Ints:
@@ -23,22 +24,30 @@ def _sizes(marks: Ints) -> tuple[Ints, Ints]:
     return (marks & ADDED_BOS > 0).astype(np.int64), (marks & ADDED_EOS > 0).astype(np.int64)
 
 
-def add(rows: Ragged, marks: Ints, eos: int | None, bos: int | None) -> Ragged:
+def add(tokens: Tokens, offsets: Ints, marks: Ints, eos: int | None, bos: int | None) -> tuple[Tokens, Ints]:
+    """The rows with the separators that their marks name, and their new offsets."""
     if not marks.any():
-        return rows
+        return tokens, offsets
     before, after = _sizes(marks)
-    fills = np.tile([bos or 0, COPY, eos or 0], len(rows))
-    values = assemble(rows.values, np.repeat(rows.offsets[:-1], 3), interleave(before, rows.lengths, after), fills)
-    return Ragged.from_lengths(values, before + rows.lengths + after)
+    lengths, kinds = np.diff(offsets), np.tile([BOS, COPY, EOS], len(marks))
+    joined = tokens.assemble(np.repeat(offsets[:-1], 3), interleave(before, lengths, after), kinds, bos=bos, eos=eos)
+    return joined, offsets_of(before + lengths + after)
 
 
-def remove(rows: Ragged, marks: Ints) -> Ragged:
+def remove(tokens: Tokens, offsets: Ints, marks: Ints) -> tuple[Tokens, Ints]:
+    """The rows without the separators that their marks name, and their new offsets."""
     if not marks.any():
-        return rows
+        return tokens, offsets
     before, after = _sizes(marks)
-    starts = np.minimum(rows.offsets[:-1] + before, rows.offsets[1:])
-    stops = np.maximum(rows.offsets[1:] - after, starts)
-    return Ragged.from_lengths(gather(rows.values, starts, stops), stops - starts)
+    starts = np.minimum(offsets[:-1] + before, offsets[1:])
+    stops = np.maximum(offsets[1:] - after, starts)
+    return tokens.gather(starts, stops), offsets_of(stops - starts)
+
+
+def count(marks: Ints) -> Ints:
+    """How many separators each row's marks name."""
+    before, after = _sizes(marks)
+    return before + after
 
 
 def strip(rows: Ragged, firsts: Sequence[int], lasts: Sequence[int]) -> Ragged:
@@ -46,4 +55,5 @@ def strip(rows: Ragged, firsts: Sequence[int], lasts: Sequence[int]) -> Ragged:
     marks, filled = np.zeros(len(rows), np.uint8), rows.lengths > 0
     for mark, ids, edges in ((ADDED_EOS, lasts, rows.offsets[1:] - 1), (ADDED_BOS, firsts, rows.offsets[:-1])):
         marks[filled] |= np.isin(rows.values[edges[filled]], ids) * np.uint8(mark)
-    return remove(rows, marks)
+    tokens, offsets = remove(Tokens(rows.values, {}), rows.offsets, marks)
+    return Ragged(tokens.ids, offsets)

@@ -87,7 +87,7 @@ class Tally:
             largest_id=max(_known(self.largest_id, later.largest_id), default=None),
             shortest=min(_known(self.shortest, later.shortest), default=None),
             longest=max(_known(self.longest, later.longest), default=None),
-            histogram=tuple(map(sum, zip_longest(self.histogram, later.histogram, fillvalue=0))),
+            histogram=added_histograms(self.histogram, later.histogram),
             id_sum=(self.id_sum + later.id_sum * pow(BASE, self.tokens, PRIME)) % PRIME,
             length_sum=(self.length_sum + later.length_sum * pow(BASE, self.rows, PRIME)) % PRIME,
         )
@@ -96,6 +96,10 @@ class Tally:
     def digest(self) -> str:
         text = f"tokenbale-1 {self.rows} {self.tokens} {self.id_sum} {self.length_sum}"
         return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def added_histograms(*histograms: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(map(sum, zip_longest(*histograms, fillvalue=0)))
 
 
 def _known(*values: int | None) -> list[int]:

@@ -17,8 +17,12 @@ class PackOptions(TypedDict, total=False):
     input_rows: str | None
     on_error: str | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
+    special_tokens: str | None
     from_tokenizer: Location | None
     census: Location | None
+    chat_template: Location | None
+    train_on: str | None
     to: str | None
     dtype: str | None
     compression: str | None
@@ -27,6 +31,7 @@ class PackOptions(TypedDict, total=False):
     consumer: str | None
     config: str | None
     overwrite: bool | None
+    append: bool | None
     length: int | float | str | None
     eos: int | str | None
     bos: int | str | None
@@ -34,12 +39,26 @@ class PackOptions(TypedDict, total=False):
     pad: int | str | None
     tail: str | None
     strategy: str | None
+    seq_lengths: bool | None
+    too_long: str | None
+    fill: str | Sequence[str] | Mapping[str, float] | None
+    where: str | None
+    dedup: bool | None
+    decontaminate: Location | None
+    drop_repetitive: bool | None
+    dropped: Location | None
     shuffle: bool | None
     seed: int | float | str | None
     holdout: str | Sequence[str] | Mapping[str, float | str] | None
+    holdout_by: str | None
     weights: str | Sequence[float | str] | None
     max_tokens: int | float | str | None
     repeat: bool | None
+    reshuffle: bool | None
+    query_column: str | None
+    query_config: str | None
+    query_split: str | None
+    overlap: int | float | str | None
     workers: int | float | str | None
     work_dir: Location | None
     ray: str | None
@@ -58,9 +77,13 @@ class ConvertOptions(TypedDict, total=False):
     input_rows: str | None
     on_error: str | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
+    special_tokens: str | None
     from_tokenizer: Location | None
     census: Location | None
     decode: bool | None
+    chat_template: Location | None
+    train_on: str | None
     to: str | None
     dtype: str | None
     compression: str | None
@@ -69,14 +92,27 @@ class ConvertOptions(TypedDict, total=False):
     consumer: str | None
     config: str | None
     overwrite: bool | None
+    append: bool | None
     eos: int | str | None
     bos: int | str | None
+    fill: str | Sequence[str] | Mapping[str, float] | None
+    where: str | None
+    dedup: bool | None
+    decontaminate: Location | None
+    drop_repetitive: bool | None
+    dropped: Location | None
     shuffle: bool | None
     seed: int | float | str | None
     holdout: str | Sequence[str] | Mapping[str, float | str] | None
+    holdout_by: str | None
     weights: str | Sequence[float | str] | None
     max_tokens: int | float | str | None
     repeat: bool | None
+    reshuffle: bool | None
+    query_column: str | None
+    query_config: str | None
+    query_split: str | None
+    overlap: int | float | str | None
     workers: int | float | str | None
     work_dir: Location | None
     ray: str | None
@@ -95,6 +131,7 @@ class UnpackOptions(TypedDict, total=False):
     input_rows: str | None
     in_order: bool | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
     census: Location | None
     decode: bool | None
     to: str | None
@@ -125,8 +162,12 @@ class LoadOptions(TypedDict, total=False):
     input_rows: str | None
     on_error: str | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
+    special_tokens: str | None
     from_tokenizer: Location | None
     census: Location | None
+    chat_template: Location | None
+    train_on: str | None
     dtype: str | None
     length: int | float | str | None
     eos: int | str | None
@@ -135,12 +176,27 @@ class LoadOptions(TypedDict, total=False):
     pad: int | str | None
     tail: str | None
     strategy: str | None
+    seq_lengths: bool | None
+    too_long: str | None
+    fill: str | Sequence[str] | Mapping[str, float] | None
+    where: str | None
+    dedup: bool | None
+    decontaminate: Location | None
+    drop_repetitive: bool | None
+    dropped: Location | None
     shuffle: bool | None
     seed: int | float | str | None
     holdout: str | Sequence[str] | Mapping[str, float | str] | None
+    holdout_by: str | None
     weights: str | Sequence[float | str] | None
     max_tokens: int | float | str | None
     repeat: bool | None
+    reshuffle: bool | None
+    query_column: str | None
+    query_config: str | None
+    query_split: str | None
+    overlap: int | float | str | None
+    revision: str | None
     workers: int | float | str | None
     work_dir: Location | None
 

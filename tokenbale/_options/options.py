@@ -10,7 +10,9 @@ from tokenbale._base.errors import UsageError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._options.definition import Definition
 from tokenbale._options.groups.census import Census
+from tokenbale._options.groups.chat import Chat
 from tokenbale._options.groups.checking import Checking
+from tokenbale._options.groups.filtering import Filtering
 from tokenbale._options.groups.ordering import Ordering
 from tokenbale._options.groups.packing import Packing
 from tokenbale._options.groups.publishing import Publishing
@@ -23,7 +25,9 @@ from tokenbale._options.verbs import VERBS
 
 
 @dataclass(frozen=True)
-class Options(Reading, Tokenizing, Writing, Packing, Ordering, Checking, Searching, Census, Publishing, Running):
+class Options(
+    Reading, Tokenizing, Chat, Writing, Packing, Filtering, Ordering, Checking, Searching, Census, Publishing, Running
+):
     given: frozenset[str] = frozenset()  # the names of the options that the caller set
 
     @staticmethod
@@ -42,6 +46,12 @@ class Options(Reading, Tokenizing, Writing, Packing, Ordering, Checking, Searchi
                 raise UsageError(f"{flag_of(name)} {_as_typed(value)}: {error}.") from None
         given = frozenset(name for name, value in parsed.items() if value != () and value is not False)
         return Options(**parsed, given=given)
+
+    def updated(self, other: "Options") -> "Options":
+        """These options, with those that were given in `other` set as they are there."""
+        return dataclasses.replace(
+            self, **{name: getattr(other, name) for name in other.given}, given=self.given | other.given
+        )
 
     @property
     def reading(self) -> ReadOptions:

@@ -1,65 +1,92 @@
-"""`--dry-run`: what a run would write, from its plan."""
+"""`--dry-run`: what a run would write, from the same spec and the same plan."""
 
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tokenbale._execution.executors import run_all
-from tokenbale._model.manifest import DEFAULT_CONFIG, Ledger
-from tokenbale._options.options import Options
-from tokenbale._pipeline.output.destination import Destination
-from tokenbale._pipeline.output.record import ledger_of
-from tokenbale._pipeline.plan import Plan, check_early, make_plan, require_rows
-from tokenbale._pipeline.planners.jobs import Job
-from tokenbale._pipeline.resolve import rules
-from tokenbale._pipeline.resolve.intake import Intake, take_in
-from tokenbale._pipeline.run import run_id, stages_in
+from tokenbale._model.manifest import Ledger
+from tokenbale._pipeline.output import dropped_list, replacing
+from tokenbale._pipeline.plan import Plan, make_plan, require_rows
+from tokenbale._pipeline.planners.base import Job
+from tokenbale._pipeline.resolve.appending import NothingNew
+from tokenbale._pipeline.resolve.request import Request
+from tokenbale._pipeline.run import (
+    Outcome,
+    already_done,
+    destination_of,
+    nothing_new,
+    require_room,
+    spec_for,
+    stages_in,
+)
+from tokenbale._pipeline.spec import RunSpec
+from tokenbale._pipeline.steps.shuffle import Shuffle
 from tokenbale._storage import storage
 
 
 @dataclass(frozen=True)
 class Forecast:
-    intake: Intake
+    spec: RunSpec
     plan: Plan
     rows: dict[str, int]  # by split
     ledger: Ledger
+    notes: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        """The output's bytes before compression."""
+        width = self.plan.writer.token_dtype.itemsize if self.spec.column else 0
+        return self.ledger.written * width + self.plan.taken.other_bytes
+
+    @property
+    def shards(self) -> int:
+        jobs = [job.size for split in self.plan.splits.values() for job in split.jobs if job.size]
+        return sum(-(-self.size * size // sum(jobs) // self.plan.writer.shard_size) for size in jobs)
+
+    @property
+    def scratch_size(self) -> int:
+        """A shuffle and a text cache each hold about one copy of the output."""
+        has_text = self.spec.tokenizes or any(item.source.parsed for item in self.spec.sources)
+        return self.size * sum([has_text, any(isinstance(step, Shuffle) for step in self.spec.steps)])
 
 
-def forecast(verb: str, locations: Sequence[str], folder: str, options: Options) -> Forecast:
-    """The plan of a run, with scratch files in a temporary folder or in `--work-dir`."""
-    options = rules.settled(verb, options, len(locations))
-    intake = take_in(verb, locations, options)
-    destination = Destination(storage.absolute(folder), options.config or DEFAULT_CONFIG, options)
-    destination.require_apart([item.source for item in intake.inputs], locations)
-    destination.require_room()
-    check_early(intake)
-    if (
-        options.shuffle
-        and options.strategy == "concat"
-        and not (options.max_tokens or options.weights or options.bos_at != "document")
-    ):
-        intake = replace(intake, options=replace(options, shuffle=False))  # the counts are the same
+def dry_run(request: Request, folder: str) -> Forecast | Outcome:
+    """The forecast of a run, or the dataset if the run would find it complete. Scratch files are removed again."""
+    destination = destination_of(request, folder)
+    try:
+        spec = spec_for(request, destination)
+    except NothingNew as found:
+        return nothing_new(destination, found)
+    done = None if destination.overwrite else already_done(spec, destination)
+    if done:
+        return done
+    require_room(spec, destination)
+    counting = replace(spec, steps=tuple(step for step in spec.steps if step.changes_counts))
     with tempfile.TemporaryDirectory(prefix="tokenbale-") as temporary:
-        work = storage.absolute(options.work_dir or temporary)
-        with stages_in(work, f"dry-{run_id(intake)}", options) as stages:
-            plan = make_plan(intake, stages)
+        with stages_in(
+            spec.execution.work_dir or storage.absolute(temporary), f"dry-{spec.identity}", spec.execution
+        ) as stages:
+            plan = make_plan(counting, stages)
             counted = {
-                name: run_all(stages.executor, "Counting", _count, layout.jobs, None, "jobs")
-                for name, layout in plan.layouts.items()
-                if layout.rows is None
+                name: run_all(stages.executor, "Counting", _count, split.jobs, None, "jobs")
+                for name, split in plan.splits.items()
+                if split.rows is None
             }
+            dropped_list.write_list(spec, plan)
         stages.clear()
-    rows = {
-        name: layout.rows or sum(item[0] for item in counted.get(name, ())) for name, layout in plan.layouts.items()
-    }
-    require_rows(intake, plan, dict(rows))
+    rows = {name: split.rows or sum(item[0] for item in counted.get(name, ())) for name, split in plan.splits.items()}
+    require_rows(spec, plan, rows)
     every = [item for items in counted.values() for item in items]
-    ledger = ledger_of(plan, [item[1] for item in every], [item[2] for item in every])
-    return Forecast(replace(intake, options=options), plan, rows, ledger)
+    ledger = plan.ledger([item[1] for item in every], [item[2] for item in every])
+    replaced = None if spec.earlier else destination.manifest.get(destination.config)
+    return Forecast(
+        spec, plan, rows, ledger, (*plan.notes, *replacing.on_moved_documents(replaced, spec.recipe, plan.sources))
+    )
 
 
 def _count(job: Job) -> tuple[int, Counter[str], Counter[str]]:
+    """A job's rows, and the tokens that it adds and drops."""
     rows, added, dropped = 0, Counter[str](), Counter[str]()
     for output in job.outputs():
         rows += output.rows.num_rows

@@ -1,23 +1,28 @@
-"""From an intake to the jobs that write the output, and all that is known of it beforehand."""
+"""From a `RunSpec` to the jobs that make the output: scan, steps, planner. A run, a dry run and `load` share it."""
 
 import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
 from tokenbale._base import skips
 from tokenbale._base.errors import DataError
-from tokenbale._base.quantities import plural
-from tokenbale._execution.stages import Stages
-from tokenbale._model.corpus import Corpus, Counts, Span
-from tokenbale._model.manifest import Separators, SourceRecord
-from tokenbale._pipeline.planners import concat, fitting, jobs, unpacking
-from tokenbale._pipeline.planners.jobs import Layout, Packing
-from tokenbale._pipeline.resolve import dtypes, notes, output_columns, separating
-from tokenbale._pipeline.resolve.intake import Intake, agreed, decoder_of
-from tokenbale._pipeline.scan import row_kinds, schemas
-from tokenbale._pipeline.scan.scan import Scan, main_split, prepare, scan
-from tokenbale._pipeline.steps import ordering
+from tokenbale._execution.stages import Scratch, Stages
+from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, Corpus, Counts, Span
+from tokenbale._model.manifest import Dropped, Ledger, Separators, SourceRecord, TextRecord
+from tokenbale._model.parts import Part, RowsAre
+from tokenbale._pipeline import notes
+from tokenbale._pipeline.planners.base import SplitPlan, SplitTask
+from tokenbale._pipeline.scan import other_columns, row_kinds, schemas
+from tokenbale._pipeline.scan.results import Scan
+from tokenbale._pipeline.scan.scan import scan_all
+from tokenbale._pipeline.scan.tokenizing import TextCounts
+from tokenbale._pipeline.spec import RunSpec
+from tokenbale._pipeline.steps.base import LedgerEntry, Selection, StepResult, joined, training_split
+from tokenbale._pipeline.steps.filtering import Measured
 from tokenbale.converters.base import Writer
 
 _SMALLEST_JOB, _LARGEST_JOB = 125_000_000, 250_000_000  # tokens, which make a Parquet file of 120 to 250 MB
@@ -26,165 +31,242 @@ _SHARDS_IN_A_JOB = 8
 
 @dataclass(frozen=True)
 class Plan:
-    layouts: dict[str, Layout]
-    taken: Counts  # of the rows that go into the layouts
+    splits: dict[str, SplitPlan]
+    taken: Counts  # of the rows that the steps passed to the planner
+    dropped: tuple[LedgerEntry, ...]  # by the steps
     schema: pa.Schema
     writer: Writer
-    rows_are: str | None
+    rows_are: RowsAre | None
     separators: Separators
     sources: tuple[SourceRecord, ...]
+    text: TextRecord | None
     skipped: tuple[skips.Skip, ...]
+    notes: tuple[str, ...]
+    report: dict[str, Any]  # the steps' own keys
+    hashes: tuple[Scratch, ...]
+
+    def ledger(self, added: Sequence[Mapping[str, int]] = (), dropped: Sequence[Mapping[str, int]] = ()) -> Ledger:
+        """The ledger that the scan, the steps and the planner give, together with what the jobs added and dropped."""
+        gains = Counter({"eos": self.taken.eos, "bos": self.taken.bos})
+        losses, documents = Counter({"source_padding": self.taken.padding}), Counter[str]()
+        for entry in self.dropped:
+            losses[entry.reason] += entry.tokens
+            documents[entry.reason] += entry.documents
+        read = self.taken.own_tokens + losses.total()
+        for counts in (*added, *(split.added for split in self.splits.values())):
+            gains.update(counts)
+        for counts in (*dropped, *(split.dropped for split in self.splits.values())):
+            losses.update(counts)
+        written = read + gains.total() - losses.total()
+        return Ledger(read, gains.total(), losses.total(), written, dict(+gains), dict(+losses), dict(+documents))
 
 
-def check_early(intake: Intake) -> None:
-    """Refuse what the sources' schemas already rule out."""
-    dtypes.require_fitting(
-        intake, {"--eos": intake.separator("eos"), "--bos": intake.separator("bos"), "--pad": intake.options.pad}
+def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None) -> Plan:
+    said = list(spec.notes)
+    scans = scan_all(spec, stages)
+    _require_read(scans)
+    kinds = row_kinds.of_all(spec.separators, scans, said)
+    rows_are, of_documents = spec.planner.rows_are(kinds), set(kinds) - {None} == {"documents"}
+    spans = [_spans(spec, number, scan, kind) for number, (scan, kind) in enumerate(zip(scans, kinds, strict=True))]
+    totals = [Counts.total(span.counts for own in splits.values() for span in own) for splits in spans]
+    found = other_columns.found_per_token(spec, scans, any(total.eos or total.bos for total in totals), said)
+    per_token = spec.per_token + found
+
+    stored = schemas.stored(spec, scans)
+    empty = Corpus((), schemas.working(spec, stored, per_token, of_documents), spec.column, per_token)
+    schema = schemas.output(spec, scans, stored, empty.schema, per_token)
+    writer = spec.writer(
+        schema, schemas.with_nulls(spec, scans, schema, per_token), dense=_is_dense(spec, scans, schema)
     )
-    for item in intake.inputs:
-        unread = (*item.dropped, item.ids, item.text)
-        output_columns.require_carried(intake, [field for field in item.source.schema if field.name not in unread])
-        if not (item.source.parsed or item.tokenizes):
-            prepare(intake, item, item.source.parts[0], item.source.schema)
-        row_kinds.check_early(intake, item)
-    if intake.verb == "pack":
-        _packing(intake, True)
 
-
-def make_plan(intake: Intake, stages: Stages, job_size: int | None = None) -> Plan:
-    scans = _scan_all(intake, stages)
-    kinds = row_kinds.of_all(intake, scans)
-    separating.require_one_way(
-        intake, [item.all_end for item, kind in zip(scans, kinds, strict=True) if item.pieces and kind == "documents"]
+    names = [name for scan, own in zip(scans, spans, strict=True) for name in own if own[name] or not scan.is_whole]
+    by_split = {name: tuple(_corpus(empty, own.get(name, ()), spec) for own in spans) for name in names}
+    selection = Selection(
+        by_split, training_split(by_split), tuple(source.label for source in spec.sources), of_documents
     )
-    stored = schemas.stored(intake, scans)
-    packing = _packing(intake, set(kinds) == {"documents"}) if intake.verb == "pack" else None
-    working = schemas.working(intake, stored, packing)
-    sources = [
-        _corpora(intake, at, item, kind, working) for at, (item, kind) in enumerate(zip(scans, kinds, strict=True))
-    ]
-    splits, draws = ordering.order(intake, sources, stages)
-    schema = schemas.output(intake, scans, stored, working)
-    found = [piece.found for item in scans for piece in item.pieces]
-    with_nulls = [] if packing else schemas.with_nulls(intake, scans, schema)
-    is_dense = bool(packing) or (len(schema) == 1 and intake.verb == "convert" and min(f.shortest for f in found) > 0)
-    writer = output_columns.writer_for(intake, schema, with_nulls, dense=is_dense)
-    layouts = {
-        name: _layout(intake, name, corpus, packing, job_size or _job_size(intake, corpus, writer), stages)
-        for name, corpus in splits.items()
+    results: list[StepResult] = []
+    offered: Sequence[int] = ()
+    for step in spec.steps:
+        results.append(step.run(selection, stages))
+        offered = selection.offered if results[-1].drawn else offered
+        selection = results[-1].selection
+    dropped = tuple(entry for result in results for entry in result.dropped)
+    said += [note for result in results for note in result.notes]
+
+    corpora = _filled_splits(spec, selection, dropped, said)
+    splits = {
+        name: _plan_split(
+            spec,
+            SplitTask(name, corpus, name == selection.training, job_size or _job_size(spec, corpus, writer), stages),
+        )
+        for name, corpus in corpora.items()
     }
-    intake.notes.extend([*notes.on_reading(intake, scans), *notes.on_separators(intake)])
-    intake.notes.extend(notes.on_columns(intake, stored, schema, writer, bool(packing and packing.traces)))
-    totals = [Counts.total(corpus.counts for corpus in own.values()) for own in sources]
-    records = [
-        SourceRecord(item.input.source.label, item.input.source.format, total.rows, total.tokens, *draw, item.is_whole)
-        for item, total, draw in zip(scans, totals, draws or [(t.tokens, None) for t in totals], strict=True)
-    ]
+    said += [*notes.on_reading(spec, scans), *notes.on_columns(spec, stored, empty, schema, writer)]
+    said += [note for split in splits.values() for note in split.notes]
+    drawn = next((result.drawn for result in results if result.drawn), None)
+    taken = Counts.total(corpus.counts for corpus in corpora.values())
+    padding = taken.padding if drawn else sum(total.padding for total in totals)
     plan = Plan(
-        layouts,
-        Counts.total(corpus.counts for corpus in splits.values()),
+        splits,
+        replace(taken, padding=padding + sum(scan.text.padding for scan in scans)),
+        dropped,
         schema,
         writer,
-        {"pack": "packed", "unpack": "documents"}.get(intake.verb) or agreed(kinds) or (intake.column and "packed"),
-        separating.to_record(intake, packing, "documents" in kinds),
-        tuple(records),
-        tuple(skip for item in scans for skip in item.skipped),
+        rows_are,
+        _separators_to_record(spec, kinds),
+        tuple(
+            _source_record(number, scan, totals[number], dropped, drawn, offered) for number, scan in enumerate(scans)
+        ),
+        _text_record(spec, scans),
+        tuple(skip for scan in scans for skip in scan.skipped),
+        tuple(dict.fromkeys(said)),
+        {key: value for result in results for key, value in result.report.items()},
+        tuple(file for result in results for file in result.hashes),
     )
-    require_rows(intake, plan, {name: layout.rows for name, layout in layouts.items()})
+    require_rows(spec, plan, {name: split.rows for name, split in splits.items()})
     return plan
 
 
-def require_rows(intake: Intake, plan: Plan, rows: dict[str, int | None]) -> None:
-    options = intake.options
-    for name in (name for name, count in rows.items() if count == 0):
-        where = f"{intake.label}, split {name!r}" if len(rows) > 1 else intake.label
-        if intake.verb != "pack":
-            raise DataError(where, "no row is left to write", "Raise --max-tokens past the first document's length.")
-        tail = plan.layouts[name].dropped.get("tail")
-        problem = "no document is" if tail is None else f"it has {plural(tail, 'token')}, which is not"
-        cure = "Give --tail pad or --tail keep, a smaller --length" + (
-            ", or a larger --holdout." if options.holdout else ", or more data."
-        )
-        raise DataError(where, f"{problem} enough for one row of {options.length:,}", cure)
-
-
-def _scan_all(intake: Intake, stages: Stages) -> list[Scan]:
-    options, scans = intake.options, []
-    shares = ordering.needed_tokens(options, len(intake.inputs))
-    left = None if options.shuffle or options.holdout else options.max_tokens
-    for number in range(len(intake.inputs)):
-        scans.append(scan(intake, number, shares[number] if shares and left is not None else left, stages))
-        if left is not None and not shares:
-            counts = Counts.total(
-                piece.found.counts for piece in scans[-1].splits.get(main_split(scans[-1].splits), ())
+def require_rows(spec: RunSpec, plan: Plan, rows: Mapping[str, int | None]) -> None:
+    """Refuse a split without rows. An addition to a dataset needs them only for training."""
+    for name, count in rows.items():
+        if count == 0 and (spec.earlier is None or name == training_split(rows)):
+            label = spec.sources[0].label
+            raise DataError(
+                f"{label}, split {name!r}" if len(rows) > 1 else label, *spec.planner.why_empty(plan.splits[name])
             )
-            left = max(left - counts.own_tokens, 0)
-        if not scans[-1].pieces and scans[-1].is_whole:
-            raise DataError(scans[-1].input.source.root, "it holds no sound rows", "Check the path and the records.")
-    return scans
 
 
-def _corpora(intake: Intake, number: int, found: Scan, kind: str | None, schema: pa.Schema) -> dict[str, Corpus]:
-    eos, bos = separating.to_add(intake, kind, all_end=found.all_end)
-    corpora = {}
-    for name, pieces in found.splits.items():
-        spans, first = [], 0
+def _require_read(scans: Sequence[Scan]) -> None:
+    for scan in scans:
+        if scan.is_whole and not scan.pieces:
+            raise DataError(
+                scan.source.source.root, "it holds no row that can be read", "Check the path and the records."
+            )
+
+
+def _spans(spec: RunSpec, number: int, scan: Scan, kind: RowsAre | None) -> dict[str, list[Span]]:
+    """The source's counted parts, by split, now that it is known which separators they get."""
+    eos, bos = row_kinds.separators_to_add(spec.separators, scan, kind)
+    first_source = len(spec.earlier.config.packed_from) if spec.earlier else 0
+    splits: dict[str, list[Span]] = {}
+    for name, pieces in scan.splits.items():
+        spans, first = splits.setdefault(name, []), 0
         for piece in pieces:
             counts = piece.found.counts
-            unadded = Counts(eos=counts.eos * (eos is None), bos=counts.bos * (bos is None))
+            unadded = Counts(eos=counts.eos if eos is None else 0, bos=counts.bos if bos is None else 0)
             counts = counts.less(replace(unadded, tokens=unadded.eos + unadded.bos))
-            spans.append(
-                Span(replace(piece.part, schema=schema, eos=eos, bos=bos, source=number, first_row=first), counts)
-            )
+            part: Part = replace(piece.part, eos=eos, bos=bos, source=first_source + number, first_row=first)
+            if piece.found.scratch:
+                marks = (0 if eos is None else ADDED_EOS) | (0 if bos is None else ADDED_BOS)
+                part = Measured(part, piece.found.scratch[0].path, counts.rows, first, marks)
+            spans.append(Span(part, counts))
             first += counts.rows
-        if spans or not found.is_whole:
-            corpora[name] = Corpus(tuple(spans), schema, intake.column)
+    return splits
+
+
+def _corpus(empty: Corpus, spans: Sequence[Span], spec: RunSpec) -> Corpus:
+    """The spans under the schema that all sources share."""
+    found = tuple(item.name for item in empty.per_token if item not in spec.per_token)
+
+    def shared(part: Any) -> Part:
+        if isinstance(part, Measured):
+            return replace(part, inner=shared(part.inner))
+        return replace(part, schema=empty.schema, per_token=empty.per_token, own_per_token=part.own_per_token + found)
+
+    return empty.of(Span(shared(span.part), span.counts) for span in spans)
+
+
+def _filled_splits(
+    spec: RunSpec, selection: Selection, dropped: Sequence[LedgerEntry], said: list[str]
+) -> dict[str, Corpus]:
+    """Each split as one corpus, without those from which the steps dropped every document."""
+    corpora = {}
+    for name, own in selection.splits.items():
+        corpus, reasons = joined(own), dict.fromkeys(entry.reason for entry in dropped if entry.split == name)
+        if corpus.spans or not (reasons or spec.earlier):
+            corpora[name] = corpus
+        elif name == selection.training and not spec.earlier:
+            problem = f"every document of the split {name!r} was dropped ({', '.join(reasons)})"
+            raise DataError(", ".join(selection.labels), problem, "Check the options that drop documents.")
+        elif reasons:
+            said.append(f"Every document of the split {name!r} was dropped ({', '.join(reasons)}), so it got no rows.")
     return corpora
 
 
-def _packing(intake: Intake, traces: bool) -> Packing:
-    options = intake.options
-    return Packing(
-        options.length, options.tail, separating.pad(intake), separating.row_bos(intake), options.seed, traces
+def _plan_split(spec: RunSpec, task: SplitTask) -> SplitPlan:
+    split = spec.planner.plan(task)
+    if spec.decoder and spec.column:
+        from tokenbale._pipeline.planners.decoding import DecodingJob
+
+        split = replace(split, jobs=[DecodingJob(job, spec.column, spec.decoder) for job in split.jobs])
+    return split
+
+
+def _is_dense(spec: RunSpec, scans: Sequence[Scan], schema: pa.Schema) -> bool:
+    """Whether no list in any written column is null or empty."""
+    if spec.planner.packs:
+        return True
+    return (
+        spec.planner.keeps_rows
+        and len(schema) == 1
+        and all(piece.found.shortest for scan in scans for piece in scan.pieces)
     )
 
 
-def _job_size(intake: Intake, corpus: Corpus, writer: Writer) -> int:
+def _job_size(spec: RunSpec, corpus: Corpus, writer: Writer) -> int:
     """It depends on the corpus and the options alone, so that any number of workers writes the same files."""
     weight = max(corpus.counts.weight, 1)
     size = min(max(weight // 32, _SMALLEST_JOB), _LARGEST_JOB)
     if weight < 32 * size:  # a few jobs share out evenly over 2, 4 or 8 cores only as a power of two
         size = max(weight >> round(math.log2(max(weight / size, 1))), size // 2) + 64
-    if intake.options.shard_size is None:
+    if spec.output.files.shard_size is None:
         return size
-    shard = max(writer.shard_size // (writer.token_dtype.itemsize if intake.column else 2), 2)
+    shard = max(writer.shard_size // (writer.token_dtype.itemsize if spec.column else 2), 2)
     return shard * min(max(size // shard, 1), _SHARDS_IN_A_JOB)
 
 
-def _layout(
-    intake: Intake, name: str, corpus: Corpus, packing: Packing | None, job_size: int, stages: Stages
-) -> Layout:
-    options, config = intake.options, intake.inputs[0].source.config
-    if packing and options.strategy == "concat":
-        main = main_split({split for item in intake.inputs for split in item.source.splits})
-        most = options.max_tokens if name == main else None
-        return concat.plan(corpus, packing, job_size, most, stages, name)
-    if packing:
-        return (fitting.plan_best_fit if options.strategy == "best-fit" else fitting.plan_single)(
-            corpus, packing, job_size
-        )
-    if intake.verb == "convert":
-        layout = jobs.copy(corpus, job_size)
-    elif config and intake.inputs[0].is_traced:
-        layout = unpacking.plan_traced(
-            corpus, intake.inputs[0].source.root, config.splits[name].origins, config.row_length or 0
-        )
-    else:
-        in_order = options.in_order or intake.inputs[0].source.rows_are == "stream"
-        layout = unpacking.plan_split(corpus, separating.to_split_at(intake), in_order, job_size, stages, name)
-    if options.decode and intake.tokenizer and intake.column:
-        from tokenbale._pipeline.planners.decoding import DecodingJob
+def _separators_to_record(spec: RunSpec, kinds: Sequence[RowsAre | None]) -> Separators:
+    separators = spec.separators
+    if separators.adds_eos and ("documents" in kinds or separators.eos_is_given):
+        return replace(separators.to_record, eos=separators.eos)
+    return separators.to_record
 
-        decoder = decoder_of(intake.tokenizer, replace(intake.recorded, eos=intake.separator("eos")))
-        layout = replace(layout, jobs=[DecodingJob(job, intake.column, decoder) for job in layout.jobs])
-    return layout
+
+def _source_record(
+    number: int,
+    scan: Scan,
+    total: Counts,
+    entries: Sequence[LedgerEntry],
+    drawn: Sequence[int] | None,
+    offered: Sequence[int],
+) -> SourceRecord:
+    source, dropped = scan.source.source, dict[str, Dropped]()
+    own = [entry for entry in entries if entry.source == number]
+    for entry in own:
+        before = dropped.get(entry.reason, Dropped(0, 0))
+        dropped[entry.reason] = Dropped(before.documents + entry.documents, before.tokens + entry.tokens)
+    kept = total.tokens - sum(entry.tokens + entry.separators for entry in own)
+    return SourceRecord(
+        source.label,
+        source.format,
+        total.rows,
+        total.tokens,
+        used_tokens=drawn[number] if drawn else kept,
+        training_tokens=offered[number] if drawn else None,
+        is_whole=scan.is_whole,
+        separators=total.eos + total.bos,
+        dropped=dropped,
+        hub_id=source.hub_id,
+        license=source.license,
+        language=source.language,
+    )
+
+
+def _text_record(spec: RunSpec, scans: Sequence[Scan]) -> TextRecord | None:
+    tokenizer = next((source.tokenizer for source in spec.sources if source.tokenizer), None)
+    if tokenizer is None:
+        return None
+    counts = sum((scan.text for scan in scans), TextCounts())
+    special = sum(counts.special_strings.values()) + sum(counts.chat.special_strings.values())
+    return TextRecord(counts.tokens, counts.unknown_tokens, special, tokenizer.special_tokens)

@@ -1,12 +1,10 @@
-"""One run of `pack`, `convert` or `unpack`: take in, plan, write and commit."""
+"""One run of `pack`, `convert` or `unpack`: resolve, plan, write and commit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-
-import pyarrow as pa
-import zstandard
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tokenbale._base import limits, skips
 from tokenbale._base.errors import CHANGED, DataError, TokenbaleError, Unfinished
@@ -16,147 +14,197 @@ from tokenbale._execution.starting import executor_for
 from tokenbale._model import records
 from tokenbale._model.manifest import CARD, DEFAULT_CONFIG, WORK, Config
 from tokenbale._model.parts import Source
-from tokenbale._options.options import Options
+from tokenbale._pipeline import inputs
+from tokenbale._pipeline.output import dropped_list, replacing
 from tokenbale._pipeline.output.destination import Destination
-from tokenbale._pipeline.output.record import config_of
-from tokenbale._pipeline.output.staging import Publication
+from tokenbale._pipeline.output.record import whole_config, written_config
+from tokenbale._pipeline.output.staging import Staging
 from tokenbale._pipeline.output.write import WriteTask, Written, write_job
-from tokenbale._pipeline.plan import Plan, check_early, make_plan, require_rows
-from tokenbale._pipeline.resolve import rules
-from tokenbale._pipeline.resolve.intake import Intake, take_in
-from tokenbale._pipeline.resolve.recipe import recipe_of
+from tokenbale._pipeline.plan import Plan, make_plan, require_rows
+from tokenbale._pipeline.resolve.appending import NothingNew
+from tokenbale._pipeline.resolve.request import Request
+from tokenbale._pipeline.resolve.run_spec import resolve
+from tokenbale._pipeline.spec import Execution, RunSpec
 from tokenbale._storage import remote, storage
 from tokenbale._storage.retry import Unreachable
-from tokenbale._version import VERSION
+from tokenbale.cards.details import CardDetails
 from tokenbale.cards.render import check_card
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a caller adds to the commit of a run."""
+
+    amend: Callable[[Config], Config] | None = None  # changes the manifest's record before it is published
+    card: CardDetails | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Outcome:
     config: Config
-    options: Options
+    sources: Sequence[Source]
+    notes: tuple[str, ...]
+    added: Config | None = None  # the new rows alone, where the run appended
     skipped: tuple[skips.Skip, ...] = ()
+    report: dict[str, Any] = field(default_factory=dict)  # the steps' own keys
     was_complete: bool = False
 
 
-def run_id(intake: Intake) -> str:
-    """Everything that the output's bytes depend on."""
-    tokenizers = [intake.tokenizer, *(item.decoder for item in intake.inputs), intake.record]
-    versions = (
-        VERSION,
-        pa.__version__,
-        zstandard.ZSTD_VERSION,
-        intake.tokenizes and intake.tokenizer and intake.tokenizer.library_version,
+def destination_of(request: Request, folder: str) -> Destination:
+    options = request.options
+    remote.require_writable(storage.absolute(folder))
+    return Destination(
+        storage.absolute(folder),
+        options.config or DEFAULT_CONFIG,
+        bool(options.config),
+        options.overwrite,
+        bool(options.task),
     )
-    files = [
-        (item.source.files, list(item.source.splits), item.source.label, item.source.made_with)
-        for item in intake.inputs
-    ]
-    # Only `eos` means something else where its default is spelled out.
-    recipe = {
-        name: value for name, value in recipe_of(intake).items() if name == "eos" or value != getattr(Options, name)
-    }
-    return records.fingerprint(intake.verb, recipe, files, tokenizers, versions)
+
+
+def spec_for(request: Request, destination: Destination) -> RunSpec:
+    """Resolve the request, and check that its sources lie apart from the destination. May raise `NothingNew`."""
+    old = destination.manifest.get(destination.config) if request.options.append else None
+    spec = resolve(request, appends_to=(destination.folder, old) if old else None)
+    destination.require_apart(
+        [(item.location, item.source) for item in spec.sources if item.location], spec.execution.work_dir
+    )
+    return spec
+
+
+def already_done(spec: RunSpec, destination: Destination) -> Outcome | None:
+    config = destination.finished(spec.identity)
+    if config is None:
+        return None
+    return Outcome(config, [item.source for item in spec.sources], config.notes, was_complete=True)
+
+
+def nothing_new(destination: Destination, found: NothingNew) -> Outcome:
+    config = destination.manifest.get(destination.config)
+    assert config
+    return Outcome(config, found.sources, tuple(found.notes), was_complete=True)
+
+
+def require_room(spec: RunSpec, destination: Destination) -> None:
+    destination.require_room(spec.output.format, is_append=spec.earlier is not None)
+    check_card(destination.path(CARD))
+    dropped_list.require_free(spec)
 
 
 @contextmanager
-def stages_in(work: str, run: str, options: Options) -> Iterator[Stages]:
-    with executor_for(options.workers, options.ray) as executor:
+def stages_in(work: str, name: str, execution: Execution) -> Iterator[Stages]:
+    with executor_for(execution.workers, execution.ray) as executor:
         executor.require_shared(work)
-        yield Stages(storage.join(work, f"run-{run}"), storage.join(work, "text"), executor, options.task)
+        yield Stages(storage.join(work, f"run-{name}"), storage.join(work, "text"), executor, execution.task)
 
 
-def run(
-    verb: str,
-    locations: Sequence[str | Source],
-    folder: str,
-    options: Options,
-    finish: Callable[[Config], Config] | None = None,
-) -> Outcome:
-    """`finish` may amend the manifest's record before it is published."""
-    options = rules.settled(verb, options, len(locations))
-    destination = Destination(storage.absolute(folder), options.config or DEFAULT_CONFIG, options)
-    remote.require_writable(destination.folder)
+def run(request: Request, folder: str, extras: Extras | None = None) -> Outcome:
+    destination, task = destination_of(request, folder), request.options.task
     with destination.locked():
-        if resumed := destination.is_committing:
-            if options.task and options.task[0]:
-                raise Unfinished("Task 0 is publishing the dataset. Run every task again until they exit with 0.")
-            destination.finish_commit()
-        intake = take_in(verb, locations, options)
-        destination.require_apart([item.source for item in intake.inputs], locations)
-        run = run_id(intake)
+        resumed = destination.is_committing
+        if resumed and task and task[0]:
+            raise Unfinished("Task 0 is publishing the dataset. Run every task again until they exit with 0.")
+        destination.finish_commit()
+        try:
+            spec = spec_for(request, destination)
+        except NothingNew as found:
+            return replace(nothing_new(destination, found), was_complete=not resumed)
         claimed = False
         try:
-            if (resumed or options.task or not options.overwrite) and (config := destination.finished(run)):
-                if not (destination.is_committing or destination.is_claimed_by_another(run)):
+            done = already_done(spec, destination) if resumed or task or not destination.overwrite else None
+            if done:
+                if not (destination.is_committing or destination.is_claimed_by_another(spec.identity)):
                     destination.clear()  # what a task began while task 0 was publishing
-                return Outcome(config, options, was_complete=not resumed)
-            destination.require_room()
-            check_card(destination.path(CARD))
-            check_early(intake)
-            destination.claim(run)
+                return replace(done, was_complete=not resumed)
+            require_room(spec, destination)
+            destination.claim(spec.identity, is_append=spec.earlier is not None)
             claimed = True
-            return _carry_out(intake, destination, run, finish)
+            return _carry_out(spec, destination, extras or Extras())
         except Unfinished:
             raise
         except (TokenbaleError, OSError) as error:
-            if options.task and (destination.is_committing or destination.finished(run)):
+            if task and (destination.is_committing or destination.finished(spec.identity)):
                 raise Unfinished("Task 0 published the dataset meanwhile. Run this task once more.") from None
             is_bad_input = isinstance(error, TokenbaleError | FileNotFoundError)
-            if claimed and is_bad_input and not (options.task or destination.is_committing):
+            if claimed and is_bad_input and not (task or destination.is_committing):
                 _give_up(destination)
             raise
 
 
 def _give_up(destination: Destination) -> None:
-    """After bad input, costly work such as tokenized text is kept for the corrected run."""
+    """Free the folder after bad input. Costly work, such as tokenized text, is kept for the corrected run."""
     destination.release()
     if sum(file.size for file in destination.work_files()) < limits.PART_BYTES:
         destination.clear()
 
 
-def _carry_out(
-    intake: Intake, destination: Destination, run: str, finish: Callable[[Config], Config] | None
-) -> Outcome:
-    options = intake.options
-    work = storage.absolute(options.work_dir) if options.work_dir else destination.path(WORK)
-    staging = destination.path(WORK, f"run-{run}", "staged")
-    # Receipts name the files staged in one destination.
-    with stages_in(work, records.fingerprint(run, destination.folder) if options.work_dir else run, options) as stages:
-        if options.work_dir:
+def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outcome:
+    execution, sources = spec.execution, [item.source for item in spec.sources]
+    staging = Staging(destination, destination.path(WORK, f"run-{spec.identity}", "staged"))
+    # A work folder may serve several destinations, and receipts name the files that are staged in one of them.
+    name = records.fingerprint(spec.identity, destination.folder) if execution.work_dir else spec.identity
+    memo = inputs.read_memo(destination.folder, destination.config)
+    with stages_in(execution.work_dir or destination.path(WORK), name, execution) as stages:
+        if execution.work_dir:
             stages.executor.require_shared(destination.path(WORK))
         try:
-            plan = make_plan(intake, stages)
-            results = _write(intake, plan, stages, staging)
+            plan = make_plan(spec, stages)
+            results = _write(spec, plan, stages, staging.folder)
+            whole = [
+                item.source
+                for item, read in zip(spec.sources, plan.sources, strict=True)
+                if read.is_whole and item.location
+            ]
+            contents = inputs.contents_of(whole, [file for source in whole for file in source.files], memo, stages)
         except DataError as error:
             if not isinstance(error, Unreachable):
-                _require_unchanged(intake, stages)  # a likelier cause than the damage that it led to
+                _require_unchanged(sources, stages)  # a likelier cause than the damage that it led to
             raise
-    require_rows(intake, plan, {name: sum(len(item.shards) for item in items) for name, items in results.items()})
-    if options.task and options.task[0]:
+    require_rows(spec, plan, {name: sum(len(item.shards) for item in items) for name, items in results.items()})
+    if execution.task and execution.task[0]:
         raise Unfinished("Every stage is done, and task 0 publishes the dataset. Run every task again.")
-    _require_unchanged(intake, stages)
-    publication = Publication(destination, staging)
-    config = config_of(intake, plan, results, publication)
-    config = finish(config) if finish else config
-    destination.commit(publication.journal(config, run))
+    _require_unchanged(sources, stages)
+    written = written_config(spec, plan, results, contents, staging)
+    config = whole_config(spec, plan, written, staging)
+    config = extras.amend(config) if extras.amend else config
+    replaced = None if spec.earlier else destination.manifest.get(config.name)
+    warnings = [
+        *replacing.on_moved_documents(replaced, spec.recipe, config.sources),
+        *replacing.on_derived_configs(destination.manifest.with_config(config), config.name),
+    ]
+    memo = (memo if spec.earlier else {}) | inputs.memo_of(contents)
+    dropped_list.write_list(spec, plan)
+    destination.commit(
+        staging.journal(
+            config, spec.identity, extras.card, {**extras.files, inputs.memo_name(config.name): records.dump(memo)}
+        )
+    )
     stages.clear()
-    return Outcome(config, options, plan.skipped)
+    return Outcome(
+        config, sources, (*config.notes, *warnings), written if spec.earlier else None, plan.skipped, plan.report
+    )
 
 
-def _write(intake: Intake, plan: Plan, stages: Stages, staging: str) -> dict[str, list[Written]]:
-    jobs = [job for layout in plan.layouts.values() for job in layout.jobs]
-    is_remote = any(storage.is_remote(item.source.root) for item in intake.inputs) or storage.is_remote(stages.folder)
-    reads_ahead = is_remote or len(jobs) < Threads(intake.options.workers).workers
-    tasks = [WriteTask(job, plan.writer, plan.schema, f"{staging}/{at}", reads_ahead) for at, job in enumerate(jobs)]
-    unit = "tokens" if intake.column else "rows"
+def _write(spec: RunSpec, plan: Plan, stages: Stages, staging: str) -> dict[str, list[Written]]:
+    jobs = [job for split in plan.splits.values() for job in split.jobs]
+    is_remote = any(storage.is_remote(item.source.root) for item in spec.sources) or storage.is_remote(stages.folder)
+    reads_ahead = is_remote or len(jobs) < Threads(spec.execution.workers).workers
+    example_job = (plan.splits["train"].jobs if "train" in plan.splits else jobs)[:1]  # it gives the card's example
+    tasks = [
+        WriteTask(
+            job, plan.writer, plan.schema, f"{staging}/{at}", reads_ahead, any(job is item for item in example_job)
+        )
+        for at, job in enumerate(jobs)
+    ]
+    unit = "tokens" if spec.column else "rows"
     results = iter(stages.map("Writing", write_job, tasks, Written, sizes=[job.size for job in jobs], unit=unit))
-    return {name: [next(results) for _ in layout.jobs] for name, layout in plan.layouts.items()}
+    return {name: [next(results) for _ in split.jobs] for name, split in plan.splits.items()}
 
 
-def _require_unchanged(intake: Intake, stages: Stages) -> None:
-    """What was made from a file that changed is deleted, since the file may be put back as it was."""
-    files = [file for item in intake.inputs for file in item.source.files]
+def _require_unchanged(sources: Sequence[Source], stages: Stages) -> None:
+    """Refuse a source that changed during the run, and delete what was made from it: it may be put back as it was."""
+    files = [file for source in sources for file in source.files]
     try:
         with ThreadPoolExecutor(16 if any(storage.is_remote(file.path) for file in files) else 1) as pool:
             list(pool.map(storage.require_unchanged, files))

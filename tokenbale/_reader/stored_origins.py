@@ -65,8 +65,8 @@ class _Blocks:
     def between(self, start: int, stop: int) -> range:
         """The blocks that may have pieces between these positions."""
         numbers = range(len(self))
-        first = max(bisect_right(numbers, start, key=self._start_of) - 1, 0)
-        return range(first, bisect_left(numbers, stop, first, key=self._start_of))
+        first = max(bisect_right(numbers, float(start), key=self._start_of) - 1, 0)
+        return range(first, bisect_left(numbers, float(stop), first, key=self._start_of))
 
     def _start_of(self, number: int) -> float:
         """Where the first piece of this block starts. A block of empty documents starts where the next one does."""

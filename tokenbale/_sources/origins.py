@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._model.corpus import ADDED_EOS, MARKS, ROW, SOURCE
+from tokenbale._model.corpus import ADDED_EOS, MARKS, ROW, SOURCE, Corpus
 from tokenbale._model.manifest import Config, Origins, StoredFile
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of, to_numpy
@@ -17,18 +17,25 @@ from tokenbale._sources.stored import HashedFile, hashed_file
 from tokenbale._storage import storage
 from tokenbale.converters import sidecars
 
+EXTENSION = ".origins"
 STARTS, SIZES, LOST = "__starts", "__sizes", "__lost"
 BOOKKEEPING = (SOURCE, ROW, MARKS, STARTS, SIZES, LOST)
 
 
-def trace(documents: pa.Table, column: str | None, starts: Ints, sizes: Ints, offsets: Ints) -> pa.Table:
-    """The documents without their tokens, and with the pieces of the job's output that hold those."""
-    lost = lengths_of(documents[column]) - np.diff(offsets_of(sizes)[offsets])
+def trace(corpus: Corpus, documents: pa.Table, starts: Ints, sizes: Ints, offsets: Ints) -> pa.Table:
+    """The documents without their tokens, and with the pieces of the job's output that hold those tokens."""
+    lost = lengths_of(documents[corpus.column]) - np.diff(offsets_of(sizes)[offsets])
     marks = to_numpy(documents[MARKS]) & ~((lost > 0) * np.uint8(ADDED_EOS))
-    table = with_column(documents.drop_columns([column]), MARKS, from_numpy(marks))
+    table = with_column(corpus.without_tokens(documents), MARKS, from_numpy(marks))
     for name, values in ((STARTS, starts), (SIZES, sizes)):
         table = table.append_column(name, Ragged(values.astype(np.int64), offsets).to_arrow(pa.list_(pa.int64())))
     return table.append_column(LOST, from_numpy(lost))
+
+
+def document_lengths(table: pa.Table) -> Ints:
+    """The length of each document in a table of origins, with its separators and with what packing dropped."""
+    sizes = Ragged.from_arrow(table[SIZES])
+    return np.diff(offsets_of(sizes.values)[sizes.offsets]) + to_numpy(table[LOST])
 
 
 def read_schema(file: HashedFile) -> pa.Schema:
@@ -56,17 +63,18 @@ def _files_of(source: Source) -> list[StoredFile]:
     return source.config.origins_files if source.config else []
 
 
-def copy_without(file: HashedFile, dropped: Collection[str]) -> bytes:
-    """The file less these columns, whose names are in lower case."""
+def copy(file: HashedFile, dropped: Collection[str], first_source: int) -> bytes:
+    """The file without the `dropped` columns (in lower case), and with its sources numbered from `first_source`."""
     whole = read_schema(file)
     schema = pa.schema(field for field in whole if field.name in BOOKKEEPING or field.name.casefold() not in dropped)
-    if len(schema) == len(whole):
+    if len(schema) == len(whole) and not first_source:
         return bytes(storage.read(file.file.path).to_pybytes())
-    with sidecars.writer(copy := io.BytesIO(), schema) as sink:
+    with sidecars.writer(data := io.BytesIO(), schema) as sink:
         for table in read(file):
+            table = with_column(table, SOURCE, from_numpy(to_numpy(table[SOURCE]) + np.int32(first_source)))
             sink.add(table.select(schema.names))
             sink.flush()
-    return copy.getvalue()
+    return data.getvalue()
 
 
 def columns_with_nulls(source: Source, names: list[str]) -> list[str]:

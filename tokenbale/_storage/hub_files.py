@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._storage.retry import HUB_ACCESS, retrying
-from tokenbale._storage.urls import Entry, check, glob_root
+from tokenbale._storage.urls import Entry, check, glob_root, public
 
 _URL = re.compile(
     r"(?i:hf)://datasets/(?P<repo>[\w.-]+/[\w.-]+)"
@@ -73,6 +73,18 @@ def _asking(url: str) -> Iterator[HubPath]:
         raise DataError(url, "the dataset is gated", HUB_ACCESS) from None
     except RepositoryNotFoundError:
         raise NotOnHub(url, "the Hub shows no such dataset", f"Check the name. {HUB_ACCESS}") from None
+
+
+def at_revision(url: str, revision: str) -> str:
+    """The same Hub URL at this branch, tag or commit."""
+    if not url.lower().startswith("hf://"):
+        raise UsageError(
+            f"revision= is for a dataset on the Hub, written hf://datasets/user/name. Leave it out for {public(url)}."
+        )
+    place = HubPath.parse(url)
+    if place.revision not in (None, revision):
+        raise UsageError(f"{url} names the revision {place.revision}, and revision= names {revision}. Give only one.")
+    return str(replace(place, revision=revision))
 
 
 def pin(url: str) -> str:

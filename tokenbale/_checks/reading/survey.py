@@ -12,7 +12,7 @@ from tokenbale._model.columns import readable
 from tokenbale._model.parts import ALL_COLUMNS, Part, Source
 from tokenbale._model.ragged import Ragged
 from tokenbale._model.tally import Tally
-from tokenbale._pipeline.scan.prepared import token_rows
+from tokenbale._model.token_rows import token_rows
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Itera
     """Each batch of a part, with its token rows if it has any."""
     done = 0
     for table in part.batches(columns):
-        pieces = [] if column is None else [token_rows(table, column, part, done)]
+        pieces = [] if column is None else [token_rows(table, column, part.locator(done))]
         # Parsed parts count their own bytes.
         progress.advance(0 if columns == ALL_COLUMNS else table.num_rows, sum(len(rows.values) for rows in pieces))
         yield table, pieces

@@ -12,6 +12,7 @@ from tokenbale._options.values import (
     Kind,
     parse_fraction,
     parse_items,
+    parse_text,
 )
 
 
@@ -33,6 +34,18 @@ def _parse_weights(value: Any) -> tuple[float, ...]:
     return weights
 
 
+def _parse_holdout_by(value: Any) -> str:
+    kind, colon, name = parse_text(value).strip().partition(":")
+    if (kind.lower(), bool(colon), bool(name.strip())) not in (
+        ("position", False, False),
+        ("content", False, False),
+        ("column", True, True),
+    ):
+        raise ValueError("expected position, content, or column:NAME such as column:url")
+    return kind.lower() + colon + name.strip()
+
+
+_HOLDOUT_BY = Kind(_parse_holdout_by, "str")
 _HOLDOUT = Kind(_parse_holdout, "str | Sequence[str] | Mapping[str, float | str]")
 _WEIGHTS = Kind(_parse_weights, "str | Sequence[float | str]")
 
@@ -48,8 +61,15 @@ class Ordering:
         "NAME=FRACTION",
         repeats=True,
     )
+    holdout_by: str = option(
+        "position",
+        "what decides a document's split; with content or a column, it stays the same when data is added",
+        _HOLDOUT_BY,
+        "position|content|column:NAME",
+    )
     weights: tuple[float, ...] = option(
         (), "mix the sources so that they have these shares of the tokens", _WEIGHTS, "W,W,..."
     )
     max_tokens: int | None = option(None, "the number of tokens to take for training, such as 10B", COUNT, "N")
     repeat: bool = option(False, "read a source again if it has too few tokens for --max-tokens")
+    reshuffle: bool = option(False, "with --shuffle and --repeat, shuffle each pass over a source anew")

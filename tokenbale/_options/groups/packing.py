@@ -1,5 +1,7 @@
 """Options for separators, and for cutting documents into rows."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,7 @@ from tokenbale._options.values import (
     TOKEN_ID,
     Kind,
     one_of,
+    parse_items,
     parse_token_id,
 )
 
@@ -23,6 +26,19 @@ def _parse_separator(value: Any) -> int | str:
         raise ValueError("expected auto, none or a token id, such as 50256") from None
 
 
+def _parse_fill(value: Any) -> tuple[tuple[str, float], ...]:
+    items = [f"{name}={fill}" for name, fill in value.items()] if isinstance(value, Mapping) else parse_items(value)
+    fills: dict[str, float] = {}
+    for item in items:
+        name, _, text = (word.strip() for word in item.rpartition("="))
+        text = {"true": "1", "false": "0"}.get(text.lower(), text)
+        if not name or name in fills or not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text, re.I):
+            raise ValueError("expected NAME=NUMBER, such as token_weights=0, with each name once")
+        fills[name] = int(text) if text.lstrip("+-").isdigit() else float(text)
+    return tuple(fills.items())
+
+
+_FILL = Kind(_parse_fill, "str | Sequence[str] | Mapping[str, float]")
 _SEPARATOR = Kind(_parse_separator, "int | str")
 
 
@@ -44,4 +60,20 @@ class Packing:
         "concat",
         "concat joins documents and cuts them into rows; best-fit keeps them whole; single puts one in each row",
         one_of("concat", "best-fit", "single"),
+    )
+    seq_lengths: bool = option(
+        False, "add a column `seq_lengths` with the length of each document in a row, as best-fit does"
+    )
+    too_long: str | None = option(
+        None,
+        "what to do with a document that is longer than a row "
+        "(default: stop if rows have labels, and otherwise what the strategy does)",
+        one_of("stop", "drop", "truncate", "split"),
+    )
+    fill: tuple[tuple[str, float], ...] = option(
+        (),
+        "this column has one value for each token, and gets VALUE at added separators and padding; may be repeated",
+        _FILL,
+        "NAME=VALUE",
+        repeats=True,
     )

@@ -49,3 +49,6 @@ class Writing:
         None, "write this config, and leave the folder's other configs as they are", _CONFIG, "NAME"
     )
     overwrite: bool = option(False, "replace what tokenbale wrote at the destination before")
+    append: bool = option(
+        False, "add the sources' new files to the dataset at the destination, with the options that made it"
+    )

@@ -3,17 +3,19 @@
 from tokenbale._options.definition import Verb
 from tokenbale._options.verbs.common import READING
 
-_ROWS = f"{READING} drop_columns input_rows tokenizer dtype eos bos work_dir"
+_ROWS = f"{READING} drop_columns input_rows tokenizer tokenizer_regex dtype eos bos work_dir"
 _FILES = "to compression hashes shard_size consumer config overwrite ray task dry_run"
-_DOCUMENTS = "on_error from_tokenizer shuffle seed holdout weights max_tokens repeat"
-PACKING = "length bos_at pad tail strategy"
+_TEXT = "on_error from_tokenizer special_tokens chat_template train_on"
+_FILTERS = "where dedup decontaminate overlap query_column query_config query_split drop_repetitive dropped"
+_DOCUMENTS = f"{_TEXT} {_FILTERS} fill shuffle seed holdout holdout_by weights max_tokens repeat reshuffle"
+PACKING = "length bos_at pad tail strategy seq_lengths too_long"
 
 VERBS = (
     Verb(
         "pack",
         "pack documents, as token ids or text, into rows of one length",
         "SRC... -o",
-        f"{_ROWS} {_FILES} {_DOCUMENTS} {PACKING}",
+        f"{_ROWS} {_FILES} append {_DOCUMENTS} {PACKING}",
         (
             "pack corpus/ -o packed --eos 50256",
             "pack 'texts/*.jsonl.gz' -o packed --tokenizer openai-community/gpt2 --shuffle",
@@ -24,7 +26,7 @@ VERBS = (
         "convert",
         "write the same rows and columns in another format",
         "SRC... -o",
-        f"{_ROWS} {_FILES} {_DOCUMENTS} decode",
+        f"{_ROWS} {_FILES} append {_DOCUMENTS} decode",
         (
             "convert corpus/ -o pairs --to megatron",
             "convert texts.jsonl -o shards --for llm-foundry --tokenizer openai-community/gpt2",
@@ -37,5 +39,5 @@ VERBS = (
         f"{_ROWS} {_FILES} in_order decode",
         ("unpack packed -o texts --decode --to jsonl",),
     ),
-    Verb("load", "open any source as a `datasets` object", None, f"{_ROWS} {_DOCUMENTS} {PACKING}"),
+    Verb("load", "open any source as a `datasets` object", None, f"{_ROWS} {_DOCUMENTS} {PACKING} revision"),
 )

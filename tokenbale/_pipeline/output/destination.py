@@ -1,52 +1,40 @@
-"""The folder that a run writes to: who may write there, the work inside it, and the commit.
-
-A commit is a journal of moves and removals. It is written once every file is staged, and whichever run finds it
-carries it out, so a kill at any step is repaired by running again.
-"""
+"""The folder that a run writes to: who may write there, the work inside it, and the commit."""
 
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tokenbale._base.errors import DataError, UsageError
-from tokenbale._model import records
 from tokenbale._model.manifest import (
-    CARD,
     EMPTY,
     JOURNAL,
-    MANIFEST,
     NOT_DATA,
     WORK,
     Config,
     Manifest,
-    StoredFile,
     read_manifest,
 )
 from tokenbale._model.parts import Source
-from tokenbale._options.options import Options
+from tokenbale._pipeline.output import journal
+from tokenbale._pipeline.output.journal import Journal
 from tokenbale._storage import remote, storage
+from tokenbale.cards.details import RECIPE_FILE
+from tokenbale.converters import formats
 from tokenbale.converters.shared import layout_cards
 
 _CLAIM = f"{WORK}/claim"  # names the run whose unfinished work lies here
-_DAMAGED = "Remove this file, and run the command again with --overwrite."
-
-
-@dataclass(frozen=True)
-class Journal:
-    """Paths are below the destination."""
-
-    moves: dict[str, str]  # from and to, in order
-    removals: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Destination:
     folder: str
     config: str
-    options: Options
+    config_is_named: bool = False  # by the user, who then means to keep the folder's other contents
+    overwrite: bool = False
+    is_shared: bool = False  # with the other tasks of a job array
 
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)
@@ -69,12 +57,13 @@ class Destination:
 
         if os.path.isfile(self.folder):
             raise UsageError(f"{self.folder} is a file. Give -o a folder.")
+        storage.require_inside(self.folder, [self.path(_CLAIM)])
         was_there = os.path.isdir(self.folder)
         os.makedirs(self.folder, exist_ok=True)
         handle = os.open(self.folder, os.O_RDONLY)
         try:
             try:
-                fcntl.flock(handle, (fcntl.LOCK_SH if self.options.task else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                fcntl.flock(handle, (fcntl.LOCK_SH if self.is_shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
             except BlockingIOError:
                 was_there = True
                 raise DataError(
@@ -84,7 +73,7 @@ class Destination:
                 pass  # some network file systems have no locks; the claim still keeps other runs out
             yield
         finally:
-            if not was_there and not self.options.task:
+            if not was_there and not self.is_shared:
                 with suppress(OSError):
                     os.rmdir(self.folder)
             os.close(handle)
@@ -97,58 +86,73 @@ class Destination:
         sizes = {file.path: file.size for file in storage.walk(self.folder)}
         return config if all(sizes.get(self.path(file.path)) == file.size for file in config.files) else None
 
-    def require_apart(self, sources: Sequence[Source], locations: Sequence[str | Source]) -> None:
-        for source, location in zip(sources, locations, strict=True):
-            if not isinstance(location, str):
-                continue  # its maker answers for it
-            path = storage.absolute(location)
+    def require_apart(self, sources: Sequence[tuple[str, Source]], work_dir: str | None) -> None:
+        """Refuse a source that this run could overwrite, or that would take the run's files for its own next time.
+
+        Each source comes with the path that the user gave for it.
+        """
+        old, folder = self.manifest.get(self.config), storage.resolve(self.folder)
+        replaced = {storage.join(folder, file.path) for file in old.files} if old else set()
+        for location, source in sources:
+            inside = [
+                path for path in (storage.resolve(file.path) for file in source.files) if path.startswith(f"{folder}/")
+            ]
             adds_a_config = (
-                source.root == self.folder
-                and self.options.config
-                and (source.config and source.config.name) != self.config
+                self.config_is_named and storage.resolve(source.root) == folder and replaced.isdisjoint(inside)
             )
-            overlaps = storage.contains(path, self.folder) or storage.contains(self.folder, source.files[0].path)
-            if overlaps and not adds_a_config:
+            if (inside or storage.contains(location, self.folder)) and not adds_a_config:
                 raise UsageError(
                     f"{remote.public(self.folder)} overlaps the source {source.label}. Give -o a folder apart from it."
                 )
+        for outer in (self.folder, *(location for location, _ in sources)):
+            # Scratch files in plain sight would be taken for data, or for someone else's files.
+            if (
+                work_dir
+                and storage.contains(outer, work_dir)
+                and "/." not in storage.resolve(work_dir).removeprefix(storage.resolve(outer))
+            ):
+                raise UsageError(f"--work-dir lies inside {remote.public(outer)}. Give a folder apart from it.")
 
-        self._require_apart_work(locations)
-
-    def _require_apart_work(self, locations: Sequence[str | Source]) -> None:
-        """Scratch files in plain sight would be taken for data, or for someone else's files."""
-        if self.options.work_dir is None:
-            return
-        work = storage.absolute(self.options.work_dir)
-        for folder in (self.folder, *(storage.absolute(item) for item in locations if isinstance(item, str))):
-            if storage.contains(folder, work) and "/." not in "/" + storage.relative(work, folder).removeprefix(folder):
-                raise UsageError(f"--work-dir lies inside {remote.public(folder)}. Give a folder apart from it.")
-
-    def require_room(self) -> None:
+    def require_room(self, format: str, *, is_append: bool = False) -> None:
         """Refuse a folder whose contents this run would replace unasked, or mix with."""
-        where, others = remote.public(self.folder), [item for item in self.manifest.configs if item.name != self.config]
-        if self.manifest.get(self.config) and not self.options.overwrite:
-            what = "a dataset" if not self.options.config else f"a config {self.config!r}"
+        where = remote.public(self.folder)
+        if self.manifest.get(self.config) and not (self.overwrite or is_append):
+            what = f"a config {self.config!r}" if self.config_is_named else "a dataset"
             raise UsageError(
-                f"{where} already holds {what}. Replace it with --overwrite, or add another with --config NAME."
+                f"{where} already holds {what}. Replace it with --overwrite, add to it with --append, "
+                "or add another config with --config NAME."
             )
-        if clash := next((item for item in others if item.format != self.options.to), None):
-            problem = f"its config {clash.name!r} is {clash.format}, and datasets reads one format in a folder"
-            raise UsageError(f"{where}: {problem}. Give --to {clash.format}, or another folder.")
-        names = [storage.relative(file.path, self.folder) for file in storage.walk(self.folder)]
-        foreign = [] if self.manifest.configs else [name for name in names if not NOT_DATA.fullmatch(name)]
-        card = layout_cards.read_card(self.folder) if foreign and self.options.config else None
-        if card and card.configs and self.config not in card.configs and self.options.to == "parquet":
-            foreign = [name for name in foreign if name.startswith(f"{self.config}/")]
+        for other in self.manifest.configs:
+            if other.name != self.config and other.format != format:
+                problem = (
+                    f"its config {other.name!r} is {other.format}, and `datasets` reads only one format in a folder"
+                )
+                raise UsageError(f"{where}: {problem}. Give --to {other.format}, or another folder.")
+        foreign = [] if self.manifest.configs else self._foreign_files(format)
         if foreign:
-            cure = "Give -o a new or empty folder"
-            cure += ", or list its configs first with `tokenbale card`." if self.options.config else "."
-            raise UsageError(f"{where} holds files that tokenbale did not write, such as {foreign[0]}. {cure}")
+            fix = "Give -o a new or empty folder"
+            if self.config_is_named:
+                fix += ", or list its configs first with `tokenbale card`"
+            raise UsageError(f"{where} holds files that tokenbale did not write, such as {foreign[0]}. {fix}.")
 
-    def claim(self, run: str) -> None:
-        """Unfinished work of another run is given up only when the user says so."""
+    def _foreign_files(self, format: str) -> list[str]:
+        """The files of others that `datasets` would mix with this config's."""
+        names = [storage.relative(file.path, self.folder) for file in storage.walk(self.folder)]
+        foreign = [name for name in names if not NOT_DATA.fullmatch(name) and name not in (RECIPE_FILE, "CITATION.cff")]
+        reading = formats.get(format).in_datasets
+        if foreign and self.config_is_named and reading and reading.needs_file_list:
+            card = layout_cards.read_card(self.folder)
+            if card and card.configs and self.config not in card.configs:
+                return [name for name in foreign if name.startswith(f"{self.config}/")]
+        return foreign
+
+    def claim(self, run: str, *, is_append: bool = False) -> None:
+        """Mark the folder's unfinished work as this run's.
+
+        Another run's work is given up only with `--overwrite`, or by an append, whose sources grow between its runs.
+        """
         if self.is_claimed_by_another(run):
-            if not self.options.overwrite:
+            if not (self.overwrite or is_append):
                 raise UsageError(
                     f"{remote.public(self.folder)} holds an unfinished run with other options or other input files. "
                     "Run that command again to finish it, or give it up with --overwrite."
@@ -180,37 +184,15 @@ class Destination:
     def is_committing(self) -> bool:
         return storage.stat(self.path(JOURNAL)) is not None
 
-    def commit(self, journal: Journal) -> None:
-        ours = {CARD, MANIFEST, self.done_name, *(file.path for file in self._old_files())}
-        present = {storage.relative(file.path, self.folder) for file in storage.walk(self.folder)}
-        if taken := [target for target in journal.moves.values() if target in present and target not in ours]:
-            raise DataError(
-                self.path(taken[0]), "this run would replace it, and it is not this config's", "Move it away."
-            )
-        storage.write(self.path(JOURNAL), records.dump(journal))
+    def commit(self, planned: Journal) -> None:
+        journal.start(self.folder, replace(planned, replaced=self.manifest.get(self.config)))
         self.finish_commit()
 
-    def _old_files(self) -> list[StoredFile]:
-        old = self.manifest.get(self.config)
-        return old.files if old else []
-
     def finish_commit(self) -> None:
-        if (file := storage.stat(self.path(JOURNAL))) is None:
+        file = storage.stat(self.path(JOURNAL))
+        if file is None:
             return
-        try:
-            journal = records.load(Journal, records.read_json(file, _DAMAGED))
-            moves = journal.moves
-            if not all(map(storage.stays_inside, [*moves, *moves.values(), *journal.removals])):
-                raise ValueError("it names a path outside the folder")
-        except ValueError as error:
-            raise DataError(file.path, f"it is not a sound journal: {error}", _DAMAGED) from None
-        present = {storage.relative(item.path, self.folder) for item in storage.walk(self.folder, hidden=True)}
-        if lost := [target for staged, target in moves.items() if not present & {staged, target}]:
-            raise DataError(file.path, f"the work for {lost[0]} is gone, so this commit cannot be finished", _DAMAGED)
-        for staged in filter(present.__contains__, moves):
-            storage.move(self.path(staged), self.path(moves[staged]))
-        storage.sync_folders(map(self.path, moves.values()))
-        storage.remove(map(self.path, [*journal.removals, *moves]), up_to=self.folder)
+        journal.carry_out(self.folder, file)
         self.clear(keep=(storage.name(JOURNAL),))
         storage.remove([file.path], up_to=self.folder)
 

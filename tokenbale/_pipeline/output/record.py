@@ -1,126 +1,127 @@
 """From the plan and the jobs' receipts to the manifest's record of a config."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from tokenbale._base.errors import DataError
-from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.manifest import (
-    Config,
-    Ledger,
-    Origins,
-    Split,
-    encode_schema,
-)
-from tokenbale._pipeline.output.staging import Publication
-from tokenbale._pipeline.output.write import ORIGINS, Written
+from tokenbale._model.manifest import Config, Example, Parent, Split, encode_schema
+from tokenbale._model.ragged import Ragged
+from tokenbale._model.tally import added_histograms
+from tokenbale._pipeline import inputs
+from tokenbale._pipeline.output.appending import appended
+from tokenbale._pipeline.output.staging import Staging
+from tokenbale._pipeline.output.write import Written
 from tokenbale._pipeline.plan import Plan
-from tokenbale._pipeline.resolve.intake import Intake
-from tokenbale._pipeline.resolve.recipe import command_of, recipe_of
-from tokenbale._sources import origins
-from tokenbale._sources.stored import hashed_file
+from tokenbale._pipeline.spec import RunSpec
 from tokenbale._storage import storage
 from tokenbale._version import VERSION
-from tokenbale.converters import trainers
-
-_ORDERING = {"shuffle", "holdout", "weights", "max_tokens"}
 
 
-def ledger_of(plan: Plan, added: Sequence[Mapping[str, int]], dropped: Sequence[Mapping[str, int]]) -> Ledger:
-    """What the scan and the planners say will be written, given what the jobs added and dropped."""
-    taken, layouts = plan.taken, plan.layouts.values()
-    gains, losses = Counter({"eos": taken.eos, "bos": taken.bos}), Counter({"source_padding": taken.padding})
-    for total, counts in (
-        (gains, [*added, *(i.added for i in layouts)]),
-        (losses, [*dropped, *(i.dropped for i in layouts)]),
-    ):
-        for item in counts:
-            total.update(item)
-    read = taken.own_tokens + taken.padding
-    return Ledger(
-        read, gains.total(), losses.total(), read + gains.total() - losses.total(), dict(+gains), dict(+losses)
-    )
-
-
-def config_of(intake: Intake, plan: Plan, results: Mapping[str, Sequence[Written]], out: Publication) -> Config:
-    options, every = intake.options, [result for items in results.values() for result in items]
-    ledger = ledger_of(plan, [result.added for result in every], [result.dropped for result in every])
-    record, recipe = intake.record, recipe_of(intake)
-    if record and intake.tokenizer and record.revision is None:
+def written_config(
+    spec: RunSpec, plan: Plan, results: Mapping[str, Sequence[Written]], contents: inputs.Contents, staging: Staging
+) -> Config:
+    """The record of what this run wrote. It stages the sidecars that no job has written."""
+    every = [result for items in results.values() for result in items]
+    ledger = plan.ledger([result.added for result in every], [result.dropped for result in every])
+    record, stored = spec.tokenizer_record, set(plan.writer.schema.names)
+    if record and spec.tokenizer and record.revision is None and not spec.earlier:
         record = replace(
-            record, file=out.add(out.sidecar_path("copy", record.hash, ".tokenizer"), intake.tokenizer.data)
+            record, file=staging.add(staging.sidecar_path("copy", record.hash, ".tokenizer"), spec.tokenizer.data)
         )
+    trained = [result.trained for result in every if result.shards]
+    listed = [source.source for source in spec.sources if source.source.files and source.source.files[0] in contents]
     config = Config(
-        name=out.destination.config,
-        format=options.to,
+        name=staging.destination.config,
+        format=spec.output.format,
         arrow_schema=encode_schema(plan.schema),
-        column=intake.column,
-        splits={name: out.split(plan, name, items) for name, items in results.items()},
-        sidecar_columns=tuple(name for name in plan.schema.names if name not in plan.writer.schema.names),
-        rows_are=plan.rows_are,  # type: ignore[arg-type]
-        row_length=options.length if intake.verb == "pack" else None,
+        column=spec.column,
+        splits=_splits(spec, plan, results, staging),
+        sidecar_columns=tuple(name for name in plan.schema.names if name not in stored),
+        rows_are=plan.rows_are,
         separators=plan.separators,
         tokenizer=record,
-        sources=plan.sources,
+        sources=tuple(
+            replace(item, digest=inputs.digest_of(source.source, contents)) if source.source in listed else item
+            for item, source in zip(plan.sources, spec.sources, strict=True)
+        ),
         ledger=ledger,
-        recipe=recipe,
-        command=command_of(intake, recipe),
-        notes=notes_of(intake, plan),
+        recipe=spec.recipe,
+        command=spec.command,
+        notes=plan.notes,
         written_by=f"tokenbale {VERSION}",
+        made_from=_parents(spec, staging),
+        library_versions=spec.library_versions,
+        text=plan.text,
+        chat=spec.chat_record,
+        trained_tokens=None if None in trained or not trained else sum(filter(None, trained)),
+        document_lengths=added_histograms(*(result.document_lengths for result in every)),
+        inputs=tuple(
+            inputs.input_file(file, contents[file]) for source in listed for file in inputs.data_files(source)
+        ),
+        hashes=tuple(
+            staging.add_sidecar("documents", storage.read(file.path).to_pybytes(), ".hashes") for file in plan.hashes
+        ),
+        example=_decoded(spec, next((result.example for result in every if result.example), None)),
     )
     if config.tally.tokens != ledger.written:
         problem = f"the ledger gives {ledger.written:,} tokens, and the files hold {config.tally.tokens:,}"
         raise DataError(
-            out.destination.folder, problem, "Nothing was published. Please report this as a fault in tokenbale."
+            staging.destination.folder, problem, "Nothing was published. Please report this as a fault in tokenbale."
         )
-    if intake.verb == "pack":
-        lost = ledger.dropped - plan.taken.padding
-        config = replace(config, packed_from=tuple(source.name for source in plan.sources), lost_tokens=lost)
-    elif intake.verb == "convert":
-        config = _with_packing_of_source(intake, config, out)
-    config = replace(
-        config, notes=(*config.notes, *plan.writer.caveats(config), *trainers.caveats(options.consumer, config))
+    return spec.planner.describe(config, staging.add_sidecar)
+
+
+def whole_config(spec: RunSpec, plan: Plan, written: Config, staging: Staging) -> Config:
+    """The config as it is published: joined to the one that it appends to, and with its index files."""
+    config = appended(spec.earlier.config, written) if spec.earlier else written
+    notes, indexes, trainer = (
+        [*config.notes, *plan.writer.caveats(config)],
+        plan.writer.indexes(config),
+        spec.output.trainer,
     )
-    indexes = plan.writer.indexes(config) | trainers.files(options.consumer, config)
-    return replace(config, indexes=tuple(out.add(path, data) for path, data in indexes.items()))
+    if trainer:
+        is_default = staging.destination.manifest.with_config(config).configs[0].name == config.name
+        notes += trainer.warnings(config, is_default_config=is_default)
+        indexes |= trainer.files(config)
+    return replace(config, notes=tuple(notes), indexes=tuple(staging.add(path, data) for path, data in indexes.items()))
 
 
-def notes_of(intake: Intake, plan: Plan) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*intake.notes, *(note for layout in plan.layouts.values() for note in layout.notes)]))
+def _splits(spec: RunSpec, plan: Plan, results: Mapping[str, Sequence[Written]], staging: Staging) -> dict[str, Split]:
+    before = spec.earlier.config.splits if spec.earlier else {}
+    is_alone, splits = list(before | plan.splits) == ["train"], {}
+    for name, items in results.items():
+        split = staging.split(plan.writer, name, items, before.get(name, Split(())), is_alone)
+        if split.shards:
+            splits[name] = replace(split, tail_padding=plan.splits[name].tail_padding)
+    return splits
 
 
-def _with_packing_of_source(intake: Intake, config: Config, out: Publication) -> Config:
-    """Rows that were only copied keep their padding and their origins, which count in tokens and fit any format."""
-    packed = [(item, old) for item in intake.inputs if (old := item.source.config) and old.rows_are == "packed"]
-    if not packed:
-        return config
-    is_copy = not (intake.inputs[1:] or intake.options.given & _ORDERING or intake.tokenizes)
-    is_copy = is_copy and config.rows_are == "packed" and not (config.ledger and config.ledger.added)
-    untracked = any(
-        old.untracked_padding
-        or (old.separators.pad is not None and SEQ_LENGTHS in item.dropped)
-        or (not is_copy and any(split.tail_padding for split in old.splits.values()))
-        for item, old in packed
-    )
-    notes = ["The rows hold padding whose place is no longer recorded."] * untracked
-    if not is_copy and any(split.origins for _, old in packed for split in old.splits.values()):
-        notes.append("The packed rows changed, so the record of their documents is not carried over.")
-    config = replace(config, untracked_padding=untracked, notes=(*config.notes, *notes))
-    if not is_copy:
-        return config
-    root, old = packed[0][0].source.root, packed[0][1]
+def _parents(spec: RunSpec, staging: Staging) -> tuple[Parent, ...]:
+    """The configs of the same folder that the run read."""
+    destination, folder = staging.destination, storage.resolve(staging.destination.folder)
+    sources = (source.source for source in spec.sources if source.location)
+    names = [source.config.name for source in sources if source.config and storage.resolve(source.root) == folder]
+    return tuple(Parent(config.name, config.stamp) for config in destination.manifest.configs if config.name in names)
 
-    def copy(item: Origins) -> Origins:
-        data = origins.copy_without(hashed_file(root, item.file), intake.options.unwanted)
-        name = storage.name(item.file.path).rpartition("-")[0]
-        return replace(item, file=out.add(out.sidecar_path(name, hashlib.sha256(data).hexdigest(), ORIGINS), data))
 
-    splits = {
-        name: Split(split.shards, tuple(map(copy, old.splits[name].origins)), old.splits[name].tail_padding)
-        for name, split in config.splits.items()
-    }
-    return replace(
-        config, splits=splits, row_length=old.row_length, packed_from=old.packed_from, lost_tokens=old.lost_tokens
+def _decoded(spec: RunSpec, example: Example | None) -> Example | None:
+    if example is None or not example.ids:
+        return example
+    if spec.tokenizer:
+        ids = Ragged.from_lengths(np.array(example.ids), [len(example.ids)])
+        try:
+            return replace(example, text=spec.tokenizer.decode(ids, "the first row")[0].as_py())
+        except DataError:
+            return example  # such as a separator in a gap of the vocabulary
+    # The tokenizer is only recorded, and is not fetched for this. A source's example may have the same ids.
+    configs = (source.source.config for source in spec.sources)
+    return next(
+        (
+            replace(example, text=item.example.text)
+            for item in configs
+            if item and item.example and item.example.ids == example.ids
+        ),
+        example,
     )

@@ -15,17 +15,21 @@ from tokenbale._base import progress
 from tokenbale._base.errors import DataError
 from tokenbale._execution.executors import ahead
 from tokenbale._execution.stages import Scratch
-from tokenbale._model.manifest import Shard, StoredFile
+from tokenbale._model.manifest import Example, Shard, StoredFile
+from tokenbale._model.per_token import trained_flags
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, lengths_of, offsets_of
 from tokenbale._model.tables import row_bytes
 from tokenbale._model.tally import Tally
-from tokenbale._pipeline.planners.jobs import Job
+from tokenbale._pipeline.planners.base import Job, Output
+from tokenbale._sources import origins
 from tokenbale._sources.stored import ROW_LENGTH
 from tokenbale._storage import storage
+from tokenbale.cards.example import example_of
 from tokenbale.converters import sidecars
 from tokenbale.converters.base import Writer
+from tokenbale.converters.shared.unify import conform
 
-SIDECAR, ORIGINS = ".sidecar", ".origins"
+SIDECAR = ".sidecar"
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class WriteTask:
     schema: pa.Schema
     stem: str  # of its files; each shard adds its number and a suffix
     reads_ahead: bool
+    keeps_example: bool
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,18 @@ class Written:
     """Paths are those of the staged files."""
 
     shards: tuple[Shard, ...]
-    origins: StoredFile | None
+    origins_file: StoredFile | None
     added: dict[str, int]
     dropped: dict[str, int]
     scratch: tuple[Scratch, ...]
+    trained: int | None  # tokens; None where the rows have no labels or mask
+    document_lengths: tuple[int, ...]  # of the packed documents, like `Tally.histogram`
+    example: Example | None
 
 
 class _Hashing(io.RawIOBase):
+    """A file that hashes and counts what is written to it."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._size, self.digest = file, 0, hashlib.sha256()
 
@@ -61,7 +71,8 @@ class _Hashing(io.RawIOBase):
     def write(self, data: Any) -> int:
         self.digest.update(data)
         self._file.write(data)
-        self._size += (size := memoryview(data).nbytes)
+        size = memoryview(data).nbytes
+        self._size += size
         return size
 
 
@@ -76,7 +87,8 @@ class _Files:
     def create(self, suffix: str) -> Iterator[BinaryIO]:
         self.made[suffix] = None
         with storage.create(self.stem + suffix) as file:
-            yield cast(BinaryIO, hashing := _Hashing(file))
+            hashing = _Hashing(file)
+            yield cast(BinaryIO, hashing)
         self.made[suffix] = StoredFile(self.stem + suffix, hashing.tell(), hashing.digest.hexdigest())
 
 
@@ -108,37 +120,75 @@ class _Rows:
             yield table
 
 
+@dataclass
+class _Seen:
+    """What a job's outputs add up to."""
+
+    added: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+    trained: int | None = 0
+    document_lengths: Ints = field(default_factory=lambda: np.zeros(64, np.int64))
+    example: Example | None = None
+
+    def add(self, output: Output, rows: pa.Table, task: WriteTask) -> None:
+        self.added.update(output.added)
+        self.dropped.update(output.dropped)
+        flags = trained_flags(rows, task.writer.column) if task.writer.column and self.trained is not None else None
+        self.trained = None if flags is None else (self.trained or 0) + int(np.count_nonzero(flags))
+        if output.origins is not None:
+            self.document_lengths += np.bincount(np.frexp(origins.document_lengths(output.origins))[1], minlength=64)
+        if task.keeps_example and self.example is None and rows.num_rows:
+            self.example = example_of(rows.select(task.writer.schema.names), task.writer.column)
+
+
 def write_job(task: WriteTask) -> Written:
-    added: Counter[str] = Counter()
-    dropped: Counter[str] = Counter()
-    own, shards = _Files(task.stem), list[Shard]()
+    seen, own, shards = _Seen(), _Files(task.stem), list[Shard]()
     with ExitStack() as stack:
 
         def tables() -> Iterator[pa.Table]:
             sink = None
             for output in ahead(task.job.outputs()) if task.reads_ahead else task.job.outputs():
-                added.update(output.added)
-                dropped.update(output.dropped)
                 if output.origins is not None and output.origins.num_rows:
-                    sink = sink or stack.enter_context(
-                        sidecars.writer(stack.enter_context(own.create(ORIGINS)), output.origins.schema)
-                    )
+                    if sink is None:
+                        file = stack.enter_context(own.create(origins.EXTENSION))
+                        sink = stack.enter_context(sidecars.writer(file, output.origins.schema))
                     sink.add(output.origins)
                     sink.flush()
-                yield output.rows.select(task.schema.names)
+                rows = _typed(output.rows, task)
+                seen.add(output, rows, task)
+                yield rows
 
         rows = _Rows(tables(), task.writer)
         while rows.remain():
             shards.append(_write_shard(task, _Files(f"{task.stem}-{len(shards)}"), rows.shard()))
-    files = [*(file for shard in shards for file in (*shard.files, shard.sidecar)), own.made.get(ORIGINS)]
+    origins_file = own.made.get(origins.EXTENSION)
+    files = [*(file for shard in shards for file in (*shard.files, shard.sidecar)), origins_file]
     scratch = tuple(Scratch(file.path, file.size) for file in files if file)
-    return Written(tuple(shards), own.made.get(ORIGINS), dict(added), dict(dropped), scratch)
+    histogram = tuple(np.trim_zeros(seen.document_lengths, "b").tolist())
+    return Written(
+        tuple(shards),
+        origins_file,
+        dict(seen.added),
+        dict(seen.dropped),
+        scratch,
+        seen.trained,
+        histogram,
+        seen.example,
+    )
+
+
+def _typed(rows: pa.Table, task: WriteTask) -> pa.Table:
+    """The output's columns in their types. The writer casts the ids itself, which is faster."""
+    fields = [rows.field(field.name) if field.name == task.writer.column else field for field in task.schema]
+    return conform(rows.select(task.schema.names), pa.schema(fields), "the output")
 
 
 def _write_shard(task: WriteTask, files: _Files, tables: Iterator[pa.Table]) -> Shard:
     writer, tally, arrow_bytes = task.writer, Tally(), 0
-    beside = [field for field in task.schema if field.name not in writer.schema.names]
-    beside += [pa.field(ROW_LENGTH, pa.int64())] * (not writer.keeps_boundaries)
+    stored = set(writer.schema.names)
+    beside = [field for field in task.schema if field.name not in stored]
+    if not writer.keeps_boundaries:
+        beside.append(pa.field(ROW_LENGTH, pa.int64()))
     offset_bytes = 4 * sum(is_integer_list(f.type) and not pa.types.is_fixed_size_list(f.type) for f in task.schema)
     with ExitStack() as stack:
         sink = (
@@ -166,7 +216,7 @@ def _write_shard(task: WriteTask, files: _Files, tables: Iterator[pa.Table]) -> 
 
 
 def _tally(table: pa.Table, writer: Writer) -> Tally:
-    """This is the last guard before ids are cast to the type that they are written in."""
+    """Count the rows, and refuse an id that would not survive the cast to the written type."""
     if writer.column is None:
         return Tally(rows=table.num_rows)
     tally, bounds = Tally.of(Ragged.from_arrow(table[writer.column])), np.iinfo(writer.token_dtype)

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._model import tables
-from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.corpus import Corpus, Window
+from tokenbale._model.per_token import PAD, Tokens
 from tokenbale._model.permutation import Permutation
-from tokenbale._model.ragged import COPY, Ints, Ragged, assemble, offsets_of, ramp
-from tokenbale._pipeline.planners.jobs import Job, Layout, Output, Packing
+from tokenbale._model.ragged import COPY, Ints, Ragged, offsets_of, ramp
+from tokenbale._pipeline.planners.base import Job, Output, SplitPlan, SplitTask
+from tokenbale._pipeline.planners.packing import SEGMENTS, Packer
 from tokenbale._sources import origins
 
 
@@ -33,7 +34,8 @@ def best_fit(sizes: Ints, length: int) -> Ints:
     placed = []  # first row, rows, pieces in each
     for negative, count in zip(*(found.tolist() for found in np.unique(-sizes, return_counts=True)), strict=True):
         while count:
-            room = rooms[at := bisect_left(rooms, -negative)]
+            at = bisect_left(rooms, -negative)
+            room = rooms[at]
             each = min(room // -negative, count)
             rows = rows_with[room].pop()
             used = rows[: count // each]
@@ -53,30 +55,48 @@ def best_fit(sizes: Ints, length: int) -> Ints:
     return assigned
 
 
-def _rows(values: Ints, starts: Ints, sizes: Ints, rows: Ints, packing: Packing) -> tuple[Ragged, Ragged, Ints]:
-    """The rows that these pieces make, their pieces' lengths, and where each piece went."""
+def _rows(
+    corpus: Corpus, tokens: Tokens, starts: Ints, sizes: Ints, rows: Ints, packer: Packer
+) -> tuple[pa.Table, Ints, int]:
+    """Put each piece of `tokens` into its row. Returns the rows, each piece's position in them, and the padding."""
     count = int(rows.max(initial=-1)) + 1
     order = np.argsort(rows, kind="stable")
-    lengths = Ragged.from_lengths(sizes[order].astype(np.int32), np.bincount(rows, minlength=count))
-    used = np.diff(offsets_of(lengths.values)[lengths.offsets])
-    padding = (packing.length - used) * (packing.tail == "pad")
+    segments = Ragged.from_lengths(sizes[order].astype(np.int32), np.bincount(rows, minlength=count))
+    used = np.diff(offsets_of(segments.values)[segments.offsets])
+    padding = packer.length - used if packer.tail == "pad" else np.zeros_like(used)
     order = np.argsort(np.concatenate([rows, np.arange(count)]), kind="stable")  # a row's padding comes last
     every_size = np.concatenate([sizes, padding])[order]
-    fills = np.where(order < len(sizes), COPY, packing.pad or 0)
-    joined = assemble(values, np.concatenate([starts, padding])[order], every_size, fills)
+    kinds = np.where(order < len(sizes), COPY, PAD)
+    joined = tokens.assemble(np.concatenate([starts, padding])[order], every_size, kinds, pad=packer.pad)
+    columns = joined.with_positions(every_size, kinds == PAD).columns(corpus.column, offsets_of(used + padding))
     places = np.empty(len(order), np.int64)
     places[order] = offsets_of(every_size)[:-1]
-    return Ragged.from_lengths(joined, used + padding), lengths, places[: len(sizes)]
+    table = tables.table_of({**columns, SEGMENTS.name: segments.to_arrow(SEGMENTS.type)})
+    return table, places[: len(sizes)], int(padding.sum())
 
 
-def _table(column: str | None, rows: Ragged, lengths: Ragged) -> pa.Table:
-    return tables.table_of({column or "": rows.to_arrow(), SEQ_LENGTHS: lengths.to_arrow(pa.list_(pa.int32()))})
+@dataclass(frozen=True)
+class BestFit(Packer):
+    seed: int = 0  # of the rows' order
+
+    def plan(self, split: SplitTask) -> SplitPlan:
+        corpus, step = split.corpus, window_tokens(self.length)
+        windows = corpus.tokens // step + 1  # an empty last document starts at the very end
+        count = min(-(-corpus.tokens // split.job_size) or 1, windows)
+        cuts = [windows * number // count * step for number in range(count + 1)]
+        return SplitPlan([BestFitJob(corpus.window(*pair), self) for pair in pairwise(cuts)])
+
+
+@dataclass(frozen=True)
+class Single(Packer):
+    def plan(self, split: SplitTask) -> SplitPlan:
+        return SplitPlan([SingleJob(split.corpus.pick(group), self) for group in split.corpus.groups(split.job_size)])
 
 
 @dataclass(frozen=True)
 class BestFitJob(Job):
     window: Window
-    packing: Packing
+    packer: BestFit
 
     @property
     def size(self) -> int:
@@ -85,7 +105,7 @@ class BestFitJob(Job):
     def _batches(self) -> Iterator[tuple[int, pa.Table]]:
         held, current = list[pa.Table](), 0
         for table, positions in self.window.rows():
-            numbers = positions // window_tokens(self.packing.length)
+            numbers = positions // window_tokens(self.packer.length)
             for start, stop in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(numbers)]):
                 if held and numbers[start] != current:
                     yield current, tables.concat(held)
@@ -96,53 +116,41 @@ class BestFitJob(Job):
             yield current, tables.concat(held)
 
     def outputs(self) -> Iterator[Output]:
-        length, column, written = self.packing.length, self.window.near.column, 0
+        length, corpus, written = self.packer.length, self.window.near, 0
         for number, table in self._batches():
-            documents = Ragged.from_arrow(table[column])
-            pieces = -(-documents.lengths // length)
-            starts = np.repeat(documents.offsets[:-1], pieces) + ramp(pieces) * length
-            sizes = np.minimum(np.repeat(documents.offsets[1:], pieces) - starts, length)
+            tokens, offsets = corpus.tokens_of(table)
+            pieces = -(-np.diff(offsets) // length)
+            starts = np.repeat(offsets[:-1], pieces) + ramp(pieces) * length
+            sizes = np.minimum(np.repeat(offsets[1:], pieces) - starts, length)
             fitted = best_fit(sizes, length)
             # Otherwise the rows come out ordered by length.
-            fitted = Permutation(int(fitted.max(initial=0)) + 1, self.packing.seed, f"rows {number}")(fitted)
-            rows, lengths, places = _rows(documents.values, starts, sizes, fitted, self.packing)
-            traced = origins.trace(table, column, places + written, sizes, offsets_of(pieces))
-            yield Output(_table(column, rows, lengths), traced, {"padding": len(rows.values) - len(documents.values)})
-            written += len(rows.values)
+            fitted = Permutation(int(fitted.max(initial=0)) + 1, self.packer.seed, f"rows {number}")(fitted)
+            rows, places, padding = _rows(corpus, tokens, starts, sizes, fitted, self.packer)
+            yield Output(
+                rows, origins.trace(corpus, table, places + written, sizes, offsets_of(pieces)), {"padding": padding}
+            )
+            written += len(tokens) + padding
 
 
 @dataclass(frozen=True)
 class SingleJob(Job):
     corpus: Corpus
-    packing: Packing
+    packer: Single
 
     @property
     def size(self) -> int:
         return self.corpus.tokens
 
     def outputs(self) -> Iterator[Output]:
-        length, column, written = self.packing.length, self.corpus.column, 0
-        for table in map(self.corpus.read, self.corpus.spans):
-            documents = Ragged.from_arrow(table[column])
-            kept = np.flatnonzero(documents.lengths >= (length if self.packing.tail == "drop" else 1))
-            sizes, whole = np.minimum(documents.lengths[kept], length), int(documents.lengths[kept].sum())
+        length, corpus, written = self.packer.length, self.corpus, 0
+        for table in map(corpus.read, corpus.spans):
+            tokens, offsets = corpus.tokens_of(table)
+            lengths = np.diff(offsets)
+            kept = np.flatnonzero(lengths >= (length if self.packer.tail == "drop" else 1))
+            sizes, whole = np.minimum(lengths[kept], length), int(lengths[kept].sum())
             numbers = np.arange(len(kept) + 1)
-            rows, lengths, places = _rows(documents.values, documents.offsets[kept], sizes, numbers[:-1], self.packing)
-            traced = origins.trace(tables.take(table, kept), column, places + written, sizes, numbers)
-            dropped = {"short_documents": len(documents.values) - whole, "truncated": whole - int(sizes.sum())}
-            yield Output(
-                _table(column, rows, lengths), traced, {"padding": len(rows.values) - int(sizes.sum())}, dropped
-            )
-            written += len(rows.values)
-
-
-def plan_best_fit(corpus: Corpus, packing: Packing, job_size: int) -> Layout:
-    step = window_tokens(packing.length)
-    windows = corpus.tokens // step + 1  # an empty last document starts at the very end
-    count = min(-(-corpus.tokens // job_size) or 1, windows)
-    cuts = [windows * number // count * step for number in range(count + 1)]
-    return Layout([BestFitJob(corpus.window(*pair), packing) for pair in pairwise(cuts)])
-
-
-def plan_single(corpus: Corpus, packing: Packing, job_size: int) -> Layout:
-    return Layout([SingleJob(corpus.pick(group), packing) for group in corpus.groups(job_size)])
+            rows, places, padding = _rows(corpus, tokens, offsets[kept], sizes, numbers[:-1], self.packer)
+            traced = origins.trace(corpus, tables.take(table, kept), places + written, sizes, numbers)
+            dropped = {"short_documents": len(tokens) - whole, "truncated": whole - int(sizes.sum())}
+            yield Output(rows, traced, {"padding": padding}, dropped)
+            written += int(sizes.sum()) + padding

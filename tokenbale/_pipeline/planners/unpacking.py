@@ -1,33 +1,71 @@
 """Packed rows back to documents: by our sidecar, by `seq_lengths`, or at a separator."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from tokenbale._base.errors import DataError
-from tokenbale._execution.stages import Stages
 from tokenbale._model import separators
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, MARKS, Corpus, Window
-from tokenbale._model.manifest import Origins
-from tokenbale._model.ragged import Ints, Ragged, gather, offsets_of, to_numpy
-from tokenbale._model.tables import table_of
-from tokenbale._pipeline.planners.jobs import Job, Layout, Output
+from tokenbale._model.parts import RowsAre, Source
+from tokenbale._model.per_token import Tokens
+from tokenbale._model.ragged import Ints, Ragged, offsets_of, to_numpy
+from tokenbale._pipeline.planners.base import Job, Output, Planner, SplitPlan, SplitTask
 from tokenbale._sources import origins
 from tokenbale._sources.stored import HashedFile, hashed_file
 
-FILLING = "padding_and_row_bos"
+_FILLING = "padding_and_row_bos"
+
+
+class Unpacker(Planner):
+    only_cuts = True
+
+    def rows_are(self, kinds: Sequence[RowsAre | None]) -> RowsAre:
+        return "documents"
+
+    def reads(self, others: Sequence[pa.Field], of_documents: bool) -> list[pa.Field]:
+        return [*(field for field in others if field.name == SEQ_LENGTHS), pa.field(MARKS, pa.uint8())]
+
+    def schema(self, stored: pa.Schema, along: Sequence[pa.Field]) -> pa.Schema:
+        return pa.schema(stored.field(field.name).with_type(pa.list_(field.type.value_type)) for field in along)
 
 
 @dataclass(frozen=True)
-class TracedJob(Job):
+class ByOrigins(Unpacker):
+    """Gives back the very documents that tokenbale packed, with their other columns."""
+
+    source: Source
+    others: tuple[pa.Field, ...]
+
+    def schema(self, stored: pa.Schema, along: Sequence[pa.Field]) -> pa.Schema:
+        return pa.schema([*self.others, *super().schema(stored, along)])
+
+    def columns_with_nulls(self, names: Sequence[str], in_sources: Collection[str]) -> list[str]:
+        return origins.columns_with_nulls(self.source, list(names)) if names else []
+
+    def plan(self, split: SplitTask) -> SplitPlan:
+        config = self.source.config
+        assert config
+        margin, jobs = config.row_length or 0, list[Job]()
+        for item in config.splits[split.name].origins:
+            window = split.corpus.window(max(item.start - margin, 0), item.stop + margin)
+            jobs.append(
+                _OriginsJob(window, hashed_file(self.source.root, item.file), item.start, item.stop - item.start)
+            )
+        return SplitPlan(jobs)
+
+
+@dataclass(frozen=True)
+class _OriginsJob(Job):
     window: Window
     file: HashedFile
     base: int
-    own: int  # packed tokens that it answers for in the ledger
+    own: int  # how many packed tokens it accounts for in the ledger
 
     @property
     def size(self) -> int:
@@ -40,51 +78,77 @@ class TracedJob(Job):
             starts = (pieces.values + self.base)[sizes > 0]
             stops = starts + sizes[sizes > 0]
             low, high = (int(starts.min()), int(stops.max())) if len(starts) else (self.base, self.base)
-            if len(values := self.window.values(low, high)) != high - low:
+            packed = self.window.tokens(low, high)
+            if len(packed) != high - low:
                 raise DataError(
                     self.file.file.path, "it names tokens that the rows do not hold", "Restore the dataset."
                 )
-            marks = to_numpy(table[MARKS])
-            whole = Ragged(gather(values, starts - low, stops - low), offsets_of(sizes)[pieces.offsets])
-            rows = table.append_column(self.window.near.column, separators.remove(whole, marks).to_arrow())
+            marks, whole = to_numpy(table[MARKS]), packed.gather(starts - low, stops - low)
+            tokens, offsets = separators.remove(whole, offsets_of(sizes)[pieces.offsets], marks)
+            for name, values in (
+                tokens.with_positions(np.diff(offsets)).columns(self.window.near.column, offsets).items()
+            ):
+                table = table.append_column(name, values)
             removed = {"eos": int((marks & ADDED_EOS > 0).sum()), "bos": int((marks & ADDED_BOS > 0).sum())}
-            yield Output(rows, dropped=removed | {FILLING: unclaimed - len(whole.values)})
+            yield Output(table, dropped=removed | {_FILLING: unclaimed - len(whole)})
             unclaimed = 0
 
 
-def plan_traced(corpus: Corpus, root: str, files: tuple[Origins, ...], length: int) -> Layout:
-    jobs: list[Job] = [
-        TracedJob(
-            corpus.window(max(item.start - length, 0), item.stop + length),
-            hashed_file(root, item.file),
-            item.start,
-            item.stop - item.start,
-        )
-        for item in files
-    ]
-    return Layout(jobs)
+@dataclass(frozen=True)
+class BySegments(Unpacker):
+    """Cuts each row where its `seq_lengths` say."""
+
+    def plan(self, split: SplitTask) -> SplitPlan:
+        return SplitPlan([_RowsJob(split.corpus.pick(group), None) for group in split.corpus.groups(split.job_size)])
 
 
 @dataclass(frozen=True)
-class Separator:
+class AtSeparator(Unpacker):
     id: int
-    ends: bool  # its document; otherwise it starts it
+    ends_document: bool  # otherwise it starts one
+    in_order: bool  # so a document can be joined across the end of a row
 
-    def cuts(self, values: Ints) -> Ints:
-        return np.flatnonzero(values == self.id) + self.ends
+    def cuts(self, ids: Ints) -> Ints:
+        return np.flatnonzero(ids == self.id) + self.ends_document
+
+    def plan(self, split: SplitTask) -> SplitPlan:
+        corpus, groups = split.corpus, split.corpus.groups(split.job_size)
+        tasks = [corpus.of([span]) for span in corpus.spans]
+        last = np.array(split.stages.map(f"Finding separators/{split.name}", partial(_last_cut, self), tasks, int))
+        if (last < 0).all():
+            fix = "Give the id that separates its documents with --eos. `tokenbale inspect` shows what the rows hold."
+            raise DataError(corpus.spans[0].part.where, f"id {self.id} occurs nowhere in the rows", fix)
+        if not self.in_order:
+            note = (
+                "The rows may have been shuffled, so no document was joined across the end of a row. The first and "
+                "last piece of each row may be fragments. If the rows are in order, add --in-order."
+            )
+            return SplitPlan([_RowsJob(corpus.pick(group), self) for group in groups], notes=(note,))
+        cuts = np.maximum.accumulate(np.append(0, np.where(last < 0, 0, corpus.starts[:-1] + last)))
+        cuts[-1] = corpus.tokens
+        stretches = [tuple(np.unique(cuts[group.start : group.stop + 1]).tolist()) for group in groups]
+        return SplitPlan(
+            [_StreamJob(corpus.window(item[0], item[-1]), item, self) for item in stretches if len(item) > 1]
+        )
 
 
-def _documents(column: str | None, values: Ints, cuts: Ints) -> Output:
-    offsets = np.unique(np.concatenate([[0], cuts, [len(values)]]))
-    return Output(table_of({column or "": Ragged(values, offsets).to_arrow()}))
+def _last_cut(separator: AtSeparator, corpus: Corpus) -> int:
+    """Where the last document of a span starts, or -1 if the span has no separator."""
+    ids = Ragged.from_arrow(corpus.read(corpus.spans[0])[corpus.column]).values
+    return int(separator.cuts(ids).max(initial=-1))
+
+
+def _documents(column: str | None, tokens: Tokens, cuts: Ints) -> Output:
+    offsets = np.unique(np.concatenate([[0], cuts, [len(tokens)]]))
+    return Output(tokens.with_positions(np.diff(offsets)).table(column, offsets))
 
 
 @dataclass(frozen=True)
-class RowsJob(Job):
-    """Each row is split by itself."""
+class _RowsJob(Job):
+    """Splits each row by itself."""
 
     corpus: Corpus
-    separator: Separator | None  # None where rows have `seq_lengths`
+    separator: AtSeparator | None  # None where the rows have `seq_lengths`
 
     @property
     def size(self) -> int:
@@ -92,21 +156,21 @@ class RowsJob(Job):
 
     def outputs(self) -> Iterator[Output]:
         for table in map(self.corpus.read, self.corpus.spans):
-            rows = Ragged.from_arrow(table[self.corpus.column])
+            tokens, offsets = self.corpus.tokens_of(table)
             if self.separator:
-                cuts = np.concatenate([rows.offsets, self.separator.cuts(rows.values)])
+                cuts = np.concatenate([offsets, self.separator.cuts(tokens.ids)])
             else:
                 cuts = offsets_of(Ragged.from_arrow(table[SEQ_LENGTHS]).values)
-            yield _documents(self.corpus.column, rows.values, cuts)
+            yield _documents(self.corpus.column, tokens, cuts)
 
 
 @dataclass(frozen=True)
-class StreamJob(Job):
-    """Documents are joined across the ends of rows."""
+class _StreamJob(Job):
+    """Joins documents across the ends of rows."""
 
     window: Window
-    stretches: tuple[int, ...]  # each starts and ends with a document
-    separator: Separator
+    stretches: tuple[int, ...]  # positions between documents
+    separator: AtSeparator
 
     @property
     def size(self) -> int:
@@ -114,33 +178,5 @@ class StreamJob(Job):
 
     def outputs(self) -> Iterator[Output]:
         for start, stop in pairwise(self.stretches):
-            values = self.window.values(start, stop)
-            yield _documents(self.window.near.column, values, self.separator.cuts(values))
-
-
-def _last_cut(separator: Separator, corpus: Corpus) -> int:
-    """Or -1."""
-    return int(separator.cuts(Ragged.from_arrow(corpus.read(corpus.spans[0])[corpus.column]).values).max(initial=-1))
-
-
-def plan_split(
-    corpus: Corpus, separator: Separator | None, in_order: bool, job_size: int, stages: Stages, name: str
-) -> Layout:
-    groups = corpus.groups(job_size)
-    if separator is None:
-        return Layout([RowsJob(corpus.pick(group), None) for group in groups])
-    tasks = [corpus.of([span]) for span in corpus.spans]
-    last = np.array(stages.map(f"Finding separators/{name}", partial(_last_cut, separator), tasks, int))
-    if (last < 0).all():
-        cure = "Give the id that separates its documents with --eos; `tokenbale inspect` shows what the rows hold."
-        raise DataError(corpus.spans[0].part.where, f"id {separator.id} occurs nowhere in the rows", cure)
-    if not in_order:
-        note = (
-            "The rows may have been shuffled, so documents were not joined across their ends: the first and last "
-            "piece of a row may be fragments. If the rows are in order, give --in-order."
-        )
-        return Layout([RowsJob(corpus.pick(group), separator) for group in groups], notes=(note,))
-    cuts = np.maximum.accumulate(np.append(0, np.where(last < 0, 0, corpus.starts[:-1] + last)))
-    cuts[-1] = corpus.tokens
-    stretches = [tuple(np.unique(cuts[group.start : group.stop + 1]).tolist()) for group in groups]
-    return Layout([StreamJob(corpus.window(item[0], item[-1]), item, separator) for item in stretches if item[1:]])
+            tokens = self.window.tokens(start, stop)
+            yield _documents(self.window.near.column, tokens, self.separator.cuts(tokens.ids))

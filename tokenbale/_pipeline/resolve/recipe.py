@@ -1,38 +1,65 @@
-"""The options that shaped an output, and the command that makes it again."""
+"""The options that shaped an output, and the command that makes it again. Both are published, so they hold no path."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tokenbale._options.options import DEFINITIONS, Options, flag_of
-from tokenbale._pipeline.resolve.intake import Intake
+from tokenbale._model.manifest import TokenizerRecord
+from tokenbale._options.options import DEFINITIONS, GROUP_OF, Options, flag_of
+from tokenbale._pipeline.spec import SourceSpec
 from tokenbale._storage import storage
 
-INCIDENTAL = ("workers", "work_dir", "ray", "task", "dry_run", "overwrite")
-_PACKING = ("length", "strategy", "tail")
+# How a run is carried out and what it reports, as against what it writes.
+INCIDENTAL = {
+    "overwrite",
+    "append",
+    "dropped",
+    "census",
+    "revision",
+    *(name for name in GROUP_OF if GROUP_OF[name] == "Running"),
+}
+_ALWAYS_FOR_PACK = ("length", "strategy", "tail")
+_IMPLIED = ("to", "eos", "bos", "bos_at", "dtype", "compression", "seq_lengths")  # `--for` may set these
+NAMES_A_FILE = ("decontaminate", "chat_template")
 
 
-def recipe_of(intake: Intake) -> dict[str, Any]:
-    """The options that shape the output, with tokenizers by their names and never by a local path."""
-    options = intake.options
-    names = {*options.given, *(_PACKING if intake.verb == "pack" else ())} - {*INCIDENTAL, "census"}
-    names |= {
-        name
-        for name in ("to", "eos", "bos", "bos_at", "dtype", "compression")
-        if getattr(options, name) != getattr(Options, name)
-    }
+def recipe_of(
+    verb: str, options: Options, sources: Sequence[SourceSpec], record: TokenizerRecord | None
+) -> dict[str, Any]:
+    names = set(options.given - INCIDENTAL)
+    names |= {name for name in _IMPLIED if getattr(options, name) != getattr(Options, name)}
+    if verb == "pack":
+        names |= set(_ALWAYS_FOR_PACK)
     recipe = {name: getattr(options, name) for name in DEFINITIONS if name in names}
-    old = next((item.decoder.tokenizer.record for item in intake.inputs if item.decoder), None)
-    for name, record in (("tokenizer", intake.record), ("from_tokenizer", old)):
-        if name in recipe and record:
-            recipe[name] = f"{record.name}@{record.revision}" if record.revision else record.name
+    old = next((source.decoder.tokenizer.record for source in sources if source.decoder), None)
+    for name, found in (("tokenizer", record), ("from_tokenizer", old)):
+        if name in recipe and found:
+            recipe[name] = f"{found.name}@{found.revision}" if found.revision else found.name
+    for name in NAMES_A_FILE:
+        if name in recipe:
+            recipe[name] = public_name(recipe[name])
     return recipe
 
 
-def command_of(intake: Intake, recipe: Mapping[str, Any]) -> tuple[str, ...]:
-    words = ["tokenbale", intake.verb, *(item.source.label for item in intake.inputs), "-o", "OUT"]
+def public_name(location: str) -> str:
+    """A Hub id or a Hub URL as it is, and only the last name of any other path."""
+    is_hub_id = not os.path.exists(location) and location.count("/") == 1 and not location.startswith(("/", ".", "~"))
+    return location if is_hub_id or location.startswith("hf://") else storage.name(storage.absolute(location))
+
+
+def command_of(
+    verb: str, options: Options, sources: Sequence[SourceSpec], recipe: Mapping[str, Any]
+) -> tuple[str, ...]:
+    words = ["tokenbale", verb, *(source.label for source in sources), "-o", "OUT"]
     for name, value in recipe.items():
-        if name in intake.options.given:
-            items = value if isinstance(value, tuple) else [value]
-            text = ",".join("=".join(map(str, item)) if isinstance(item, tuple) else str(item) for item in items)
-            words += [flag_of(name)] if value is True else [flag_of(name), text]
-    return (*words, *(["--census", storage.name(intake.options.census.rstrip("/"))] if intake.options.census else []))
+        if name in options.given:
+            words += [flag_of(name)] if value is True else [flag_of(name), as_typed(value)]
+    if options.census:
+        words += ["--census", storage.name(options.census.rstrip("/"))]
+    return tuple(words)
+
+
+def as_typed(value: Any) -> str:
+    """An option's value as it is typed after its flag."""
+    items = value if isinstance(value, tuple | list) else [value]
+    return ",".join("=".join(map(str, item)) if isinstance(item, tuple | list) else str(item) for item in items)

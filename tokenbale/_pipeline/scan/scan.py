@@ -1,124 +1,144 @@
-"""The first pass: every part is read, checked and counted, and the sources become corpora of one schema."""
+"""The first pass: every part of a source is read, checked and counted."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._base import progress, skips
+from tokenbale._base import progress
+from tokenbale._execution.spill import write_spill
 from tokenbale._execution.stages import Stages
 from tokenbale._model import columns, separators
-from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, Counts
+from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, MARKS, Counts
 from tokenbale._model.parts import Part
-from tokenbale._model.ragged import lengths_of
-from tokenbale._model.tables import has_nulls, row_bytes
-from tokenbale._pipeline.resolve import dtypes, output_columns, separating
-from tokenbale._pipeline.resolve.intake import Input, Intake
-from tokenbale._pipeline.scan.prepared import Prepared
-from tokenbale._pipeline.scan.text_cache import ids_name, ingest
+from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, lengths_of
+from tokenbale._model.tables import has_nulls, row_bytes, table_of
+from tokenbale._pipeline.condition import VERDICT
+from tokenbale._pipeline.scan import other_columns, row_kinds
+from tokenbale._pipeline.scan.alignment import Alignment
+from tokenbale._pipeline.scan.prepared import PaddingMarks, Prepared
+from tokenbale._pipeline.scan.results import Piece, Scan, Scanned
+from tokenbale._pipeline.scan.text_cache import cached
+from tokenbale._pipeline.spec import Role, RunSpec, SourceSpec
+from tokenbale._pipeline.steps.base import Edges, ScannedRows, Step, training_split
+from tokenbale._pipeline.steps.filtering import LENGTH
+from tokenbale.converters import formats
 
 _LARGEST_WAVE = 64  # parts
 
 
 @dataclass(frozen=True)
-class Scanned:
-    counts: Counts  # with the separators that documents would get
-    shortest: int
-    shortest_but_last: int
-    longest: int
-    largest_id: int = 0  # 0 where only the lengths were read
-    with_nulls: tuple[str, ...] = ()
-    null_rows: int = 0
+class _Questions:
+    """What the scan finds out about each part of one split."""
+
+    eos: int | None  # it counts the rows that lack these
+    bos: int | None
+    reads_ids: bool  # otherwise an index of the rows' lengths may be enough
+    steps: tuple[Step, ...]  # those that measure
+    extra_columns: tuple[str, ...]  # that those need
+    edges: Edges
+    source: int
+    is_training: bool
 
 
-@dataclass(frozen=True)
-class Piece:
-    part: Prepared
-    stored: pa.Schema
-    found: Scanned
+def scan_all(spec: RunSpec, stages: Stages) -> list[Scan]:
+    """Scan the sources in order, each as far as the run's token budget needs it."""
+    scans, budget = [], spec.token_budget
+    for number in range(len(spec.sources)):
+        scans.append(_scan(spec, number, budget[number] if isinstance(budget, tuple) else budget, stages))
+        if isinstance(budget, int):
+            training = scans[-1].splits.get(training_split(scans[-1].splits), ())
+            budget = max(budget - sum(piece.found.counts.own_tokens for piece in training), 0)
+    return scans
 
 
-@dataclass
-class Scan:
-    """What one source holds."""
+def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages) -> Scan:
+    source, result = spec.sources[number], Scan(spec.sources[number])
+    splits = source.source.splits
+    for position, (split, parts) in enumerate(splits.items()):
+        is_training = split == training_split({name for item in spec.sources for name in item.source.splits})
+        questions = _questions(spec, number, is_training)
+        pieces, wanted = result.splits.setdefault(split, []), needed if split == training_split(splits) else None
+        config = source.source.config
+        padded = config.splits[split].padded_rows if config and source.strips_padding and not source.tokenizer else {}
+        for wave in _waves(len(parts), stops_early=wanted is not None):
+            if wanted is not None and sum(piece.found.counts.own_tokens for piece in pieces) >= wanted:
+                result.is_whole = False
+                break
+            name, first = f"{number}-{position}-{wave.start}", sum(piece.found.counts.rows for piece in pieces)
+            readable, tasks = _readable(result, parts[wave], stages, name), []
+            for at, (part, stored) in enumerate(readable):
+                at_ends = tuple(
+                    (row - first, count) for row, count in padded.items() if 0 <= row - first < (part.rows or 0)
+                )
+                tasks.append((prepare(spec, source, part, stored, at_ends), stages.path(f"Measured/{name}/{at}.arrow")))
+                first += part.rows or 0
+            sizes = [part.rows or 0 for part, _ in readable]
+            found = stages.map(
+                f"Scanning/{name}", partial(_scan_part, questions), tasks, Scanned, sizes=sizes, unit="rows"
+            )
+            for (part, _), (_, stored), item in zip(tasks, readable, found, strict=True):
+                if item.counts.rows:
+                    pieces.append(Piece(part, stored, item))
+    return result
 
-    input: Input
-    splits: dict[str, list[Piece]] = field(default_factory=dict)
-    skipped: list[skips.Skip] = field(default_factory=list)
-    empty_texts: int = 0
-    is_whole: bool = True  # False where `--max-tokens` was reached before its end
 
-    @property
-    def pieces(self) -> list[Piece]:
-        return [piece for pieces in self.splits.values() for piece in pieces]
-
-    @property
-    def all_end(self) -> bool:
-        """Whether no row lacks the last id that was looked for."""
-        return not any(piece.found.counts.eos for piece in self.pieces)
-
-
-def main_split(names: Collection[str]) -> str:
-    """The split that `--holdout`, `--weights` and `--max-tokens` draw from."""
-    return next(iter(names)) if len(names) == 1 else "train"
+def _questions(spec: RunSpec, number: int, is_training: bool) -> _Questions:
+    source = spec.sources[number]
+    extra: tuple[str, ...] = ()
+    if source.condition and source.tokenizer:
+        extra = (VERDICT,)
+    elif source.condition:
+        extra = tuple(
+            name for name in source.condition.columns if name in source.source.schema.names or source.source.parsed
+        )
+    eos, bos = row_kinds.separators_to_count(spec.separators, source)
+    steps = tuple(step for step in spec.steps if step.measures)
+    return _Questions(eos, bos, _must_read_ids(spec, source), steps, extra, spec.separators.edges, number, is_training)
 
 
-def prepare(intake: Intake, item: Input, part: Part, stored: pa.Schema, padding: int = 0) -> Prepared:
-    """The part under a schema of its own. Packed rows lose their padding, unless they are copied or traced."""
-    ids, unwanted = ids_name(item), intake.options.unwanted
-    strips = intake.verb == "pack" or (intake.verb == "unpack" and not item.is_traced)
-    others = [f for f in stored if f.name != ids and f.name not in item.dropped and f.name.casefold() not in unwanted]
+def _must_read_ids(spec: RunSpec, source: SourceSpec) -> bool:
+    """Whether the rows may be null, or the largest id has to choose the output's type."""
+    opened = source.source
+    if opened.config is None and formats.get(opened.format).may_hold_null_rows:
+        return True
+    if source.ids is None or spec.output.dtype:
+        return False
+    own = dtype_of(opened.schema.field(source.ids).type).name
+    return own not in formats.writer(spec.output.format).dtypes or len(spec.sources) > 1
+
+
+def prepare(
+    spec: RunSpec, source: SourceSpec, part: Part, stored: pa.Schema, at_ends: tuple[tuple[int, int], ...] = ()
+) -> Prepared:
+    """The part under a schema of its own. `stored` is its schema in the source, or in the text cache."""
+    ids, others = source.token_column, other_columns.of(source, stored)
     for other in others:
         columns.require_readable(other, part.where)
-    tokens = [pa.field(intake.column, pa.large_list(stored.field(ids).type.value_type))] if ids else []
-    if item.source.parsed:  # its later parts may have other columns than the first rows
-        output_columns.require_carried(intake, others)
-    checks_ids = ids and not columns.steers_training(stored.field(ids))
+    if source.source.parsed:  # its later parts may have other columns than its first rows
+        other_columns.require_carried(spec, others)
+    along = [pa.field(spec.column, pa.large_list(stored.field(ids).type.value_type))] if ids else []
+    own = source.named(Role.PER_TOKEN)
+    along += [other_columns.per_token_field(item, stored if item.name in own else None) for item in spec.per_token]
+    has_segments = source.strips_padding and bool(source.named(Role.SEGMENTS))
     return Prepared(
         part,
         ids,
         tuple(other.name for other in others),
-        pa.schema([*tokens, *others]),
-        intake.column,
-        dtypes.ceiling(intake) if checks_ids else None,
-        strips and item.has_segments,
-        padding if strips else 0,
+        pa.schema([*along, *others]),
+        spec.column,
+        limit=spec.output.limit if ids and not columns.steers_training(stored.field(ids)) else None,
+        padding=PaddingMarks(has_segments, None if source.tokenizer else source.padding_mask, at_ends),
+        per_token=spec.per_token,
+        own_per_token=own,
+        masks=source.named(Role.MASK),
     )
 
 
-def scan(intake: Intake, number: int, needed: int | None, stages: Stages) -> Scan:
-    """`needed` is the count of training tokens after which the rest of the source may stay unread."""
-    item = intake.inputs[number]
-    source, result = item.source, Scan(item)
-    may_hold_nulls = source.format in ("parquet", "arrow", "jsonl") and source.config is None
-    task = partial(
-        _scan_part, *separating.to_count(intake, item), may_hold_nulls or dtypes.depends_on_ids(intake, item)
-    )
-    for split, parts in source.splits.items():
-        pieces, wanted = result.splits.setdefault(split, []), needed if split == main_split(source.splits) else None
-        for wave in _waves(len(parts), wanted is not None):
-            if wanted is not None and sum(p.found.counts.own_tokens for p in pieces) >= wanted:
-                result.is_whole = False
-                break
-            name = f"{number}-{list(source.splits).index(split)}-{wave.start}"
-            readable = _readable(intake, result, parts[wave], stages, name)
-            prepared = [prepare(intake, item, part, stored) for part, stored in readable]
-            if source.config and prepared and wave.stop >= len(parts):
-                prepared[-1] = prepare(intake, item, *readable[-1], source.config.splits[split].tail_padding)
-            sizes = [part.inner.rows or 0 for part in prepared]
-            found = stages.map(f"Scanning/{name}", task, prepared, Scanned, sizes=sizes, unit="rows")
-            pieces += [
-                Piece(p, stored, f)
-                for p, (_, stored), f in zip(prepared, readable, found, strict=True)
-                if f.counts.rows
-            ]
-    return result
-
-
-def _waves(count: int, stops_early: bool) -> Iterator[slice]:
-    """The waves do not depend on the workers, so neither does what is read."""
+def _waves(count: int, *, stops_early: bool) -> Iterator[slice]:
+    """The parts to scan at a time. The waves do not depend on the workers, so neither does what is read."""
     start = 0
     while start < count:
         size = min(max(start // 4, 1), _LARGEST_WAVE) if stops_early else count
@@ -126,39 +146,59 @@ def _waves(count: int, stops_early: bool) -> Iterator[slice]:
         start += size
 
 
-def _readable(
-    intake: Intake, result: Scan, parts: Sequence[Part], stages: Stages, name: str
-) -> list[tuple[Part, pa.Schema]]:
-    item = result.input
-    if not (item.source.parsed or item.tokenizes):
-        return [(part, item.source.schema) for part in parts]
-    ingested = ingest(intake, item, parts, stages, name)
-    result.skipped += [skip for done in ingested for skip in done.skipped]
-    result.empty_texts += sum(done.empty_texts for done in ingested)
-    return [piece for part, done in zip(parts, ingested, strict=True) for piece in done.parts(part)]
+def _readable(result: Scan, parts: Sequence[Part], stages: Stages, name: str) -> list[tuple[Part, pa.Schema]]:
+    """Parts that are cheap to read again, each with its schema."""
+    source = result.source
+    if not (source.source.parsed or source.tokenizer):
+        return [(part, source.source.schema) for part in parts]
+    found = cached(source, parts, stages, name)
+    for item in found:
+        result.skipped += item.skipped
+        result.text += item.counts
+    return [piece for part, item in zip(parts, found, strict=True) for piece in item.parts(part)]
 
 
-def _scan_part(eos: int | None, bos: int | None, needs_ids: bool, part: Prepared) -> Scanned:
-    if part.ids and not (needs_ids or part.others or part.tail_padding or (eos, bos) != (None, None)):
+def _scan_part(questions: _Questions, task: tuple[Prepared, str]) -> Scanned:
+    part, path = task
+    needs_rows = questions.reads_ids or questions.steps or (questions.eos, questions.bos) != (None, None)
+    if part.ids and not (needs_rows or part.others or part.per_token or part.padding != PaddingMarks()):
         lengths = part.inner.lengths(part.ids)
         found = Scanned(Counts(len(lengths), int(lengths.sum())), *_extremes(lengths))
     else:
-        stored = part.stored()
-        others = part.kept(stored, part.others)
-        with_nulls = tuple(name for name in part.others if has_nulls(others[name]))
-        counts = Counts(stored.num_rows, other_bytes=int(row_bytes(others).sum()))
-        found = Scanned(counts, 0, 0, 0, with_nulls=with_nulls)
-        if part.ids:
-            marks = separators.lacking(rows := part.tokens(stored), eos, bos)
-            ends, starts = int((marks & ADDED_EOS > 0).sum()), int((marks & ADDED_BOS > 0).sum())
-            padding = int(lengths_of(stored[part.ids]).sum()) - len(rows.values)
-            counts = replace(counts, tokens=len(rows.values) + ends + starts, eos=ends, bos=starts, padding=padding)
-            largest = int(rows.values.max(initial=0)) if needs_ids else 0
-            found = Scanned(counts, *_extremes(rows.lengths), largest, with_nulls, stored[part.ids].null_count)
+        found = _scan_rows(questions, part, path)
     progress.advance(found.counts.rows if part.inner.rows else 0, found.counts.tokens)
     return found
 
 
-def _extremes(lengths: np.ndarray) -> tuple[int, int, int]:
+def _scan_rows(questions: _Questions, part: Prepared, path: str) -> Scanned:
+    stored = part.stored(questions.extra_columns)
+    others = part.kept(stored, part.others)
+    counts = Counts(stored.num_rows, other_bytes=int(row_bytes(others).sum()))
+    found = Scanned(counts, with_nulls=tuple(name for name in part.others if has_nulls(others[name])))
+    rows, lengths, marks = None, np.zeros(stored.num_rows, np.int64), np.zeros(stored.num_rows, np.uint8)
+    if part.ids:
+        tokens, offsets = part.tokens(stored)
+        rows, padded = Ragged(tokens.ids, offsets), lengths_of(stored[part.ids])
+        lengths, marks = rows.lengths, separators.lacking(rows, questions.eos, questions.bos)
+        eos, bos = int((marks & ADDED_EOS > 0).sum()), int((marks & ADDED_BOS > 0).sum())
+        other_bytes = counts.other_bytes + sum(values.nbytes for values in tokens.others.values())
+        found = Scanned(
+            Counts(stored.num_rows, len(tokens) + eos + bos, eos, bos, int(padded.sum()) - len(tokens), other_bytes),
+            *_extremes(lengths),
+            largest_id=int(rows.values.max(initial=0)) if questions.reads_ids else 0,
+            with_nulls=found.with_nulls,
+            null_rows=stored[part.ids].null_count,
+            alignment=Alignment.of(others, padded),
+        )
+    if not questions.steps:
+        return found
+    shown = ScannedRows(stored, rows, questions.edges, questions.source, part.where, questions.is_training)
+    measured = {LENGTH: from_numpy(lengths), MARKS: from_numpy(marks)}
+    for step in questions.steps:
+        measured |= step.measure(shown)
+    return replace(found, scratch=(write_spill(path, table_of(measured)),))
+
+
+def _extremes(lengths: Ints) -> tuple[int, int, int]:
     longest = int(lengths.max(initial=0))
     return int(lengths.min(initial=longest)), int(lengths[:-1].min(initial=longest)), longest

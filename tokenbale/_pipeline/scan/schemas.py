@@ -1,87 +1,127 @@
-"""The schemas of a run: as the sources store the rows, as the planners hold them, and as they are written."""
+"""The three schemas of a run: as the sources store the rows, as steps hold them, and as they are written."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.columns import SEQ_LENGTHS, require_readable
-from tokenbale._model.corpus import MARKS, ROW, SOURCE
-from tokenbale._pipeline.planners.jobs import Packing
-from tokenbale._pipeline.resolve import dtypes, output_columns
-from tokenbale._pipeline.resolve.intake import Intake
-from tokenbale._pipeline.scan.scan import Scan
-from tokenbale._pipeline.scan.text_cache import ids_name
-from tokenbale._sources import origins
-from tokenbale.converters.shared.unify import list_like, unify
-
-_HIDDEN = pa.schema({MARKS: pa.uint8(), SOURCE: pa.int32(), ROW: pa.int64()})
+from tokenbale._model.columns import JSON_TEXT, is_text, mark, require_readable
+from tokenbale._model.per_token import PerToken
+from tokenbale._pipeline.scan.other_columns import per_token_field
+from tokenbale._pipeline.scan.results import Scan
+from tokenbale._pipeline.spec import Earlier, RunSpec
+from tokenbale.converters import formats
+from tokenbale.converters.shared.unify import unify, with_mixed_ids_as_text
 
 
-def stored(intake: Intake, scans: Sequence[Scan]) -> pa.Schema:
+def stored(spec: RunSpec, scans: Sequence[Scan]) -> pa.Schema:
     """The sources' columns in their order, with the token column under the output's name."""
     found = []
-    for item in scans:
-        ids = ids_name(item.input)
-        for piece in {id(piece.stored): piece for piece in item.pieces}.values():
-            fields = (field for field in piece.stored if field.name == ids or field.name in piece.part.others)
-            found.append(pa.schema(field.with_name(intake.column) if field.name == ids else field for field in fields))
-    if not len(schema := unify(found)):
+    for scan in scans:
+        for piece in {id(piece.stored): piece for piece in scan.pieces}.values():
+            names = {piece.part.ids, *piece.part.others, *piece.part.own_per_token}
+            fields = (field for field in piece.stored if field.name in names)
+            found.append(
+                pa.schema(field.with_name(spec.column) if field.name == piece.part.ids else field for field in fields)
+            )
+    schema = unify(found)
+    if not spec.output.is_stored or formats.writer(spec.output.format).has_typed_columns:
+        schema = with_mixed_ids_as_text(schema)
+    if not len(schema):
         raise UsageError("--drop-columns leaves no column to write.")
     for field in schema:
-        require_readable(field, ", ".join(item.input.source.label for item in scans))
-    return schema
+        require_readable(field, ", ".join(source.label for source in spec.sources))
+    for item in spec.per_token:
+        if item.name not in schema.names:
+            schema = schema.append(pa.field(item.name, pa.list_(per_token_field(item, None).type.value_type)))
+    return _like_earlier(spec, spec.earlier, schema) if spec.earlier else schema
 
 
-def working(intake: Intake, stored: pa.Schema, packing: Packing | None) -> pa.Schema:
+def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Schema:
+    """The schema with the per-document columns of the dataset that the run appends to."""
+    along = [field for field in schema if field.name in (spec.column, *(item.name for item in spec.per_token))]
+    known = {field.name: field for field in earlier.columns if field.name not in (item.name for item in along)}
+    for field in schema:
+        if field in along or field.type == pa.null():
+            continue
+        old = known.get(field.name)
+        if old is None:
+            problem = f"The new documents have a column {field.name!r}, and the dataset does not"
+        elif is_text(old.type) != is_text(field.type) and not mark(old, JSON_TEXT):
+            problem = (
+                f"The column {field.name!r} holds {field.type} in the new documents, and {old.type} in the dataset"
+            )
+        else:
+            continue
+        raise UsageError(f"--append: {problem}. Add --drop-columns {field.name}, or make the dataset again.")
+    return pa.schema([*along, *known.values()])
+
+
+def working(spec: RunSpec, stored: pa.Schema, per_token: Sequence[PerToken], of_documents: bool) -> pa.Schema:
     """Ids stay in their narrow type until they are written."""
-    if intake.column is None:
+    if spec.column is None:
         return stored
-    added = [intake.separator(role) for role in ("eos", "bos") if intake.adds(role)] + [
-        packing.pad if packing else None
-    ]
-    dtype = dtypes.holding(str(stored.field(intake.column).type.value_type), added)
-    tokens = pa.field(intake.column, pa.large_list(pa.type_for_alias(dtype)))
-    if intake.verb == "unpack" or (packing and not packing.traces):
-        others = [field for field in stored if field.name == SEQ_LENGTHS and intake.verb == "unpack"]
-    else:
-        others = [field for field in stored if field.name != intake.column]
-    return pa.schema([tokens, *others, *(_HIDDEN if packing else [_HIDDEN.field(MARKS)])])
+    separators = spec.separators
+    largest = max(separators.added_eos or 0, separators.added_bos or 0, separators.pad or 0)
+    kind = stored.field(spec.column).type.value_type
+    if largest > np.iinfo(str(kind)).max:
+        kind = pa.int32() if largest < 1 << 31 else pa.int64()
+    along = [pa.field(spec.column, pa.large_list(kind)), *(per_token_field(item, stored) for item in per_token)]
+    names = {field.name for field in along}
+    return pa.schema(
+        [*along, *spec.planner.reads([field for field in stored if field.name not in names], of_documents)]
+    )
 
 
-def output(intake: Intake, scans: Sequence[Scan], stored: pa.Schema, working: pa.Schema) -> pa.Schema:
-    if intake.column is None:
-        return stored
-    added = (intake.separator("eos"), intake.separator("bos"), intake.options.pad)
-    largest = max(0, *filter(None, added), *(piece.found.largest_id for item in scans for piece in item.pieces))
-    dtype = dtypes.chosen(intake, str(working.field(intake.column).type.value_type), largest)
-    if intake.verb == "pack":
-        return _packed(intake, dtype)
-    tokens, values, item = stored.field(intake.column), pa.type_for_alias(dtype), intake.inputs[0]
-    if intake.verb == "unpack":
-        fields = [tokens.with_type(pa.list_(values))]
-        if item.is_traced:
-            unwanted = intake.options.unwanted
-            others = [field for field in origins.fields_of(item.source) if field.name.casefold() not in unwanted]
-            output_columns.require_carried(intake, others)
-            fields[:0] = others
-    else:
-        resized = pa.types.is_fixed_size_list(tokens.type) and (intake.adds("eos") or intake.adds("bos"))
-        kind = pa.list_(values) if resized else list_like(tokens.type, values)
-        fields = [tokens.with_type(kind) if field.name == intake.column else field for field in stored]
-    return pa.schema([*fields, *[("text", pa.string())] * intake.options.decode])
+def output(
+    spec: RunSpec, scans: Sequence[Scan], stored: pa.Schema, working: pa.Schema, per_token: Sequence[PerToken]
+) -> pa.Schema:
+    schema = stored
+    if spec.column:
+        ids = pa.type_for_alias(_id_type(spec, scans, str(working.field(spec.column).type.value_type)))
+        along = [pa.field(spec.column, pa.list_(ids))]
+        for item in per_token:
+            narrows = spec.planner.packs and item.meaning in ("labels", "positions") and ids == pa.int32()
+            along.append(pa.field(item.name, pa.list_(ids)) if narrows else working.field(item.name))
+        schema = spec.planner.schema(stored, along)
+    if spec.decoder:
+        schema = schema.append(pa.field("text", pa.string()))
+    return _earlier_schema(spec, spec.earlier, scans, schema) if spec.earlier else schema
 
 
-def with_nulls(intake: Intake, scans: Sequence[Scan], schema: pa.Schema) -> list[str]:
-    others = [name for name in schema.names if name != intake.column and not (intake.options.decode and name == "text")]
-    if intake.verb == "unpack":
-        return origins.columns_with_nulls(intake.inputs[0].source, others) if others else []
-    seen = {(piece.part.others, piece.found.with_nulls) for item in scans for piece in item.pieces}
-    return [name for name in others if any(name not in present or name in nulls for present, nulls in seen)]
+def _earlier_schema(spec: RunSpec, earlier: Earlier, scans: Sequence[Scan], schema: pa.Schema) -> pa.Schema:
+    old = earlier.config.schema
+    if set(old.names) != set(schema.names):
+        raise UsageError(
+            f"--append: the dataset has the columns {', '.join(old.names)}, and the new rows would have "
+            f"{', '.join(schema.names)}. Write them to another config."
+        )
+    if spec.column and spec.planner.keeps_rows and pa.types.is_fixed_size_list(old.field(spec.column).type):
+        size, found = old.field(spec.column).type.list_size, [piece.found for scan in scans for piece in scan.pieces]
+        if any((item.shortest, item.longest) != (size, size) for item in found):
+            raise UsageError(f"--append: every row of the dataset has {size:,} tokens, and some new rows do not.")
+    return old
 
 
-def _packed(intake: Intake, dtype: str) -> pa.Schema:
-    options = intake.options
-    tokens = pa.list_(pa.type_for_alias(dtype), -1 if options.tail == "keep" else options.length)
-    has_segments = options.strategy == "best-fit" or (options.strategy == "single" and options.tail == "pad")
-    return pa.schema([(intake.column, tokens), *[(SEQ_LENGTHS, pa.list_(pa.int32()))] * has_segments])
+def _id_type(spec: RunSpec, scans: Sequence[Scan], in_sources: str) -> str:
+    """The type that the spec states, or else the sources', or else the format's nearest one that holds the ids."""
+    dtypes = formats.writer(spec.output.format).dtypes
+    if spec.output.dtype:
+        return spec.output.dtype
+    if in_sources in dtypes:
+        return in_sources
+    separators = (spec.separators.eos or 0, spec.separators.bos or 0, spec.separators.pad or 0)
+    largest = max(*separators, *(piece.found.largest_id for scan in scans for piece in scan.pieces))
+    width = min(np.dtype(in_sources).itemsize, np.dtype(dtypes[-1]).itemsize)
+    return next(name for name in dtypes if np.dtype(name).itemsize >= width and np.iinfo(name).max >= largest)
+
+
+def with_nulls(spec: RunSpec, scans: Sequence[Scan], schema: pa.Schema, per_token: Sequence[PerToken]) -> list[str]:
+    """The output's columns that hold a null."""
+    never = {spec.column, *(item.name for item in per_token), "text" if spec.decoder else None}
+    others = [name for name in schema.names if name not in never]
+    found = set[str]()
+    for present, nulls in {(piece.part.others, piece.found.with_nulls) for scan in scans for piece in scan.pieces}:
+        found |= set(nulls) | (set(others) - set(present))
+    return spec.planner.columns_with_nulls(others, found)

@@ -2,19 +2,59 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._base.errors import UsageError
+from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.quantities import plural
 from tokenbale._execution.spill import SpillPart, write_spill
 from tokenbale._execution.stages import Scratch, Stages
-from tokenbale._model import tables
+from tokenbale._model import separators, tables
+from tokenbale._model.columns import named
 from tokenbale._model.corpus import Corpus, Counts, Span
+from tokenbale._model.document_hashes import can_hash, hash_rows, hash_values
 from tokenbale._model.parts import Part
-from tokenbale._model.permutation import Permutation
-from tokenbale._model.ragged import Ints, offsets_of
+from tokenbale._model.permutation import Permutation, scrambled
+from tokenbale._model.ragged import Ints, Ragged, offsets_of
+from tokenbale._pipeline.steps.base import Edges, Selection, Step, StepResult, joined
+
+
+@dataclass(frozen=True)
+class ByPosition:
+    """Gives exact shares, but a document's split changes when documents are added before it or after it."""
+
+    def places(self, table: pa.Table, part: "Remaining") -> Ints:
+        return Permutation(part.total, part.seed, "holdout")(np.arange(len(table)) + part.first_row)
+
+
+@dataclass(frozen=True)
+class ByHash:
+    """A document's split follows from its ids or from one column, so it never changes. The shares are approximate."""
+
+    column: str | None  # None for the ids
+    edges: Edges
+
+    def places(self, table: pa.Table, part: "Remaining") -> Ints:
+        if self.column is None:
+            hashes = hash_rows(separators.strip(Ragged.from_arrow(table[part.corpus.column]), *self.edges))
+        else:
+            hashes = hash_values(self._values(table, self.column, part.where))
+        return (scrambled(hashes[:, 0], part.seed, "holdout") >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
+
+    @staticmethod
+    def _values(table: pa.Table, column: str, where: str) -> pa.ChunkedArray:
+        values = table[named(table.schema, column, f"--holdout-by column:{column}")]
+        if values.null_count:
+            problem = f"the column {column!r} is null for some documents, so it cannot choose their split"
+            raise DataError(where, problem, "Drop those documents with --where, or give --holdout-by content.")
+        if not can_hash(values.type):
+            raise UsageError(f"--holdout-by column:{column} needs text or whole numbers, and it holds {values.type}.")
+        return values
+
+
+_HASH_BITS = 53
 
 
 @dataclass(frozen=True)
@@ -23,8 +63,10 @@ class Remaining(Part):
 
     corpus: Corpus  # of one span
     first_row: int
-    permutation: Permutation
-    ends: tuple[int, ...]  # a row whose number is permuted to below `ends[k]` is in one of the first k + 1 splits
+    total: int  # the rows of all spans
+    seed: int
+    rule: ByPosition | ByHash
+    ends: tuple[int, ...]  # a row whose place is below `ends[k]` is in one of the first k + 1 held-out splits
 
     @property
     def where(self) -> str:
@@ -32,7 +74,7 @@ class Remaining(Part):
 
     def with_splits(self) -> tuple[pa.Table, Ints]:
         table = self.corpus.read(self.corpus.spans[0])
-        return table, np.searchsorted(self.ends, self.permutation(np.arange(len(table)) + self.first_row), "right")
+        return table, np.searchsorted(self.ends, self.rule.places(table, self), "right")
 
     def read(self, columns: Sequence[str]) -> pa.Table:
         table, splits = self.with_splits()
@@ -53,33 +95,47 @@ def _hold(task: tuple[Remaining, str]) -> _Held:
     return _Held(tuple(Counts.of(item, part.corpus.column) for item in held), tuple(files))
 
 
-def hold_out(
-    corpus: Corpus, shares: dict[str, float], seed: int, stages: Stages
-) -> tuple[list[Span], dict[str, Corpus]]:
-    """What is left of each span, and the held splits."""
-    rows = corpus.counts.rows
-    sizes = [round(share * rows) for share in shares.values()]
-    for (name, share), size in zip(shares.items(), sizes, strict=True):
-        if not size or sum(sizes) >= rows:
-            empty = "train" if size else name
-            raise UsageError(
-                f"--holdout {name}={share:g}: the source has {plural(rows, 'document')}, so the split {empty!r} "
-                f"would be empty. Give a {'smaller' if size else 'larger'} fraction."
+@dataclass(frozen=True)
+class Holdout(Step):
+    shares: tuple[tuple[str, float], ...]
+    seed: int
+    rule: ByPosition | ByHash
+    may_be_empty: bool  # a small addition to a dataset need not give each split a document
+
+    def run(self, selection: Selection, stages: Stages) -> StepResult:
+        for name, _ in self.shares:
+            if name in selection.splits:
+                raise UsageError(
+                    f"--holdout: the source already has a split {name!r}. Give another name, or --input-split."
+                )
+        sources = [joined([corpus]) for corpus in selection.splits[selection.training]]
+        corpus = joined(sources)
+        parts = self._parts(corpus)
+        tasks = [(part, stages.path(f"Holding out/{number}")) for number, part in enumerate(parts)]
+        found = list(zip(parts, stages.map("Holding out", _hold, tasks, _Held), strict=True))
+        left = (Span(part, part.corpus.counts.less(Counts.total(held.counts))) for part, held in found)
+        training = tuple(joined([source.of(islice(left, len(source.spans)))]) for source in sources)
+        splits = {selection.training: training}
+        for at, (name, share) in enumerate(self.shares):
+            spans = (
+                Span(SpillPart(held.scratch[at].path, held.counts[at].rows, part), held.counts[at])
+                for part, held in found
             )
-    permutation, ends = Permutation(rows, seed, "holdout"), tuple(offsets_of(sizes)[1:].tolist())
-    firsts = zip(corpus.spans, corpus.first_rows.tolist(), strict=False)
-    parts = [Remaining(corpus.of([span]), first, permutation, ends) for span, first in firsts]
-    tasks = [(part, stages.path(f"Holding out/{number}")) for number, part in enumerate(parts)]
-    found = stages.map("Holding out", _hold, tasks, _Held)
-    left = [
-        Span(part, part.corpus.counts.less(Counts.total(held.counts))) for part, held in zip(parts, found, strict=True)
-    ]
-    splits = {
-        name: corpus.of(
-            Span(SpillPart(held.scratch[at].path, held.counts[at].rows, part), held.counts[at])
-            for part, held in zip(parts, found, strict=True)
-            if held.counts[at].rows
-        )
-        for at, name in enumerate(shares)
-    }
-    return left, splits
+            split = joined([corpus.of(spans)])
+            if split.spans:
+                splits[name] = (split,)
+            if not self.may_be_empty and not (split.spans and joined(training).spans):
+                empty, change = (selection.training, "smaller") if split.spans else (name, "larger")
+                raise UsageError(
+                    f"--holdout {name}={share:g}: the source has {plural(corpus.counts.rows, 'document')}, "
+                    "so the split "
+                    f"{empty!r} would be empty. Give a {change} fraction."
+                )
+        return StepResult(selection.with_splits(splits))
+
+    def _parts(self, corpus: Corpus) -> list[Remaining]:
+        rows = corpus.counts.rows
+        places = rows if isinstance(self.rule, ByPosition) else 1 << _HASH_BITS
+        ends = tuple(offsets_of([round(share * places) for _, share in self.shares])[1:].tolist())
+        firsts = zip(corpus.spans, corpus.first_rows.tolist(), strict=False)
+        return [Remaining(corpus.of([span]), first, rows, self.seed, self.rule, ends) for span, first in firsts]

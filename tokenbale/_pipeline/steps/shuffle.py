@@ -16,6 +16,7 @@ from tokenbale._model.corpus import Corpus, Counts, Span
 from tokenbale._model.parts import Part
 from tokenbale._model.permutation import Permutation
 from tokenbale._model.ragged import from_numpy, offsets_of, to_numpy
+from tokenbale._pipeline.steps.base import Selection, Step, StepResult, joined
 from tokenbale._storage import storage
 
 _PLACE = "__place"
@@ -70,7 +71,8 @@ class Bucket(Part):
         for run in self.runs:
             at = run.size - self.from_end
             start, stop = np.frombuffer(storage.read(run.path, at, at + 16), np.int64).tolist()
-            pieces += [spill.from_bytes(storage.read(run.path, start, stop))] if stop else []
+            if stop:
+                pieces.append(spill.from_bytes(storage.read(run.path, start, stop)))
         table = tables.concat(pieces)
         return tables.take(table.select(list(columns)), np.argsort(to_numpy(table[_PLACE])))
 
@@ -80,7 +82,41 @@ def scratch_bytes(corpus: Corpus) -> int:
     return counts.tokens * (corpus.dtype.itemsize if corpus.column else 0) + counts.other_bytes + 32 * counts.rows
 
 
-def shuffle(corpus: Corpus, seed: int, purpose: str, stages: Stages) -> Corpus:
+@dataclass(frozen=True)
+class Shuffle(Step):
+    seed: int
+    each_source_alone: bool  # in the training split, because a mix follows
+    fresh_tokens: tuple[int, ...] = ()  # if set, each corpus is shuffled anew until it has this many training tokens
+    order_matters: bool = True  # for the counts of what later steps and the planner make
+
+    @property
+    def changes_counts(self) -> bool:
+        return self.order_matters
+
+    def run(self, selection: Selection, stages: Stages) -> StepResult:
+        splits: dict[str, tuple[Corpus, ...]] = {}
+        for name, corpora in selection.splits.items():
+            if name != selection.training:
+                splits[name] = (shuffled(joined(corpora), self.seed, name, stages),)
+        name = selection.training
+        if name not in selection.splits:
+            return StepResult(selection.with_splits(splits))
+        if self.each_source_alone:
+            corpora = selection.splits[name]
+            training = tuple(
+                self._epochs(joined([item]), at, f"{name} {at}", stages) for at, item in enumerate(corpora)
+            )
+        else:
+            training = (self._epochs(joined(selection.splits[name]), 0, name, stages),)
+        return StepResult(replace(selection.with_splits({**splits, name: training}), merged_from=selection.offered))
+
+    def _epochs(self, corpus: Corpus, number: int, purpose: str, stages: Stages) -> Corpus:
+        count = -(-self.fresh_tokens[number] // corpus.tokens) if self.fresh_tokens and corpus.tokens else 1
+        purposes = [purpose, *(f"{purpose} epoch {epoch}" for epoch in range(1, count))]
+        return joined([shuffled(corpus, self.seed, item, stages) for item in purposes])
+
+
+def shuffled(corpus: Corpus, seed: int, purpose: str, stages: Stages) -> Corpus:
     name, size, rows = f"Shuffling/{purpose}", scratch_bytes(corpus), corpus.counts.rows
     if not rows:
         return corpus

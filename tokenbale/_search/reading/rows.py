@@ -12,7 +12,7 @@ from tokenbale._model.columns import SEQ_LENGTHS, is_text
 from tokenbale._model.document_hashes import bytes_of
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ints, Ragged, gather, offsets_of
-from tokenbale._pipeline.scan.prepared import token_rows
+from tokenbale._model.token_rows import token_rows
 from tokenbale._search.reading.layout import Layout
 
 LARGEST_ID = (1 << 24) - 1  # no vocabulary comes near it, and tables with an entry for each id stay small
@@ -65,7 +65,9 @@ def read_rows(piece: Piece, layout: Layout, *, trims: bool = True) -> Iterator[R
         columns.append(SEQ_LENGTHS)
     for table in part.batches(columns):
         stored = (
-            _text_ids(table, layout, part, done) if layout.holds_text else token_rows(table, layout.column, part, done)
+            _text_ids(table, layout, part, done)
+            if layout.holds_text
+            else token_rows(table, layout.column, part.locator(done))
         )
         skipped, kept = np.zeros(len(stored), np.int8), stored.lengths
         if trims:
@@ -145,7 +147,7 @@ def _text_ids(table: pa.Table, layout: Layout, part: Part, done: int) -> Ragged:
 def _unpadded_lengths(rows: Ragged, table: pa.Table, layout: Layout, part: Part, done: int) -> Ints:
     lengths = rows.lengths
     if layout.boundaries == "seq_lengths":
-        pieces = token_rows(table, SEQ_LENGTHS, part, done)
+        pieces = token_rows(table, SEQ_LENGTHS, part.locator(done))
         used = np.diff(offsets_of(pieces.values)[pieces.offsets])
         is_wrong = (used > lengths) | ((pieces.lengths == 0) & (lengths > 0))
         if pieces.values.min(initial=0) < 0:

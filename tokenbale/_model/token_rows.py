@@ -1,0 +1,29 @@
+"""A table's column of ids as checked rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._base.errors import DataError
+from tokenbale._model.ragged import Ragged, is_integer_list
+
+Locate = Callable[[int], str]  # from a row of a table to its place in a file
+
+
+def token_rows(table: pa.Table, column: str | None, locate: Locate) -> Ragged:
+    """A column of ids. A null row reads as an empty one."""
+    fix = "Correct the row, or name another column with --column."
+    kind = table[column].type if column in table.column_names else None
+    if kind == pa.null() or (kind == pa.list_(pa.null()) and not any(len(c.values) for c in table[column].chunks)):
+        return Ragged.from_lengths(np.empty(0, np.uint8), np.zeros(table.num_rows, np.int64))
+    if kind is None or not is_integer_list(kind):
+        raise DataError(locate(0), f"column {column!r} does not hold lists of ids from here on", fix)
+    first_row = 0
+    for chunk in table[column].chunks:
+        ids = chunk.flatten()
+        if ids.null_count:
+            row = first_row + chunk.value_parent_indices()[ids.is_null().index(True).as_py()].as_py()
+            raise DataError(locate(row), f"column {column!r} holds a null instead of an id", fix)
+        first_row += len(chunk)
+    return Ragged.from_arrow(table[column])

@@ -1,0 +1,22 @@
+"""Options that drop documents. They apply in this order."""
+
+from dataclasses import dataclass
+
+from tokenbale._options.definition import option
+from tokenbale._options.values import PATH, TEXT
+
+
+@dataclass(frozen=True)
+class Filtering:
+    where: str | None = option(
+        None,
+        'keep the documents for which this SQL condition holds, such as "score >= 3 AND num_tokens > 50"',
+        TEXT,
+        "CONDITION",
+    )
+    dedup: bool = option(False, "drop exact copies of a document, and keep the first")
+    decontaminate: str | None = option(
+        None, "drop the training documents that share a run of --overlap tokens with a text in FILE", PATH, "FILE"
+    )
+    drop_repetitive: bool = option(False, "drop documents in which up to 13 tokens repeat at least 32 times in a row")
+    dropped: str | None = option(None, "list the dropped documents in this .parquet, .jsonl or .csv file", PATH, "FILE")

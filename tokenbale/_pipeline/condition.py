@@ -1,0 +1,253 @@
+"""A SQL condition on the columns of documents. DuckDB evaluates it, with no access to files or the network."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._base.errors import UsageError
+from tokenbale._model.columns import readable
+from tokenbale._model.parts import Source
+from tokenbale._model.ragged import Ints, from_numpy, to_numpy
+from tokenbale._model.tables import table_of
+from tokenbale.converters.shared.unify import unify
+
+NUM_TOKENS = "num_tokens"
+VERDICT = "__verdict"  # a column with one of the next three values for each document
+HOLDS, FAILS, IS_NULL = 0, 1, 2
+
+_LONGEST = 100_000  # characters
+_SETTINGS = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "threads": 1,
+    "temp_directory": "",
+    "lock_configuration": True,
+}
+_connections = threading.local()
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The condition as it applies to one source."""
+
+    text: str  # as the user typed it
+    sql: str
+    early_sql: str | None  # the parts of it, joined by AND, that need no token count
+    fields: tuple[pa.Field, ...]  # the columns that it uses, with the types to assume where some rows lack one
+    counts_tokens: bool
+    partitions: Mapping[str, Mapping[str, str | int | None]]  # for each file, its Hive keys that the condition uses
+    columns_text: str  # every column and its type, for messages
+
+    @property
+    def columns(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    def verdicts(self, table: pa.Table, file: str, lengths: Ints | None) -> Ints:
+        """HOLDS, FAILS or IS_NULL for each row. `lengths` has the token counts, if the condition uses them."""
+        return self._evaluate(self.sql, table, file, lengths)
+
+    def early_verdicts(self, table: pa.Table, file: str) -> Ints:
+        """Like `verdicts`, but HOLDS for each row whose verdict depends on its token count."""
+        if not self.counts_tokens:
+            return self.verdicts(table, file, None)
+        if self.early_sql is None:
+            return np.full(table.num_rows, HOLDS, np.uint8)
+        return np.where(self._evaluate(self.early_sql, table, file, None) == FAILS, FAILS, HOLDS).astype(np.uint8)
+
+    def _evaluate(self, sql: str, table: pa.Table, file: str, lengths: Ints | None) -> Ints:
+        count, keys = table.num_rows, self.partitions.get(file, {})
+        columns = {NUM_TOKENS: from_numpy(np.zeros(count, np.int64) if lengths is None else lengths)}
+        for field in self.fields:
+            if field.name in table.column_names and table[field.name].type != pa.null():
+                columns[field.name] = _with_members(table[field.name], field.type)
+            else:
+                columns[field.name] = pa.repeat(pa.scalar(keys.get(field.name), field.type), count)
+        query = (
+            f"SELECT (CASE ({sql}) WHEN TRUE THEN {HOLDS} WHEN FALSE THEN {FAILS} ELSE {IS_NULL} END)::UTINYINT FROM "
+            "documents"
+        )
+        return to_numpy(self.query(query, table_of(columns)).column(0)).copy()
+
+    def query(self, query: str, documents: pa.Table) -> pa.Table:
+        import duckdb
+
+        connection = _connection()
+        connection.register("documents", documents)
+        try:
+            return pa.RecordBatchReader.from_stream(connection.sql(query)).read_all()
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise _wrong(self.text, f"{_first_line(error)}. The columns are: {self.columns_text}") from None
+        finally:
+            connection.unregister("documents")
+
+
+def _with_members(column: pa.ChunkedArray, expected: pa.DataType) -> pa.ChunkedArray:
+    """A struct column with nulls for the expected members that none of these rows has."""
+    if not pa.types.is_struct(column.type) or column.type == expected:
+        return column
+    kind = unify([pa.schema({"value": column.type}), pa.schema({"value": expected})]).field(0).type
+    return column.cast(kind) if pa.types.is_struct(kind) else column
+
+
+def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Condition]:
+    """The condition for each source, checked against their columns. A column that one source lacks is null there."""
+    tree = _parsed(text)
+    expression = tree["statements"][0]["node"]["select_list"][0]
+    _require_repeatable(text, expression)
+    keys = [_typed_keys(source) for source in sources]
+    key_fields = {
+        name: pa.string() if isinstance(value, str) else pa.int64()
+        for files in keys
+        for found in files.values()
+        for name, value in found.items()
+        if value is not None
+    }
+    schemas = [pa.schema(map(source.schema.field, readable(source.schema))) for source in sources]
+    known = [field for field in unify([*schemas, pa.schema(key_fields)]) if field.name.casefold() != NUM_TOKENS]
+    listed = [f"{field.name} ({field.type})" for field in known]
+    if has_tokens:
+        listed.append(f"{NUM_TOKENS} (int64)")
+    used = _names(expression)
+    if NUM_TOKENS in used and not has_tokens:
+        raise _wrong(text, f"{NUM_TOKENS} needs token ids. Add --tokenizer to count the tokens of a text")
+    parts = expression["children"] if expression["type"] == "CONJUNCTION_AND" else [expression]
+    early = " AND ".join(f"({_sql(tree, part)})" for part in parts if NUM_TOKENS not in _names(part))
+    conditions = []
+    for schema, files in zip(schemas, keys, strict=True):
+        own = {field.name: field for field in schema if field.type != pa.null()}
+        fields = tuple(own.get(field.name, field) for field in known if field.name.casefold() in used)
+        partitions = {
+            file: {key: value for key, value in found.items() if key.casefold() in used}
+            for file, found in files.items()
+        }
+        condition = Condition(
+            text, _sql(tree, expression), early or None, fields, NUM_TOKENS in used, partitions, ", ".join(listed)
+        )
+        _require_boolean(condition)
+        conditions.append(condition)
+    return conditions
+
+
+def _connection() -> Any:
+    try:
+        import duckdb
+    except ImportError:
+        raise UsageError(
+            "--where needs DuckDB, which is missing. Install it with: pip install 'tokenbale[where]'"
+        ) from None
+    if not hasattr(_connections, "own"):
+        _connections.own = duckdb.connect(config=_SETTINGS)
+    return _connections.own
+
+
+def _wrong(text: str, problem: str) -> UsageError:
+    return UsageError(f"--where {text[:200]!r}: {problem}.")
+
+
+def _first_line(error: object) -> str:
+    return re.sub(r"^[\w ]+ Error: ", "", str(error).strip().partition("\n")[0]).rstrip(".!")
+
+
+def _call(function: str, argument: str) -> str:
+    # A parameter would make DuckDB import pandas, which takes longer than the rest of this module's work.
+    quoted = argument.replace("'", "''")
+    return str(_connection().sql(f"SELECT {function}('{quoted}')").fetchall()[0][0])
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """DuckDB's syntax tree of `SELECT text`, which must select one plain expression."""
+    if len(text) > _LONGEST or "\0" in text:
+        raise _wrong(text, f"a condition is text of at most {_LONGEST:,} characters")
+    tree: dict[str, Any] = json.loads(_call("json_serialize_sql", f"SELECT {text}"))
+    if tree["error"]:
+        raise _wrong(text, f"this is not a SQL condition ({_first_line(tree['error_message'])})")
+    plain = json.loads(_call("json_serialize_sql", "SELECT 1"))["statements"][0]["node"]
+    node = tree["statements"][0]["node"]
+    selected = node.get("select_list", [])
+    is_plain = len(tree["statements"]) == len(selected) == 1 and {**node, "select_list": []} == {
+        **plain,
+        "select_list": [],
+    }
+    if (
+        not is_plain
+        or selected[0]["alias"]
+        or any(item["class"] in ("SUBQUERY", "WINDOW", "STAR", "PARAMETER") for item in _nodes(selected))
+    ):
+        raise _wrong(text, "give one condition on the columns of a document, such as \"score >= 3 AND lang = 'en'\"")
+    return tree
+
+
+def _sql(tree: dict[str, Any], expression: dict[str, Any]) -> str:
+    statement = tree["statements"][0]
+    alone = {**tree, "statements": [{**statement, "node": {**statement["node"], "select_list": [expression]}}]}
+    return _call("json_deserialize_sql", json.dumps(alone)).removeprefix("SELECT ")
+
+
+def _nodes(value: Any) -> Iterator[dict[str, Any]]:
+    """Every expression in a syntax tree."""
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, dict):
+            if "class" in item:
+                yield item
+            waiting += item.values()
+        elif isinstance(item, list):
+            waiting += item
+
+
+def _names(expression: dict[str, Any]) -> set[str]:
+    return {node["column_names"][0].casefold() for node in _nodes(expression) if node["class"] == "COLUMN_REF"}
+
+
+def _require_repeatable(text: str, expression: dict[str, Any]) -> None:
+    """Refuse functions such as random() and now(), with which two runs would keep different documents."""
+    called = {
+        node["function_name"].lower()
+        for node in _nodes(expression)
+        if node["class"] == "FUNCTION" and not node["is_operator"]
+    }
+    called |= _names(expression) & {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+    if not called:
+        return
+    rows = _connection().sql("SELECT function_name FROM duckdb_functions() WHERE stability != 'CONSISTENT'").fetchall()
+    changing = {name for name in called if (name,) in rows or name.startswith(("current_", "localtime", "today"))}
+    if changing:
+        raise _wrong(
+            text, f"{min(changing)} gives another value in each run. For a repeatable sample, write hash(id) % 10 = 0"
+        )
+
+
+def _typed_keys(source: Source) -> dict[str, dict[str, str | int | None]]:
+    """Each file's Hive keys. A key whose values are all whole numbers is a number, as in pyarrow and DuckDB."""
+    texts = {
+        key
+        for keys in source.partitions.values()
+        for key, value in keys.items()
+        if value is not None and not re.fullmatch(r"-?\d{1,18}", value)
+    }
+    return {
+        file: {key: value if key in texts or value is None else int(value) for key, value in keys.items()}
+        for file, keys in source.partitions.items()
+    }
+
+
+def _require_boolean(condition: Condition) -> None:
+    """Try the condition on one document of nulls, which finds wrong names and most wrong types."""
+    fields = (*condition.fields, pa.field(NUM_TOKENS, pa.int64()))
+    documents = table_of({field.name: pa.nulls(1, field.type) for field in fields})
+    condition.query(f"SELECT 1 FROM documents WHERE {condition.sql}", documents)
+    kind = condition.query(f"SELECT {condition.sql} FROM documents", documents).field(0).type
+    is_untyped = any(field.type == pa.null() for field in fields)
+    if kind != pa.bool_() and not is_untyped:
+        raise _wrong(
+            condition.text, f"it gives {kind}, and not true or false. The columns are: {condition.columns_text}"
+        )

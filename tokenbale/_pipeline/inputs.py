@@ -1,0 +1,138 @@
+"""Hashes of the source files' content. They let `--append` recognise a file, and `build` see that a source changed."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import xxhash
+
+from tokenbale._base import progress
+from tokenbale._base.errors import DataError
+from tokenbale._execution.executors import Threads, run_all
+from tokenbale._execution.stages import Stages
+from tokenbale._model import records
+from tokenbale._model.manifest import WORK, Config, InputFile
+from tokenbale._model.parts import Source
+from tokenbale._storage import storage
+from tokenbale._storage.storage import File
+
+_FILES_IN_A_TASK, _BYTES_IN_A_TASK = 1000, 256 << 20
+_BLOCK = 1 << 20
+
+Contents = dict[File, str]
+
+
+@dataclass(frozen=True)
+class _Hashed:
+    contents: tuple[str, ...]
+
+
+def memo_name(config: str) -> str:
+    """The unpublished file that remembers each source file's hash by its path, size and time of change."""
+    return f"{WORK}/done-{config}+inputs"
+
+
+def read_memo(folder: str, config: str) -> dict[str, str]:
+    try:
+        return records.load(
+            dict[str, str], json.loads(storage.read(storage.join(folder, memo_name(config))).to_pybytes())
+        )
+    except (FileNotFoundError, ValueError):
+        return {}  # it only saves time
+
+
+def memo_of(contents: Contents) -> dict[str, str]:
+    return {records.fingerprint(file): content for file, content in contents.items()}
+
+
+def contents_of(
+    sources: Sequence[Source], files: Sequence[File], memo: Mapping[str, str], runner: Stages | Threads
+) -> Contents:
+    """A hash or a tag for each of these files of the sources. Only local files that no manifest lists are read."""
+    listed = {
+        storage.join(item.root, file.path): file.sha256[:32]
+        for item in sources
+        if item.config
+        for file in item.config.files
+    }
+    found: Contents = {}
+    for file in files:
+        known = listed.get(file.path) or (
+            f"tag {file.version}" if storage.is_remote(file.path) else memo.get(records.fingerprint(file))
+        )
+        if known:
+            found[file] = known
+    tasks = _grouped([file for file in dict.fromkeys(files) if file not in found])
+    sizes = [sum(file.size for file in task) for task in tasks]
+    if isinstance(runner, Stages):
+        hashed = runner.map("Hashing the sources", _hash_files, tasks, _Hashed, sizes=sizes, unit="bytes")
+    else:
+        hashed = run_all(runner, "Hashing the sources", _hash_files, tasks, sum(sizes), "bytes")
+    for task, result in zip(tasks, hashed, strict=True):
+        found.update(zip(task, result.contents, strict=True))
+    return found
+
+
+def _grouped(files: Sequence[File]) -> list[list[File]]:
+    groups, size = list[list[File]](), 0
+    for file in files:
+        if not groups or size >= _BYTES_IN_A_TASK or len(groups[-1]) == _FILES_IN_A_TASK:
+            groups.append([])
+            size = 0
+        groups[-1].append(file)
+        size += file.size
+    return groups
+
+
+def _hash_files(files: list[File]) -> _Hashed:
+    contents, block = [], memoryview(bytearray(_BLOCK))
+    for file in files:
+        digest = xxhash.xxh3_128()
+        with storage.open_file(file.path) as stream:
+            while size := stream.readinto(block):
+                digest.update(block[:size])
+                progress.advance(size)
+        contents.append(digest.hexdigest())
+    return _Hashed(tuple(contents))
+
+
+def digest_of(source: Source, contents: Contents) -> str:
+    """One hash for all the files that a source's rows depend on, with their names."""
+    files = sorted((storage.relative(file.path, source.root), contents[file]) for file in source.files)
+    return hashlib.sha256(json.dumps(files).encode()).hexdigest()[:32]
+
+
+def data_files(source: Source) -> list[File]:
+    paths = {storage.join(source.root, entry.path) for entry in source.inventory if entry.role == "data"}
+    return [file for file in source.files if file.path in paths]
+
+
+def input_file(file: File, content: str) -> InputFile:
+    folder = hashlib.sha256(
+        storage.name(storage.parent(file.path)).partition("@")[0].encode(errors="replace")
+    ).hexdigest()[:8]
+    return InputFile(storage.name(file.path), folder, file.size, content)
+
+
+def already_added(sources: Sequence[Source], config: Config, folder: str, workers: int | None) -> set[str]:
+    """The paths of the sources' data files that the config was made from. A file that has changed since is an error."""
+    sizes = {(item.name, item.size) for item in config.inputs}
+    files = [file for source in sources for file in data_files(source)]
+    alike = [file for file in files if (storage.name(file.path), file.size) in sizes]
+    contents = contents_of(sources, alike, read_memo(folder, config.name), Threads(workers))
+    now = {file: input_file(file, contents.get(file, "")) for file in files}
+    recorded, present = set(config.inputs), set(now.values())
+    added = {file.path for file, item in now.items() if item in recorded}
+    # A file that was moved to a folder of another name is recognised by its name and content.
+    moved = {(item.name, item.content) for item in recorded - present}
+    added |= {file.path for file, item in now.items() if (item.name, item.content) in moved}
+    gone = {(item.name, item.folder) for item in recorded - present}
+    for file, item in now.items():
+        if file.path not in added and (item.name, item.folder) in gone:
+            fix = (
+                "Put the old file back, and its new documents in a new file. "
+                "Or make the dataset again with --overwrite."
+            )
+            raise DataError(file.path, "it has changed since it was added to the dataset", fix)
+    return added

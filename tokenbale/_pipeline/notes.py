@@ -1,0 +1,98 @@
+"""Notes on what the scan found that the user might not expect."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from tokenbale._base.quantities import plural
+from tokenbale._chat.counts import chat_notes
+from tokenbale._model.columns import SEQ_LENGTHS
+from tokenbale._model.corpus import Corpus
+from tokenbale._pipeline.planners.packing import is_traced
+from tokenbale._pipeline.scan.other_columns import nearest
+from tokenbale._pipeline.scan.results import Scan
+from tokenbale._pipeline.spec import RunSpec
+from tokenbale._sources import origins
+from tokenbale.converters.base import Writer
+from tokenbale.converters.shared.unify import on_lost_features
+
+_MANY_UNKNOWN = 0.001  # of the tokens
+
+
+def on_reading(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:
+    empty = sum(scan.text.empty_texts for scan in scans)
+    if empty:
+        yield f"{plural(empty, 'record')} with null or empty text became empty documents."
+    nulls = sum(piece.found.null_rows for scan in scans for piece in scan.pieces)
+    if nulls:
+        yield f"{plural(nulls, 'row')} with null instead of ids became empty rows."
+    skipped = sum(len(scan.skipped) for scan in scans)
+    if skipped:
+        yield f"Skipped {plural(skipped, 'broken record')}."
+    for scan in scans:
+        if not scan.is_whole:
+            yield f"Only the start of {scan.source.label} was needed. Its counts are those of the part that was read."
+        yield from _on_text(scan)
+    yield from _on_names_to_drop(scans)
+
+
+def _on_text(scan: Scan) -> Iterator[str]:
+    source, counts = scan.source, scan.text
+    if source.tokenizer is None:
+        return
+    if counts.unknown_tokens > _MANY_UNKNOWN * counts.tokens:
+        yield (
+            f"{counts.unknown_tokens / counts.tokens:.1%} of the tokens of {source.label} are the unknown token, so "
+            f"that text is lost. {source.tokenizer.record.name} may not suit it; `tokenbale compare` tries others."
+        )
+    if counts.special_strings:
+        commonest = max(counts.special_strings, key=counts.special_strings.__getitem__)
+        count = sum(counts.special_strings.values())
+        held = f"{source.label} holds {plural(count, 'special-token string')}, such as {commonest}"
+        if source.tokenizer.special_tokens == "text":
+            yield f"{held}. They were encoded as plain text. To give them their own ids, add --special-tokens ids."
+        else:
+            yield f"{held}. They were given their own ids, as --special-tokens ids asks."
+    if source.chat:
+        yield from chat_notes(counts.chat, source.tokenizer.special_tokens)
+
+
+def _on_names_to_drop(scans: Sequence[Scan]) -> Iterator[str]:
+    """Only a whole pass shows every column of a text file, so a misspelt name cannot be refused beforehand."""
+    if not any(scan.source.source.parsed for scan in scans):
+        return
+    names = []
+    for scan in scans:
+        names += [
+            *scan.source.roles,
+            *scan.text.columns,
+            *(field.name for field in origins.fields_of(scan.source.source)),
+        ]
+    known = {name.casefold() for name in names}
+    for name in sorted({name for scan in scans for name in scan.source.unwanted} - known):
+        yield f"--drop-columns names {name!r}, but no row has such a column. {nearest(name, names)}"
+
+
+def on_columns(spec: RunSpec, stored: pa.Schema, working: Corpus, schema: pa.Schema, writer: Writer) -> Iterator[str]:
+    yield from on_lost_features((source.source.schema for source in spec.sources), stored)
+    written = set(writer.schema.names)
+    beside = [name for name in schema.names if name not in written]
+    if beside and spec.output.is_stored:
+        yield f"{writer.name} files have no place for {_listed(beside)}. Only tokenbale can read that, from sidecars/."
+    along = {spec.column, SEQ_LENGTHS, *(item.name for item in working.per_token)}
+    others = [name for name in stored.names if name not in along]
+    if not others or spec.planner.keeps_rows:
+        return
+    if not is_traced(working):
+        yield f"The rows were cut anew, so {_listed(others)} had to be left out."
+    elif spec.output.is_stored:
+        was, it = ("was", "it") if len(others) == 1 else ("were", "them")
+        listed = _listed(others).replace("the", "The", 1)
+        yield (
+            f"{listed} {was} saved in sidecars/, so that `unpack` can restore {it}. "
+            f"`push` uploads {it} too. To leave {it} out, add --drop-columns {','.join(others)}."
+        )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"the column{'s' if len(names) > 1 else ''} {', '.join(map(repr, names))}"

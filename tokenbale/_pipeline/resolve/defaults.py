@@ -1,0 +1,122 @@
+"""Defaults that follow from other options or from the data, and options that contradict each other."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tokenbale._base.errors import UsageError
+from tokenbale._base.quantities import plural
+from tokenbale._options.options import Options, flag_of
+from tokenbale._storage import remote
+from tokenbale.converters import formats, trainers
+from tokenbale.converters.base import WriteOptions
+
+_LONGEST_ROW = 1 << 27
+# An option, and another one without which it would do nothing.
+_NEEDS = {
+    "from_tokenizer": "tokenizer",
+    "tokenizer_regex": "tokenizer",
+    "special_tokens": "tokenizer",
+    "chat_template": "tokenizer",
+    "train_on": "tokenizer",
+    "holdout_by": "holdout",
+    "repeat": "max_tokens",
+    "overlap": "decontaminate",
+    "query_column": "decontaminate",
+    "query_config": "decontaminate",
+    "query_split": "decontaminate",
+}
+
+
+def for_trainer(verb: str, options: Options) -> Options:
+    """The options with what `--for` implies."""
+    if options.consumer is None:
+        return options
+    trainer = trainers.get(options.consumer)
+    options = replace(options, **trainer.option_defaults(options.given, packs=verb == "pack"))
+    for name, allowed in trainer.allowed_values(options.strategy).items():
+        value = getattr(options, name)
+        if value is not None and value not in allowed:
+            raise UsageError(f"--for {options.consumer} cannot read {flag_of(name)} {value}. Leave out one of them.")
+    return options
+
+
+def for_data(verb: str, options: Options, has_conversations: bool) -> Options:
+    if verb == "pack" and has_conversations and "strategy" not in options.given:
+        options = replace(options, strategy="best-fit")
+    if options.strategy == "best-fit" and options.tail == "drop" and "tail" not in options.given:
+        options = replace(options, tail="pad")
+    return options
+
+
+def require_companions(options: Options) -> None:
+    for name, needed in _NEEDS.items():
+        if name in options.given and getattr(options, name) != getattr(Options, name) and not getattr(options, needed):
+            raise UsageError(f"{flag_of(name)} needs {flag_of(needed)}. Add that, or leave out {flag_of(name)}.")
+
+
+def require_consistent(options: Options, sources: int) -> None:
+    _require_consistent_order(options, sources)
+    _require_consistent_packing(options)
+    if options.decode and options.from_tokenizer:
+        raise UsageError("--decode and --from-tokenizer do not go together. Retokenize first, then decode.")
+    if options.task and options.ray:
+        raise UsageError("--task and --ray are two ways to share out the work. Give only one.")
+    if options.task and options.dry_run:
+        raise UsageError("--dry-run plans in one process. Leave out --task.")
+    writer = formats.writer(options.to)
+    if options.dtype and options.dtype not in writer.dtypes:
+        raise UsageError(f"--dtype {options.dtype}: {options.to} holds {', '.join(writer.dtypes)}.")
+    writer.check_options(WriteOptions(options.compression, options.hashes, options.shard_size))
+
+
+def _require_consistent_order(options: Options, sources: int) -> None:
+    if options.weights and len(options.weights) != sources:
+        raise UsageError(
+            f"--weights has {plural(len(options.weights), 'number')} for {plural(sources, 'source')}. "
+            "Give one for each."
+        )
+    if options.weights and options.strategy == "single":
+        raise UsageError(
+            "--strategy single cuts and drops documents, which would undo --weights. "
+            "Pack each source alone, then mix the rows with `tokenbale convert --weights`."
+        )
+    if options.seed and not uses_seed(options):
+        raise UsageError(
+            "--seed is used by --shuffle, --holdout and --strategy best-fit. Give one of those, or leave it out."
+        )
+    if options.reshuffle and not (options.shuffle and options.repeat):
+        raise UsageError("--reshuffle needs both --shuffle and --repeat.")
+
+
+def uses_seed(options: Options) -> bool:
+    return bool(options.shuffle or options.holdout or options.strategy == "best-fit")
+
+
+def _require_consistent_packing(options: Options) -> None:
+    moves_bos = "bos_at" in options.given and options.bos_at != "document"
+    if options.strategy == "best-fit" and options.tail == "drop":
+        raise UsageError("--strategy best-fit drops nothing. Give --tail pad or --tail keep.")
+    if options.strategy == "best-fit" and moves_bos:
+        raise UsageError("--strategy best-fit puts BOS before documents only. Leave out --bos-at.")
+    if moves_bos and options.bos == "none":
+        raise UsageError("--bos-at needs a BOS. Give --bos auto or --bos ID.")
+    if options.bos_at != "document" and options.length < 2:
+        raise UsageError("--bos-at row needs a --length of 2 or more.")
+    if "pad" in options.given and options.tail != "pad":
+        raise UsageError("--pad is for rows that are padded. Give --tail pad, or leave it out.")
+    if options.length > _LONGEST_ROW:
+        raise UsageError(f"--length: a row may have up to {_LONGEST_ROW:,} tokens.")
+    if options.strategy == "single" and options.too_long == "split":
+        raise UsageError(
+            "--strategy single puts each document in one row, so it cannot split one. Give --strategy best-fit."
+        )
+
+
+def require_writable_names(configs: Iterable[str], location: str) -> None:
+    """Each config of a source keeps its name in a copy, so that name must suit a folder."""
+    for name in configs:
+        try:
+            Options.parse("convert", {"config": name})
+        except UsageError:
+            fix = "Take the configs one at a time, with --input-config."
+            raise UsageError(f"{remote.public(location)}: its config {name!r} cannot name a folder. {fix}") from None

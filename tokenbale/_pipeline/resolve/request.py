@@ -1,0 +1,45 @@
+"""What a caller asks for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tokenbale._base.errors import DataError, UsageError
+from tokenbale._model.parts import Source
+from tokenbale._options.options import Options
+from tokenbale._sources.opening import open_source, open_sources
+from tokenbale._storage import storage
+
+
+@dataclass(frozen=True)
+class Opened:
+    source: Source
+    options: Options  # that apply to it
+    location: str | None  # as an absolute path
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: str  # "pack", "convert" or "unpack"
+    sources: Sequence[str | Source]
+    options: Options
+    source_options: Sequence[Options] = ()  # if set, the options that were given for each source alone
+
+    def open(self, options: Options) -> list[Opened]:
+        """Each source, opened and sound, with the options that apply to it."""
+        if not self.sources:
+            raise UsageError("Give at least one source.")
+        each = [options.updated(own) for own in self.source_options] or [options] * len(self.sources)
+        locations = [
+            item for item, own in zip(self.sources, each, strict=True) if isinstance(item, str) and own == options
+        ]
+        alike = iter(open_sources(locations, options.reading) if locations else ())
+        opened = []
+        for item, own in zip(self.sources, each, strict=True):
+            location = storage.absolute(item) if isinstance(item, str) else None
+            if isinstance(item, str):
+                item = next(alike) if own == options else open_source(item, own.reading)
+            item.require_sound()
+            if not item.parts or not len(item.schema):
+                raise DataError(item.root, "it holds no rows", "Check the path, and that its writer finished.")
+            opened.append(Opened(item, own, location))
+        return opened

@@ -1,0 +1,285 @@
+"""`resolve`: the one function that turns a verb, its options and its sources into a `RunSpec`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tokenbale._base.errors import UsageError
+from tokenbale._base.quantities import plural
+from tokenbale._model import columns, records
+from tokenbale._model.manifest import ChatRecord, Config, TokenizerRecord
+from tokenbale._model.parts import TOKENS, Source
+from tokenbale._options.options import Options, flag_of
+from tokenbale._pipeline import condition
+from tokenbale._pipeline.planners.unpacking import ByOrigins
+from tokenbale._pipeline.resolve import appending, defaults, roles, tokenizers
+from tokenbale._pipeline.resolve.output import output_spec, require_fitting
+from tokenbale._pipeline.resolve.planner import planner_for
+from tokenbale._pipeline.resolve.recipe import INCIDENTAL, command_of, recipe_of
+from tokenbale._pipeline.resolve.request import Opened, Request
+from tokenbale._pipeline.resolve.row_kinds import with_row_kind
+from tokenbale._pipeline.resolve.separators import separator_spec
+from tokenbale._pipeline.resolve.sources import first_rows, require_known_columns, require_tokens, source_spec
+from tokenbale._pipeline.resolve.steps import steps_for, token_budget
+from tokenbale._pipeline.scan import other_columns
+from tokenbale._pipeline.spec import Earlier, Execution, RunSpec, SourceSpec
+from tokenbale._pipeline.steps.decontaminate import Decontaminate
+from tokenbale._storage import storage
+from tokenbale.converters import formats, trainers
+
+if TYPE_CHECKING:
+    from tokenbale._tokenizers.tokenizer import Tokenizer
+
+_NEED_TOKENS = {
+    "weights",
+    "max_tokens",
+    "decode",
+    "dtype",
+    "eos",
+    "bos",
+    "fill",
+    "dedup",
+    "decontaminate",
+    "drop_repetitive",
+}
+
+
+def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, is_stored: bool = True) -> RunSpec:
+    """Make every decision of a run, and refuse what cannot work. It reads indexes, and at most a few rows.
+
+    `appends_to` is a folder and the config in it that the run adds to. `is_stored` is False where no file is written.
+    """
+    verb, options, notes = request.verb, request.options, list[str]()
+    earlier, dataset = appending.earlier_of(*appends_to) if appends_to else (None, None)
+    if options.append:
+        appending.require_appendable(options)
+    if earlier:
+        options = appending.recorded_options(verb, options, earlier.config)
+    options = defaults.for_trainer(verb, options)
+    opened = request.open(options)
+    require_known_columns(request.options.drop_columns, [item.source for item in opened])
+    if earlier:
+        rest = appending.new_parts([item.source for item in opened], earlier, options.workers, notes)
+        opened = [replace(item, source=source) for source, item in zip(rest, opened, strict=True) if source.parts]
+
+    named = _named_tokenizers(opened, dataset)
+    sources = [source_spec(verb, item, tokenizer, notes) for item, tokenizer in zip(opened, named, strict=True)]
+    each_options = [item.options for item in opened]
+    chat = _chat_record(sources, request)
+    options = defaults.for_data(verb, options, chat is not None)
+    defaults.require_consistent(options, len(sources))
+    column = _token_column(verb, sources, options, each_options, earlier)
+    record, tokenizer = _tokenizer(sources, named, options, dataset, notes)
+
+    separators = separator_spec(verb, sources, options, record, tokenizer, notes)
+    tokenizes = any(source.tokenizer for source in sources)
+    changes_tokens = verb != "convert" or tokenizes or separators.adds_eos or separators.adds_bos
+    sources, per_token = roles.assign(verb, sources, options, changes_tokens, notes)
+    sources = [
+        with_row_kind(verb, source, replace(options, input_rows=own.input_rows, where=own.where), separators, record)
+        for source, own in zip(_with_conditions(sources, each_options, notes), each_options, strict=True)
+    ]
+    if options.special_tokens != Options.special_tokens and not tokenizes:
+        raise UsageError("--special-tokens is for text, and the sources hold token ids already. Leave it out.")
+    has_mask = any(item.meaning in ("labels", "mask") for item in per_token)
+    steps = steps_for(verb, sources, options, separators, tokenizer, earlier, has_mask=has_mask)
+    decoder = None
+    if options.decode and tokenizer:
+        decoder = tokenizers.decoder_of(tokenizer, replace(separators.of_sources, eos=separators.eos))
+    recipe = recipe_of(verb, options, sources, record)
+    spec = RunSpec(
+        sources=tuple(sources),
+        column=column,
+        per_token=per_token,
+        tokenizer=tokenizer,
+        tokenizer_record=record,
+        chat_record=chat,
+        separators=separators,
+        steps=steps,
+        planner=planner_for(verb, sources, options, separators, earlier, has_steps=bool(steps)),
+        decoder=decoder,
+        output=output_spec(
+            options,
+            record,
+            earlier.config if earlier else None,
+            new_rows=verb == "pack" or tokenizes,
+            is_stored=is_stored,
+        ),
+        execution=Execution(
+            options.workers, options.ray, options.task, options.work_dir and storage.absolute(options.work_dir)
+        ),
+        token_budget=token_budget(options, steps),
+        recipe=recipe,
+        command=command_of(verb, options, sources, recipe),
+        notes=(),
+        earlier=earlier,
+    )
+    _require_possible(spec)
+    notes += _notes(spec, each_options, named)
+    return replace(spec, notes=tuple(notes), settings=_settings(verb, spec, request))
+
+
+def _named_tokenizers(opened: Sequence[Opened], dataset: Source | None) -> list["Tokenizer | None"]:
+    """For each source, the tokenizer that `--tokenizer` names. An append takes the dataset's."""
+    found: dict[object, Tokenizer | None] = {}
+    named = []
+    recording = [source for source in (dataset, *(item.source for item in opened)) if source and source.tokenizer]
+    for item in opened:
+        options = item.options
+        if dataset and dataset.config and options.tokenizer is None and "tokenizer" in dataset.config.recipe:
+            options = replace(options, tokenizer="auto")
+        defaults.require_companions(options)
+        key = (options.tokenizer, options.tokenizer_regex)
+        if key not in found:
+            found[key] = tokenizers.named(options, next(iter(recording), item.source))
+        named.append(found[key])
+    return named
+
+
+def _chat_record(sources: Sequence[SourceSpec], request: Request) -> ChatRecord | None:
+    rendered = [source.chat.record for source in sources if source.chat]
+    for name in ("chat_template", "train_on"):
+        if not rendered and name in request.options.given:
+            raise UsageError(
+                f"{flag_of(name)} is for conversations, and none were read. If a column holds some, "
+                "name it with --column."
+            )
+    configs = [source.source.config for source in sources if not source.tokenizer]
+    return next(iter([*rendered, *(config.chat for config in configs if config and config.chat)]), None)
+
+
+def _token_column(
+    verb: str, sources: Sequence[SourceSpec], options: Options, each_options: Sequence[Options], earlier: Earlier | None
+) -> str | None:
+    """The name of the output's token column, or None for a table without one."""
+    is_table = verb == "convert" and not (
+        formats.writer(options.to).needs_tokens or options.tokenizer or options.consumer
+    )
+    needs_tokens = options.given & _NEED_TOKENS or options.holdout_by == "content"
+    if is_table and not needs_tokens and not any(source.token_column for source in sources):
+        return None
+    for source, own in zip(sources, each_options, strict=True):
+        require_tokens(source, own)
+    if earlier and earlier.config.column:
+        return earlier.config.column
+    column = TOKENS if verb == "pack" else sources[0].token_column
+    wanted = trainers.get(options.consumer).columns if options.consumer else ()
+    return wanted[0] if wanted and column not in wanted else column
+
+
+def _tokenizer(
+    sources: Sequence[SourceSpec],
+    named: Sequence["Tokenizer | None"],
+    options: Options,
+    dataset: Source | None,
+    notes: list[str],
+) -> tuple[TokenizerRecord | None, "Tokenizer | None"]:
+    """The record of the tokenizer that all the output's ids belong to, and that tokenizer if the run needs it."""
+    used = [source.tokenizer or tokenizer for source, tokenizer in zip(sources, named, strict=True)]
+    found = [
+        (source.label, own.record if own else source.source.tokenizer)
+        for source, own in zip(sources, used, strict=True)
+    ]
+    known = [(label, record) for label, record in found if record]
+    if dataset and dataset.tokenizer:
+        known.insert(0, (dataset.label, dataset.tokenizer))
+    record = tokenizers.common_record(known) if known else None
+    tokenizer = next((item for item in used if item and item.record is record), next(filter(None, used), None))
+    if record and tokenizer is None and dataset is None and len(known) < len(sources):
+        notes.append("Only some sources record their tokenizer, so none was recorded. Name it with --tokenizer.")
+        record = None
+    if record and not any(source.tokenizer for source in sources):
+        # Only a source's manifest can say how its text was read.
+        record = replace(record, special_text=getattr(sources[0].source.tokenizer, "special_text", ""))
+    if tokenizer is None and record and (record.file or options.decode or options.decontaminate):
+        from tokenbale._tokenizers.finding import recorded_tokenizer
+
+        holders = filter(None, (dataset, *(source.source for source in sources)))
+        tokenizer = recorded_tokenizer(
+            next(item for item in holders if item.tokenizer and item.tokenizer.hash == record.hash), options.census
+        )
+    if options.decode and tokenizer is None:
+        raise UsageError(f"--decode: {sources[0].label} does not record its tokenizer. Give it with --tokenizer.")
+    return record and replace(record, file=None), tokenizer
+
+
+def _with_conditions(
+    sources: Sequence[SourceSpec], each_options: Sequence[Options], notes: list[str]
+) -> list[SourceSpec]:
+    specs = list(sources)
+    for text in dict.fromkeys(filter(None, (options.where for options in each_options))):
+        numbers = [at for at, options in enumerate(each_options) if options.where == text]
+        parsed = condition.parse(text, [sources[at].source for at in numbers], has_tokens=bool(sources[0].token_column))
+        for at, item in zip(numbers, parsed, strict=True):
+            specs[at] = replace(sources[at], condition=item)
+            if item.counts_tokens and condition.NUM_TOKENS in sources[at].roles:
+                notes.append(
+                    f"In --where, num_tokens is the count of this run, and not the column of {sources[at].label}."
+                )
+    return specs
+
+
+def _require_possible(spec: RunSpec) -> None:
+    """Refuse what the sources' schemas already rule out."""
+    require_fitting(spec.separators, spec.output.limit)
+    for source in spec.sources:
+        others = other_columns.of(source, source.source.schema)
+        for other in () if source.source.parsed else others:
+            columns.require_readable(other, source.source.parts[0].where)
+        other_columns.require_carried(spec, others)
+    if isinstance(spec.planner, ByOrigins):
+        other_columns.require_carried(spec, spec.planner.others)
+    if spec.earlier:
+        appending.require_alike(spec, spec.earlier.config)
+
+
+def _notes(spec: RunSpec, each_options: Sequence[Options], named: Sequence["Tokenizer | None"]) -> Iterator[str]:
+    for source, options, tokenizer in zip(spec.sources, each_options, named, strict=True):
+        opened = source.source
+        yield from opened.notes
+        yield from tokenizer.warnings if tokenizer else ()
+        if len(opened.configs) > 1 and not options.input_config:
+            yield f"Only the config {opened.configs[0]!r} of {source.label} was read. --input-config names another."
+        if spec.planner.packs and source.is_traced:
+            yield (
+                f"{source.label} is packed already, so the record of its documents and their other columns was not "
+                "carried over. To keep that, run `tokenbale unpack` first."
+            )
+        if isinstance(spec.planner, ByOrigins) and opened.config and opened.config.lost_tokens:
+            yield (
+                f"Packing dropped {plural(opened.config.lost_tokens, 'token')}, "
+                "so the documents that held them are cut short or missing."
+            )
+        if tokenizer and not (source.tokenizer or opened.tokenizer):
+            from tokenbale._tokenizers.foreign_ids import foreign_ids_warning
+
+            rows, given = (
+                first_rows(source),
+                [item for item in (options.eos, options.bos, options.pad) if isinstance(item, int)],
+            )
+            yield from filter(None, [rows and foreign_ids_warning(tokenizer, rows, separators=given)])
+    if spec.decoder and not spec.decoder.tokenizer.lossless:
+        yield f"{spec.decoder.tokenizer.record.name} is lossy, so the decoded text can differ from the original."
+
+
+def _settings(verb: str, spec: RunSpec, request: Request) -> str:
+    """A hash of all that shapes the output, other than the sources' files and the libraries' versions."""
+    # Only `eos` means something else when its default is spelled out.
+    recipe = {name: value for name, value in spec.recipe.items() if name == "eos" or value != getattr(Options, name)}
+    by_content = {"tokenizer", "from_tokenizer", "chat_template"}
+    own = [
+        {name: getattr(item, name) for name in sorted(item.given - INCIDENTAL - by_content)}
+        for item in request.source_options
+    ]
+    sources = [
+        (
+            item.label,
+            item.tokenizer,
+            item.decoder and item.decoder.tokenizer,
+            item.chat and item.chat.key,
+            list(item.source.splits),
+        )
+        for item in spec.sources
+    ]
+    benchmarks = [step.index for step in spec.steps if isinstance(step, Decontaminate)]
+    return records.fingerprint(verb, recipe, own, sources, spec.tokenizer_record, benchmarks)

@@ -1,0 +1,134 @@
+"""What a run reads from one source: token ids, text or conversations."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from tokenbale._base import skips
+from tokenbale._base.errors import UsageError
+from tokenbale._chat.columns import conversation_columns
+from tokenbale._model import columns
+from tokenbale._model.columns import SEQ_LENGTHS
+from tokenbale._model.parts import ALL_COLUMNS, Source
+from tokenbale._model.per_token import LABELS
+from tokenbale._model.ragged import Ragged
+from tokenbale._model.token_rows import token_rows
+from tokenbale._options.options import Options
+from tokenbale._pipeline.resolve import tokenizers
+from tokenbale._pipeline.resolve.request import Opened
+from tokenbale._pipeline.scan.other_columns import nearest
+from tokenbale._pipeline.spec import Role, SourceSpec
+from tokenbale._sources import origins
+
+if TYPE_CHECKING:
+    from tokenbale._tokenizers.tokenizer import Tokenizer
+
+
+def source_spec(verb: str, opened: Opened, tokenizer: "Tokenizer | None", notes: list[str]) -> SourceSpec:
+    """The source with a role for its ids or text. `roles.py` gives the other columns theirs."""
+    source, options = opened.source, opened.options
+    unwanted = frozenset(options.unwanted)
+    roles = {
+        name: Role.DROPPED if name.casefold() in unwanted and name != options.column else Role.PER_DOCUMENT
+        for name in source.schema.names
+    }
+    schema = pa.schema(field for field in source.schema if roles[field.name] is not Role.DROPPED)
+    spec = SourceSpec(source, roles, opened.location, unwanted, options.on_error == "skip")
+    recorded = source.config.column if source.config and not options.column else None
+    ours = recorded if recorded in schema.names else None
+    if tokenizer and not (ours or options.from_tokenizer or options.decode or verb == "unpack"):
+        tokenized = _tokenized(spec, schema, options, tokenizer.with_special_tokens(options.special_tokens), notes)
+        if tokenized:
+            return tokenized
+    is_table = source.config is not None and source.config.column is None and not options.column
+    ids = ours or (None if is_table else columns.token_column(schema, options.column, source.label))
+    if ids is None:
+        return spec
+    roles[ids] = Role.IDS
+    if roles.get(SEQ_LENGTHS) is Role.PER_DOCUMENT:
+        roles[SEQ_LENGTHS] = Role.SEGMENTS
+    # A chat template has ended these documents in its own way.
+    is_chat = source.config is not None and source.config.chat is not None
+    spec = replace(spec, gets_separators=not is_chat or bool(options.given & {"eos", "bos"}))
+    if tokenizer is None or not (options.from_tokenizer or tokenizers.is_other_vocabulary(source, tokenizer)):
+        return spec
+    if source.tokenizer and (options.decode or verb == "unpack"):
+        tokenizers.common_record([(source.label, source.tokenizer), (source.label, tokenizer.record)])
+    decoder = tokenizers.old_decoder(source, options, notes)
+    return replace(spec, tokenizer=tokenizer.with_special_tokens(options.special_tokens), decoder=decoder)
+
+
+def _tokenized(
+    spec: SourceSpec, schema: pa.Schema, options: Options, tokenizer: "Tokenizer", notes: list[str]
+) -> SourceSpec | None:
+    """The spec of a source of text or conversations, or None if it has neither."""
+    conversation = conversation_columns(schema, options.column)
+    text = columns.text_column(schema, options.column, spec.label)
+    if conversation and text in conversation and columns.mark(schema.field(text), columns.JSON_TEXT):
+        text = None  # messages of varying shape arrive as JSON text
+    old_ids = [name for name in schema.names if name.casefold() in columns.TOKEN_NAMES[:3] and name != text]
+    if text:
+        if conversation and text not in conversation:
+            notes.append(
+                f"{spec.label} was read as text, from the column {text!r}. To train only on the assistant's turns "
+                f"in its conversations, add --column {conversation[0]}."
+            )
+        roles = {text: Role.TEXT}
+    elif conversation and (options.column or not old_ids):
+        from tokenbale._chat.encoder import make_encoder
+
+        spec = replace(
+            spec,
+            chat=make_encoder(tokenizer, options.chat_template, options.train_on, options.special_tokens),
+            gets_separators=False,
+        )
+        roles = dict.fromkeys(conversation, Role.CONVERSATION)
+        old_ids += [name for name in schema.names if name in (LABELS, "attention_mask") and old_ids]
+    else:
+        return None
+    for name in old_ids:
+        notes.append(f"The column {next(iter(roles))!r} was tokenized, and the result replaces the column {name!r}.")
+    others = {name: role for name, role in spec.roles.items() if name not in roles}
+    return replace(
+        spec, roles=roles | others | dict.fromkeys(old_ids, Role.DROPPED), tokenizer=tokenizer, rows_are="documents"
+    )
+
+
+def require_known_columns(names: Sequence[str], sources: Sequence[Source]) -> None:
+    """Refuse a name in `--drop-columns` that no source has. Only the scan can tell that of a text file."""
+    if not names or any(source.parsed for source in sources):
+        return
+    known = list(
+        dict.fromkeys(field.name for source in sources for field in (*source.schema, *origins.fields_of(source)))
+    )
+    folded = {name.casefold() for name in known}
+    for name in names:
+        if name.casefold() not in folded:
+            raise UsageError(
+                f"--drop-columns {name}: there is no such column. "
+                f"{nearest(name, known)} The columns are: {', '.join(known)}."
+            )
+
+
+def require_tokens(spec: SourceSpec, options: Options) -> None:
+    if spec.token_column:
+        return
+    if options.tokenizer and columns.text_column(spec.source.schema, options.column, spec.label):
+        raise UsageError(f"{spec.label} holds text, and `unpack`, --decode and --from-tokenizer need token ids.")
+    if conversation_columns(spec.source.schema, None) and not options.tokenizer:
+        raise UsageError(f"{spec.label} holds conversations. Give --tokenizer, with the model that you will fine-tune.")
+    raise columns.no_tokens(spec.source.schema, spec.label)
+
+
+def first_rows(spec: SourceSpec) -> Ragged | None:
+    """The source's first batch of ids, as evidence for a message."""
+    part = spec.source.parts[0]
+    names = ALL_COLUMNS if spec.source.parsed else [spec.ids or ""]
+    with skips.collecting(), closing(table for table in part.batches(names)) as tables:
+        table = next(tables, None)
+    if not table or columns.mark(table.field(spec.ids), columns.JSON_TEXT):
+        return None
+    return token_rows(table, spec.ids, part.locate)

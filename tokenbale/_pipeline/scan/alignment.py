@@ -1,0 +1,104 @@
+"""Checks on a column of ids, and on the columns that should have one value for each of its tokens."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tokenbale._base.errors import DataError
+from tokenbale._model.columns import SEQ_LENGTHS
+from tokenbale._model.per_token import flat_values, holds_numbers
+from tokenbale._model.ragged import Ints, Ragged, is_list, lengths_of, offsets_of
+from tokenbale._model.tables import has_nulls
+from tokenbale._model.token_rows import Locate, token_rows
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Evidence on which lists have one value for each token. The evidence of batches adds up."""
+
+    matching: tuple[str, ...] = ()
+    differing: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(table: pa.Table, lengths: Ints) -> "Alignment":
+        matching, differing = [], []
+        for field in table.schema:
+            if not is_list(field.type) or field.name == SEQ_LENGTHS:
+                continue
+            own = lengths_of(table[field.name])
+            filled = own > 0 if table[field.name].null_count else slice(None)
+            if (own[filled] != lengths[filled]).any():
+                differing.append(field.name)
+            elif own.max(initial=0) > 1:  # lists of one value match one-token rows by chance
+                matching.append(field.name)
+        return Alignment(tuple(matching), tuple(differing))
+
+    def __add__(self, other: "Alignment") -> "Alignment":
+        matching, differing = (
+            dict.fromkeys(self.matching + other.matching),
+            dict.fromkeys(self.differing + other.differing),
+        )
+        return Alignment(tuple(matching), tuple(differing))
+
+    @property
+    def per_token(self) -> list[str]:
+        return [name for name in self.matching if name not in self.differing]
+
+
+def require_aligned(table: pa.Table, name: str, ids: Ragged, locate: Locate) -> NDArray[Any]:
+    """The values of a per-token column, joined. A row with more or fewer values than tokens is an error."""
+    fix = f"Correct the row, or leave the column out with --drop-columns {name}."
+    column = table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])
+    if column.type not in (pa.null(), pa.list_(pa.null())) and not holds_numbers(column.type):
+        raise DataError(locate(0), f"column {name!r} does not hold lists of numbers from here on", fix)
+    lengths = np.zeros(len(table), np.int64) if column.type == pa.null() else lengths_of(column)
+    if (lengths != ids.lengths).any():
+        row = int((lengths != ids.lengths).argmax())
+        problem = f"column {name!r} has {lengths[row]:,} values, and the row has {ids.lengths[row]:,} tokens"
+        raise DataError(locate(row), problem, fix)
+    if not len(ids.values):
+        return np.empty(0, np.int64)
+    values = pa.chunked_array([chunk.flatten() for chunk in column.chunks])
+    if has_nulls(values):
+        row = ids.row_of(values.is_null().index(True).as_py())
+        raise DataError(locate(row), f"column {name!r} holds a null instead of a number", fix)
+    return flat_values(column)
+
+
+def attended(mask: NDArray[Any], offsets: Ints, locate: Locate) -> tuple[Ints, Ints]:
+    """Where each row starts and ends without the padding that an attention mask marks, on either side."""
+    if mask.all():
+        return offsets[:-1], offsets[1:]
+    is_real = mask != 0
+    # A run of real tokens is cut wherever a row ends, so that each run lies in one row.
+    continues = np.append(False, is_real[:-1] & is_real[1:])
+    continues[offsets[offsets < len(mask)]] = False
+    firsts, lasts = np.flatnonzero(is_real & ~continues), np.flatnonzero(is_real & ~np.append(continues[1:], False))
+    rows = np.searchsorted(offsets, firsts, "right") - 1
+    if (rows[1:] == rows[:-1]).any():
+        fix = "Correct the row, or keep every token with --drop-columns attention_mask."
+        raise DataError(
+            locate(int(rows[(rows[1:] == rows[:-1]).argmax()])), "its attention_mask has a 0 between two 1s", fix
+        )
+    starts, stops = offsets[:-1].copy(), offsets[:-1].copy()
+    starts[rows], stops[rows] = firsts, lasts + 1
+    return starts, stops
+
+
+def segment_totals(table: pa.Table, ids: Ragged, locate: Locate) -> Ints:
+    """Each row's length without padding, by its `seq_lengths`."""
+    if table[SEQ_LENGTHS].null_count:
+        row = table[SEQ_LENGTHS].is_null().index(True).as_py()
+        raise DataError(
+            locate(row), f"its {SEQ_LENGTHS} are null", "Give the rows of each kind as a source of their own."
+        )
+    pieces = token_rows(table, SEQ_LENGTHS, locate)
+    lengths = np.diff(offsets_of(pieces.values)[pieces.offsets])
+    wrong = (lengths > ids.lengths) | (lengths < 0)
+    if wrong.any() or pieces.values.min(initial=0) < 0:
+        fix = f"Leave them out with --drop-columns {SEQ_LENGTHS}."
+        raise DataError(locate(int(wrong.argmax())), f"its {SEQ_LENGTHS} do not fit the row", fix)
+    return lengths

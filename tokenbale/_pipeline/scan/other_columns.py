@@ -1,0 +1,116 @@
+"""The columns beside the ids. None that changes what a model learns is put out of step with them, or hidden."""
+
+import difflib
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._base.errors import UsageError
+from tokenbale._model import columns
+from tokenbale._model.columns import SEQ_LENGTHS
+from tokenbale._model.per_token import PerToken, holds_numbers
+from tokenbale._pipeline.condition import VERDICT
+from tokenbale._pipeline.scan.results import Scan
+from tokenbale._pipeline.spec import Role, RunSpec, SourceSpec
+
+# Tokenizers write these beside the ids. A model trains the same without them, so a pack may keep them in a sidecar.
+_OPTIONAL = ("token_type_ids", "special_tokens_mask")
+
+
+def of(source: SourceSpec, stored: pa.Schema) -> list[pa.Field]:
+    """The per-document columns among those that a part of the source has."""
+    return [
+        field
+        for field in stored
+        if source.roles.get(field.name, Role.PER_DOCUMENT) in (Role.PER_DOCUMENT, Role.SEGMENTS)
+        and field.name.casefold() not in source.unwanted
+        and field.name != source.token_column
+        and not (field.name == VERDICT and source.condition)
+    ]
+
+
+def require_carried(spec: RunSpec, others: Sequence[pa.Field]) -> None:
+    """Refuse per-document columns that this run cannot write as they are."""
+    for field in others:
+        if field.name.startswith("__") and not field.name.endswith("__"):
+            raise UsageError(f"tokenbale uses names like {field.name!r} itself. Add --drop-columns {field.name}.")
+        if field.name in (spec.column, *(item.name for item in spec.per_token)):
+            raise UsageError(
+                f"The run writes a column {field.name!r}, and the source has another column with that name. "
+                f"Add --drop-columns {field.name}."
+            )
+    if spec.column is None:
+        return
+    _require_steering_kept(spec, others)
+    for field in () if spec.planner.packs else others:
+        if spec.decoder and field.name == "text":
+            raise UsageError("--decode would replace the column 'text'. Add --drop-columns text.")
+        if spec.output.trainer and field.name in spec.output.trainer.hides:
+            problem = f"{spec.output.trainer.name} would read the column {field.name!r} instead of the ids"
+            raise UsageError(f"{problem}. Add --drop-columns {field.name}.")
+
+
+def _require_steering_kept(spec: RunSpec, others: Sequence[pa.Field]) -> None:
+    names = [field.name for field in others if columns.steers_training(field)]
+    if not spec.planner.keeps_rows:
+        names = [name for name in names if name not in (SEQ_LENGTHS, *_OPTIONAL)]
+    why = "would no longer line up with the tokens"
+    if names and not spec.changes_tokens:
+        stored = spec.writer(pa.schema([(spec.column, pa.list_(pa.int32())), *others])).schema.names
+        configs = [source.source.config for source in spec.sources]
+        if all(config and SEQ_LENGTHS in config.sidecar_columns for config in configs):
+            stored.append(SEQ_LENGTHS)  # it only goes from one sidecar to another
+        names, why = [name for name in names if name not in stored], f"has no place in {spec.output.format} files"
+    if not names:
+        return
+    fix = f"To go on without it, add --drop-columns {','.join(names)}."
+    if spec.changes_tokens and not spec.tokenizes and not spec.planner.only_cuts and names[0] != SEQ_LENGTHS:
+        fix = f"If it has one value for each token, add --fill {names[0]}=VALUE. {fix}"
+    raise UsageError(f"The column {names[0]!r} changes what a model learns, and it {why}. {fix}")
+
+
+def found_per_token(spec: RunSpec, scans: Sequence[Scan], added: bool, notes: list[str]) -> tuple[PerToken, ...]:
+    """Deal with the columns that turned out to have one value for each token. Returns those that can travel.
+
+    `added` says whether the run adds a separator to any row.
+    """
+    found = []
+    for scan in scans:
+        for name in scan.looks_per_token:
+            has, drop = f"The column {name!r} has one value for each token", f"--drop-columns {name}"
+            if scan.source.tokenizer:
+                raise UsageError(f"{has}, and the new tokens would not line up with it. Add {drop}.")
+            if spec.planner.only_cuts and holds_numbers(scan.source.source.schema.field(name).type):
+                found.append(PerToken(name, "other"))
+            elif spec.planner.packs:
+                notes.append(
+                    f"{has}, and it is not in the packed rows. To pack it with the tokens, add --fill {name}=VALUE, "
+                    "which gives its value at separators and padding."
+                )
+            elif spec.planner.keeps_rows and (added or any(piece.found.counts.padding for piece in scan.pieces)):
+                raise UsageError(f"{has}, and this run changes the rows' lengths. Add --fill {name}=VALUE, or {drop}.")
+    return tuple(found)
+
+
+def per_token_field(column: PerToken, stored: pa.Schema | None) -> pa.Field:
+    """A per-token column in a type that holds both its stored values and those that the run inserts."""
+    kind = stored.field(column.name).type if stored is not None and column.name in stored.names else pa.null()
+    if not holds_numbers(kind):
+        usual = {"labels": pa.int32(), "positions": pa.int32(), "mask": pa.bool_(), "attention": pa.int8()}
+        return pa.field(column.name, pa.large_list(usual.get(column.meaning, pa.int64())))
+    values = kind.value_type
+    if column.meaning in ("labels", "positions") and values not in (pa.int32(), pa.int64()):
+        values = pa.int32() if values.bit_width < 32 else pa.int64()
+    if column.meaning == "other" and not pa.types.is_floating(values):
+        dtype = np.dtype(values.to_pandas_dtype())
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not (low <= column.fill <= high and column.fill == int(column.fill)):
+            raise UsageError(f"--fill {column.name}={column.fill}: the column holds {values}, which has no such value.")
+    return pa.field(column.name, pa.large_list(values))
+
+
+def nearest(name: str, names: Sequence[str]) -> str:
+    """A sentence that names the column that the user probably meant."""
+    close = difflib.get_close_matches(name, names, 1, 0)
+    return f"The nearest name is {close[0]!r}." if close else ""

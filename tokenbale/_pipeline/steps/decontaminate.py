@@ -1,0 +1,70 @@
+"""`--decontaminate`: drops the training documents that share a run of tokens with a benchmark's texts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from tokenbale._base.quantities import plural
+from tokenbale._model.overlap import RunIndex
+from tokenbale._model.ragged import Ragged, gather
+from tokenbale._pipeline.steps.base import ScannedRows, StepResult
+from tokenbale._pipeline.steps.filtering import (
+    Filter,
+    Flags,
+    Measured,
+    Verdict,
+)
+
+if TYPE_CHECKING:
+    from tokenbale._tokenizers.queries import Queries
+
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Decontaminate(Filter):
+    queries: "Queries"
+    index: RunIndex
+
+    reason = "contaminated"
+
+    def measure(self, rows: ScannedRows) -> dict[str, pa.Array]:
+        """The ids of the documents that match, and an empty list for the others."""
+        ids = rows.bare_ids
+        found = self.index.find(ids).documents if rows.is_training else np.empty(0, np.int64)
+        lengths = np.zeros(len(ids), np.int64)
+        lengths[found] = ids.lengths[found]
+        values = gather(ids.values, ids.offsets[found], ids.offsets[found + 1])
+        return {self.reason: Ragged.from_lengths(values, lengths).to_arrow()}
+
+    def judge(self, part: Measured, measurements: pa.Table, kept: Flags) -> Verdict:
+        matches = Ragged.from_arrow(measurements[self.reason])
+        rejected = matches.lengths > 0
+        # Only the documents that earlier steps kept count for the list of texts that matched.
+        queries = self.index.find(matches.take(np.flatnonzero(rejected & kept))).queries
+        return Verdict(rejected, {"queries": tuple(queries.tolist())})
+
+    def finish(self, result: StepResult, seen: Callable[[str], list[int]]) -> StepResult:
+        matched = [self.queries.describe(number) for number in sorted(set(seen("queries")))]
+        label, total, too_short = self.queries.label, len(self.queries), self.index.too_short
+        notes = [f"Of the {plural(total, 'text')} in {label}, {len(matched):,} matched a training document."]
+        if matched:
+            rows = ", ".join(str(item["row"]) for item in matched[:_SHOWN])
+            notes[0] += f" The first are in its rows {rows}, and --json lists them all."
+        if too_short:
+            notes.append(
+                f"{too_short:,} of those texts have fewer than {self.index.length} tokens, "
+                "so they were not looked for. "
+                "A smaller --overlap would include them."
+            )
+        facts = {
+            "file": label,
+            "overlap": self.index.length,
+            "texts": total,
+            "too_short": too_short,
+            "matched": matched,
+        }
+        return replace(result, notes=tuple(notes), report={"contamination": facts})
