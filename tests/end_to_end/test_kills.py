@@ -272,7 +272,7 @@ def test_a_run_resumes_through_another_path_to_its_folder(source, tmp_path, monk
     (tmp_path / "real").mkdir()
     (tmp_path / "link").symlink_to(tmp_path / "real")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(engine, "config_of", lambda *arguments: 1 / 0)
+        patch.setattr(engine, "written_config", lambda *arguments: 1 / 0)
         tokenbale.convert(source, tmp_path / "real" / "out")
     tokenbale.convert(source, tmp_path / "link" / "out")
     assert read_rows(tmp_path / "real" / "out") == read_rows(source)

@@ -18,8 +18,8 @@ from support.corpora import published, random_documents, run_command, write_json
 from support.s3 import KEY, S3, SECRET, free_ports
 from support.tokenizers import sample_texts
 from tokenbale._model.corpus import Corpus, Counts, Span
-from tokenbale._pipeline.planners import concat
-from tokenbale._pipeline.planners.jobs import Packing
+from tokenbale._pipeline.planners.base import SplitTask
+from tokenbale._pipeline.planners.concat import Concat
 from tokenbale._storage import storage
 
 EOS = 50256
@@ -59,7 +59,7 @@ def test_ten_trillion_tokens_are_planned_in_memory_that_follows_the_parts():
         tracemalloc.start()
         spans = tuple(Span(Unread(at), Counts(documents, 10**13 // 300_000)) for at in range(parts))
         corpus = Corpus(spans, pa.schema({"input_ids": pa.large_list(pa.uint16())}), "input_ids")
-        layout = concat.plan(corpus, Packing(1024, "drop", None), 250_000_000, None, None, "train")
+        layout = Concat(1024, "drop").plan(SplitTask("train", corpus, True, 250_000_000, None))
         assert sum(job.rows for job in layout.jobs) == layout.rows == corpus.tokens // 1024
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -177,7 +177,7 @@ with on_loopback():
 
         def tokenize(*arguments):
             # One node stays in a task until it is killed, and the other waits until it is in there.
-            from tokenbale._pipeline.scan.text_cache import _ingest_part
+            from tokenbale._pipeline.scan.text_cache import _cache_part
 
             if ray.get_runtime_context().get_node_id() == victim:
                 busy.with_name("pid").write_text(str(os.getpid()))
@@ -185,7 +185,7 @@ with on_loopback():
                 time.sleep(900)
             while not busy.exists():
                 time.sleep(0.01)
-            return _ingest_part(*arguments)
+            return _cache_part(*arguments)
 
         def kill_one():
             while not busy.exists():
@@ -196,7 +196,7 @@ with on_loopback():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(int(busy.with_name("pid").read_text()), signal.SIGKILL)
 
-        text_cache._ingest_part = tokenize
+        text_cache._cache_part = tokenize
         threading.Thread(target=kill_one, daemon=True).start()
         address = ["--ray", cluster.address]
         print(json.dumps([main([*words, "-o", str(out), *address]), main(["verify", str(out), *address]), killed]))
