@@ -8,7 +8,8 @@ from tokenbale._model.manifest import Config
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options
 from tokenbale._pipeline.output.destination import Destination
-from tokenbale._pipeline.run import run
+from tokenbale._pipeline.resolve.request import Request
+from tokenbale._pipeline.run import Extras, run
 from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS
 from tokenbale._tokenizers.census_tables import Table, open_table
 
@@ -26,17 +27,19 @@ class Output:
 
     def locking(self, work_folder: str) -> AbstractContextManager[Any]:
         """Keep a second run out of the folder in which the crawl keeps its progress."""
-        return Destination(work_folder, MODELS, self._options(MODELS)).locked()
+        return Destination(work_folder, MODELS).locked()
 
     def prepared(self) -> tuple["Output", dict[str, Table]]:
         """Check the folder. Return this output with its final format, and the tables to add to."""
-        output, destination = self, Destination(self.folder, MODELS, self._options(MODELS))
+        output, destination = self, Destination(self.folder, MODELS)
         with destination.locked():
             destination.finish_commit()
             manifest = destination.manifest
             if manifest.configs and self.keeps_format:
                 output = replace(self, format=manifest.configs[0].format)
-            Destination(self.folder, MODELS, output._options(MODELS)).require_room()
+            Destination(self.folder, MODELS, config_is_named=True, overwrite=True).require_room(
+                output._options(MODELS).to
+            )
         if self.overwrite:
             return output, {}
         return output, {name: open_table(self.folder, name) for name in SCHEMAS if manifest.get(name)}
@@ -47,7 +50,7 @@ class Output:
         def describe(config: Config) -> Config:
             return replace(config, command=command, sources=(), ledger=None, notes=())
 
-        run("convert", [source], self.folder, self._options(table), describe)
+        run(Request("convert", [source], self._options(table)), self.folder, Extras(amend=describe))
 
     def _options(self, table: str) -> Options:
         return Options(to=self.format, shard_size=self.shard_size, config=table, overwrite=True, workers=_WRITERS)
