@@ -41,6 +41,8 @@ _CARD_OPTIONS: dict[str, card_options.Check] = {
     "encoding": card_options.is_encoding,
 }
 
+Records = Iterator[tuple[str, list[str]]]  # each record's place and fields
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -86,12 +88,13 @@ class CsvFile(ParsedPart):
         with open_stream(self.file) as (stream, stored):
             lines = Lines(parsed.text_blocks(stream, self.dialect.encoding, self.where, batch_bytes))
             separator = self._separator(lines)
-            names, records = self._header_and_records(lines, separator)
+            is_spaced = self._is_spaced(lines, separator)
+            names, records = self._header_and_records(lines, self._records(lines, separator, is_spaced))
             rows = self._rows(records, names, separator)
             batch = list(islice(rows, 1))  # the first row shows whether each line ends with a separator
             counted = 0
             while block := lines.peek(batch_bytes):
-                table = self._parse_with_arrow(block, lines, len(names), separator)
+                table = None if is_spaced else self._parse_with_arrow(block, lines, len(names), separator)
                 if table is None:
                     batch += _rows_until(rows, lines, lines.position + len(block))
                 yield self._table(names, batch, table), stored.tell() - counted
@@ -123,8 +126,17 @@ class CsvFile(ParsedPart):
             return stated[1]
         return self.dialect.separator or self._likely_separator(first)
 
-    def _header_and_records(self, lines: Lines, separator: str) -> tuple[list[str], Iterator[tuple[str, list[str]]]]:
-        records = self._records(lines, separator)
+    def _is_spaced(self, lines: Lines, separator: str) -> bool:
+        """Whether the header and the first record are typed like `id, text`, so that the spaces belong to no value."""
+        if self.dialect != Dialect() or separator not in ",;|":
+            return False
+        header, *records = [re.sub(r'"[^"]*"?', '"', line) for line in lines.next_lines(2)] or [""]
+        mark = re.escape(separator)
+        if f"{separator} " not in header or re.search(rf"{mark}[^ \n]", header):
+            return False
+        return not any(re.search(rf'{mark}[^ "\n]', record) for record in records)
+
+    def _header_and_records(self, lines: Lines, records: Records) -> tuple[list[str], Records]:
         place, header = next(records, ("", []))
         if not self.dialect.has_header:
             records = chain([(place, header)], records)
@@ -150,7 +162,7 @@ class CsvFile(ParsedPart):
                 problem = f"its header row seems to be on line {number}, and not on the first line"
                 raise DataError(self.where, problem, "Remove the lines above it.")
 
-    def _records(self, lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
+    def _records(self, lines: Lines, separator: str, is_spaced: bool) -> Records:
         """Yields each record that is not empty, with its place."""
         dialect = self.dialect
         reader = csv.reader(
@@ -159,6 +171,7 @@ class CsvFile(ParsedPart):
             quotechar=dialect.quote,
             escapechar=dialect.escape,
             quoting=dialect.quoting,
+            skipinitialspace=is_spaced,
             strict=True,
         )
         while True:
@@ -174,7 +187,7 @@ class CsvFile(ParsedPart):
             if record and not is_empty_row:
                 yield place, record
 
-    def _rows(self, records: Iterator[tuple[str, list[str]]], names: list[str], separator: str) -> Iterator[list[str]]:
+    def _rows(self, records: Records, names: list[str], separator: str) -> Iterator[list[str]]:
         """Yields the sound records, each with one field for each name."""
         width = len(names)
         named_width = max((number for number, name in enumerate(names, 1) if name), default=width)

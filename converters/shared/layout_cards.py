@@ -16,7 +16,7 @@ from tokenbale._storage.storage import File
 # A card lists this missing file to stop `load_dataset` on a format that it would misread. Its error quotes the name.
 NOT_LOADABLE = "open-this-dataset-with-tokenbale.load"
 
-_HEADER = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
+_HEADER = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
 _NOT_READING_OPTIONS = ("config_name", "data_files", "data_dir", "default", "description", "version")
 _FIX = "Correct the card, or name the data files with a glob, which reads them without it."
 
@@ -60,7 +60,10 @@ def stated_values(card: File, key: str) -> tuple[str, ...]:
 @lru_cache(maxsize=4)
 def _header_text(file: File) -> bytes:
     limits.check_size(file.path, "the card", file.size, limits.YAML_BYTES, _FIX)
-    match = _HEADER.match(storage.read(file.path).to_pybytes())
+    text = storage.read(file.path).to_pybytes()
+    if text.startswith((b"\xff\xfe-\0-\0-\0", b"\xfe\xff\0-\0-\0-")):
+        raise DataError(file.path, "it is UTF-16, not UTF-8, so its YAML header cannot be read", "Save it as UTF-8.")
+    match = _HEADER.match(re.sub(rb"\r\n?", b"\n", text))
     return match[1] if match else b""
 
 

@@ -4,6 +4,10 @@ import csv
 import gzip
 import io
 import json
+import os
+import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -43,6 +47,7 @@ SAVED = {
     "comma.csv": sheet(","),
     "excel.CSV": BOM + b"sep=;\r\n" + sheet(";", "Text").replace(b"\n", b"\r\n") + b";\r\n\r\n",
     "semicolon.csv": b"\n" + sheet(";", " text").strip(),
+    "spaced.csv": re.sub(rb"(?m)^(id|\d),", rb"\1, ", sheet(",")),
     "tabs.tsv": sheet("\t"),
 }
 
@@ -61,6 +66,20 @@ def test_text_files_are_read_in_natural_order_without_bom_or_crlf(tmp_path):
     for name, data in {"10.TXT": b"ten", "2.txt": BOM + b"t\r\nwo", "1.txt": b"", "README.md": b"no data"}.items():
         (tmp_path / name).write_bytes(data)
     assert read_table(tmp_path).to_pydict() == {"id": ["1.txt", "2.txt", "10.TXT"], "text": ["", "t\nwo", "ten"]}
+
+
+@pytest.mark.parametrize("data", ["id,text\n1, a\n2,b\n", "id, text\n2,b\n1, a\n"])
+def test_a_space_belongs_to_the_value_unless_every_separator_has_one(data, tmp_path):
+    (tmp_path / "a.csv").write_text(data)
+    assert sorted(read_rows(tmp_path, column="text")) == [" a", "b"]
+
+
+def test_a_text_with_accents_is_read_in_an_ascii_locale(tmp_path):
+    (tmp_path / "a.txt").write_text("caf\u00e9 au lait", encoding="utf-8")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "tokenbale", "convert", tmp_path / "a.txt", "-o", tmp_path / "out"]
+    subprocess.run(command, env=os.environ | locale, check=True)
+    assert read_rows(tmp_path / "out", column="text") == ["caf\u00e9 au lait"]
 
 
 def test_values_beside_the_text_are_not_altered(tmp_path):

@@ -141,6 +141,15 @@ def test_a_run_takes_split_files_as_a_mapping_and_does_not_reuse_other_splits(tm
         tokenbale.inspect(out, split_files="dev=*")
 
 
+@pytest.mark.parametrize("line_break", ["\r\n", "\r"])
+def test_a_card_is_obeyed_or_refused_however_it_was_saved(line_break, tmp_path):
+    card = "---\nconfigs:\n- data_files: {train: a.jsonl, test: b.jsonl}\n---\n".replace("\n", line_break)
+    make(tmp_path, "a.jsonl", "b.jsonl", {"README.md": card.encode("utf-8-sig")})
+    assert read(tmp_path) == {"train": ["a.jsonl"], "test": ["b.jsonl"]}
+    with pytest.raises(tokenbale.DataError, match="it is UTF-16"):
+        read(make(tmp_path, {"README.md": card.encode("utf-16")}))
+
+
 def test_a_card_that_puts_a_file_in_two_splits_is_obeyed_with_a_note(tmp_path):
     card = "---\nconfigs:\n- config_name: default\n  data_files: {train: '*.jsonl', test: b.jsonl}\n---\n"
     make(tmp_path, "a.jsonl", "b.jsonl", {"README.md": card})

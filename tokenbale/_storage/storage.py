@@ -100,7 +100,7 @@ def stat(path: str) -> File | None:
         return File(*found) if found else None
     try:
         status = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, UnicodeEncodeError):  # the locale may be unable to spell the name
         return None
     return File(path, status.st_size, str(status.st_mtime_ns)) if modes.S_ISREG(status.st_mode) else None
 
