@@ -11,16 +11,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tokenbale._model.ragged import Ints, from_numpy, lengths_of
-from tokenbale.converters.shared.parsed import BOM
+from tokenbale.converters.shared.parsed import BOM, count_lines
 
 _NEWLINE = ord("\n")
-_SURROGATES = "surrogatepass"  # bytes that were not text stay invalid, so Arrow refuses them
 
 
 class Lines(Iterator[str]):
     """Text that can be taken line by line, or as a block of UTF-8."""
 
-    def __init__(self, blocks: Iterator[str]) -> None:
+    def __init__(self, blocks: Iterator[bytes]) -> None:
         self.count = 0  # the lines taken so far
         self.position = 0  # the bytes taken so far
         self._blocks = blocks
@@ -31,8 +30,10 @@ class Lines(Iterator[str]):
         if self._start == len(self._held) and not self._read_more():
             raise StopIteration
         start = self._start
-        self.skip((self._held.find(b"\n", start) + 1 or len(self._held)) - start)
-        return self._held[start : self._start].decode(errors=_SURROGATES)
+        self._start = self._held.find(b"\n", start) + 1 or len(self._held)
+        self.position += self._start - start
+        self.count += 1
+        return self._held[start : self._start].decode(errors="surrogateescape")
 
     def peek(self, size: int) -> bytes:
         """The next whole lines, without taking them. They have at least half of `size` bytes, unless the text ends."""
@@ -46,18 +47,18 @@ class Lines(Iterator[str]):
         while len(lines) < count and (self._start + size < len(self._held) or self._read_more()):
             start = self._start + size
             stop = self._held.find(b"\n", start) + 1 or len(self._held)
-            lines.append(self._held[start:stop].decode(errors=_SURROGATES))
+            lines.append(self._held[start:stop].decode(errors="surrogateescape"))
             size += stop - start
         return lines
 
     def skip(self, size: int) -> None:
-        self.count += self._held.count(b"\n", self._start, self._start + size)
+        self.count += count_lines(memoryview(self._held)[self._start : self._start + size])
         self.position += size
         self._start += size
 
     def _read_more(self) -> bool:
-        block = next(self._blocks, "")
-        self._held = self._held[self._start :] + block.encode(errors=_SURROGATES)
+        block = next(self._blocks, b"")
+        self._held = self._held[self._start :] + block
         self._start = 0
         return bool(block)
 

@@ -121,7 +121,7 @@ class Lines(ParsedPart):
                     yield from self._parse_one_value()
                     return
             yield self.parser.parse_lines(block.removeprefix(BOM), partial(self._broken_line, lines)), size
-            lines += block.count(b"\n")
+            lines += parsed.count_lines(block)
 
     def _broken_line(self, lines_before: int, line: int, problem: str) -> None:
         self.broken(f"{self.where}, line {self._first_line + lines_before + line}", problem)

@@ -1,12 +1,15 @@
 """What the readers of JSON Lines, CSV and text share. Their parts learn their columns only as they parse."""
 
+import codecs
 import io
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from tokenbale._base import limits, progress, skips
@@ -32,36 +35,58 @@ def not_utf8(start: bytes) -> str:
     return "it is UTF-16, not UTF-8" if start.startswith(UTF16_BOMS) else "it is not UTF-8 text"
 
 
-def text_blocks(stream: pa.NativeFile, encoding: str, where: str, size: int) -> Iterator[str]:
-    """Yields whole lines, about `size` characters at a time, with LF for any line break.
+def text_blocks(stream: pa.NativeFile, encoding: str, where: str, size: int) -> Iterator[bytes]:
+    """Yields whole lines as UTF-8, about `size` bytes at a time, with LF for any line break.
 
-    A line past the size limit is refused as it is read.
+    What is not text in `encoding` is not valid UTF-8 either. A line past the size limit is refused as it is read.
     """
-    text = io.TextIOWrapper(stream, encoding, "surrogateescape")
-    held: list[str] = []
-    held_size = 0
+    held: list[bytes | memoryview] = []
+    held_size, after_cr = 0, False
+    for stored in _as_utf8(stream, encoding, where, size):
+        piece = stored.removeprefix(b"\n") if after_cr else stored
+        after_cr = stored.endswith(b"\r")
+        if b"\r" in piece:
+            piece = _with_lf(piece)
+        cut = piece.rfind(b"\n") + 1
+        if cut:
+            yield b"".join([*held, memoryview(piece)[:cut]])
+            held, held_size = [], 0
+        held.append(piece[cut:])
+        held_size += len(piece) - cut
+        limits.check_size(where, "a line", held_size, limits.ROW_BYTES, "Put one record on each line.")
+    if held_size:
+        yield b"".join(held)
+
+
+def _with_lf(text: bytes) -> bytes:
+    data = np.frombuffer(text + b"\0", np.uint8)
+    if (data[np.flatnonzero(data == ord("\r")) + 1] == ord("\n")).all():
+        return text.replace(b"\r", b"")  # several times as fast as replacing the pair
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def count_lines(block: bytes | memoryview) -> int:
+    """Counts line breaks. Unlike `bytes.count`, it lets other threads run."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+
+def _as_utf8(stream: pa.NativeFile, encoding: str, where: str, size: int) -> Iterator[bytes]:
+    pieces = iter(partial(stream.read, size), b"")
+    if encoding == "utf-8-sig":
+        yield next(pieces, b"").removeprefix(BOM)
+        yield from pieces
+        return
     try:
-        while piece := text.read(size):
-            cut = piece.rfind("\n") + 1
-            if cut:
-                yield "".join([*held, piece[:cut]])
-                held, held_size = [], 0
-            held.append(piece[cut:])
-            held_size += len(piece) - cut
-            limits.check_size(where, "a line", held_size, limits.ROW_BYTES, "Put one record on each line.")
+        for text in codecs.iterdecode(pieces, encoding, "surrogateescape"):
+            yield UNDECODED.sub("\udcff", text).encode(errors="surrogateescape")
     except UnicodeError:
         raise DataError(where, f"it is not {encoding} text", "Correct the encoding in the card.") from None
-    finally:
-        if not stream.closed:
-            text.detach()  # or else it would close the file, whose position the caller still needs
-    if held_size:
-        yield "".join(held)
 
 
 def text_lines(stream: pa.NativeFile, encoding: str, where: str) -> Iterator[str]:
     """Yields a stream's lines, with LF for any line break."""
     for block in text_blocks(stream, encoding, where, _SAMPLE_BYTES):
-        yield from io.StringIO(block, "\n")
+        yield from io.StringIO(block.decode(errors="surrogateescape"), "\n")
 
 
 @dataclass(frozen=True)
