@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +13,8 @@ from tokenbale._base import limits
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model import records
-from tokenbale._model.parts import TOKENS, Source
+from tokenbale._model.parts import TOKENS, Part, Source
+from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
 from tokenbale.converters.jsonl.parser import TOO_DEEP, Parser, is_too_deep, without_repeats
@@ -123,6 +124,20 @@ class Lines(ParsedPart):
             yield self.parser.parse_lines(block.removeprefix(BOM), partial(self._broken_line, lines)), size
             lines += parsed.count_lines(block)
 
+    def parse_with(self, later: Sequence[Part]) -> pa.Table | None:
+        texts, room = [], 4 * parsed.BATCH_BYTES
+        for part in (self, *later):
+            if not isinstance(part, Lines) or part.field or part.stop:
+                return None
+            text = _content(part.file, room)
+            if text is None or ONE_VALUE.match(text):
+                return None
+            texts.append(text.removeprefix(BOM))
+            room -= len(text)
+        broken_lines = []
+        table = self.parser.parse_lines(b"\n".join(texts), lambda line, _: broken_lines.append(line))
+        return None if broken_lines else table
+
     def _broken_line(self, lines_before: int, line: int, problem: str) -> None:
         self.broken(f"{self.where}, line {self._first_line + lines_before + line}", problem)
 
@@ -163,6 +178,21 @@ class Lines(ParsedPart):
         if self.skip_broken:
             return self.parser.is_sound(line)
         return bool(line.removeprefix(BOM).strip())
+
+
+def _content(file: File, limit: int) -> bytes | None:
+    """A small file's content, or None if it has more than `limit` bytes."""
+    storage.require_unchanged(file)
+    if codec_of(file.path) is None:
+        return bytes(storage.read(file.path)) if file.size <= limit else None
+    pieces, size = [], 0
+    with open_stream(file) as (stream, _):
+        while piece := stream.read(1 << 16):
+            pieces.append(piece)
+            size += len(piece)
+            if size > limit:
+                return None
+    return b"".join(pieces)
 
 
 def _parts(parser: Parser, field: str | None, files: list[File], skip_broken: bool) -> list[Lines]:

@@ -106,6 +106,10 @@ class ParsedPart(Part):
     def parse(self, batch_bytes: int) -> Iterator[tuple[pa.Table, int]]:
         """Yields tables with the columns that their rows have, each with the number of stored bytes that it took."""
 
+    def parse_with(self, later: Sequence[Part]) -> pa.Table | None:
+        """The rows of this small part and of the `later` ones, parsed at once. None says to parse each alone."""
+        return None
+
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         for number, (table, size) in enumerate(self.parse(BATCH_BYTES)):
             if number == 0:  # a streaming dataset may outlive its files
