@@ -10,6 +10,7 @@ import yaml
 import tokenbale
 from support.corpora import read_rows, read_table, run_command, write_jsonl, write_parquet
 from support.hub import Hub
+from support.tokenizer_files import PATTERN, write_rank_file, write_sentencepiece, write_tekken
 from support.tokenizers import reference_ids, sample_texts, tokenizer_document, write_tokenizer
 from tokenbale import DataError, UsageError
 from tokenbale.builders import CensusBuilder
@@ -94,6 +95,25 @@ def test_every_kind_of_input_and_every_reason_to_skip(bpe, tmp_path):
         report.skipped, ("not valid JSON", "nested past", "piece_normalizer", "past the limit"), strict=True
     ):
         assert reason in skip["reason"]
+
+
+def test_a_census_of_the_other_kinds_identifies_and_exports_them(tmp_path):
+    pytest.importorskip("tiktoken")
+    sentencepiece = pytest.importorskip("sentencepiece")
+    model = write_sentencepiece(tmp_path / "models" / "pieces" / "spiece.model")
+    write_rank_file(tmp_path / "models" / "ranks" / "tokenizer.model")
+    write_tekken(tmp_path / "models" / "tekken" / "tekken.json")
+    (skip,) = tokenbale.census(tmp_path / "models", tmp_path / "census").skipped
+    assert (skip["model"], "--tokenizer-regex" in skip["reason"]) == ("models/ranks", True)
+    assert tokenbale.census(tmp_path / "models", tmp_path / "census", tokenizer_regex=PATTERN).tokenizers == 3
+    texts = sample_texts(100)
+    ids = sentencepiece.SentencePieceProcessor(str(model)).encode(texts)
+    report = tokenbale.identify(write_parquet(tmp_path / "ids", ids), census=tmp_path / "census")
+    assert (report.verdict, report.candidates[0]["models"]) == ("identified", ["models/pieces"])
+    tokenbale.census("models/pieces", tmp_path / "t.json", census=tmp_path / "census", export=True)
+    source = write_jsonl(tmp_path / "a.jsonl", [{"text": text} for text in texts])
+    tokenbale.convert(source, tmp_path / "again", tokenizer=tmp_path / "t.json")
+    assert read_rows(tmp_path / "again") == ids
 
 
 def test_a_key_that_names_no_single_tokenizer_is_refused(census, tmp_path):

@@ -85,7 +85,7 @@ def serve() -> None:
         while True:
             function, arguments = pickle.load(requests)
             try:
-                answer = function(*arguments), None
+                answer: tuple[Any, Exception | None] = function(*arguments), None
             except Exception as error:
                 answer = None, error
             pickle.dump(answer, answers)

@@ -49,14 +49,15 @@ def census(models: Location | Iterable[Location], destination: Location, **optio
         tables = [name for name in formats.writable() if not formats.writer(name).needs_tokens]
         raise UsageError(f"--to {parsed.to} holds tokens only. Write a census as one of: {', '.join(tables)}.")
     output = Output(folder, parsed.to, "to" not in parsed.given, parsed.shard_size, parsed.overwrite, parsed.workers)
-    built = build(ModelFinder(parsed.census).find(names, query), output, _command(names, query))
+    found = ModelFinder(parsed.census, parsed.tokenizer_regex).find(names, query)
+    built = build(found, output, _command(names, query, parsed.tokenizer_regex))
     label = remote.public(os.fspath(destination))
     if not built.models:
         raise DataError(label, "no model gave a tokenizer", " ".join(_skips(built)[:3]) or "The Hub lists no model.")
     return Report(vars(built), _summary(label, built))
 
 
-def _command(names: list[str], query: HubQuery | None) -> tuple[str, ...]:
+def _command(names: list[str], query: HubQuery | None, regex: str | None) -> tuple[str, ...]:
     """Return the command for the card, without the paths of this machine. A very long one is left out."""
     if len(names) > _LISTED:
         return ()
@@ -67,6 +68,8 @@ def _command(names: list[str], query: HubQuery | None) -> tuple[str, ...]:
     for option, value in vars(query).items() if query else ():
         if value is not None:
             words += [f"--{option}", str(value)]
+    if regex is not None:
+        words += ["--tokenizer-regex", regex]
     return (*words, "-o", "OUT")
 
 

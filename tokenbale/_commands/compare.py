@@ -104,12 +104,12 @@ def _compare_pairs(
     """Return the facts about each pair, and the sections of the summary."""
     facts, sections = [], []
     for first, second in combinations(range(len(found)), 2):
-        names, tokenizers = zip(found[first], found[second], strict=True)
+        names, tokenizers = (found[first][0], found[second][0]), (found[first][1], found[second][1])
         both = vocabularies[first], vocabularies[second]
         pair = pairs.compare_pair(names, [tokenizer.definition for tokenizer in tokenizers], both)
         passages = []
         if len(found) == 2:
-            passages = [item for text in texts for item in pairs.different_passages(tokenizers[0], tokenizers[1], text)]
+            passages = [item for text in texts for item in pairs.different_passages(*tokenizers, text)]
         facts.append(vars(pair) | {"passages": [passage.facts() for passage in passages]})
         sections.append(summary.pair_section(pair, [len(vocabulary.tokens) for vocabulary in both], passages))
     if len(sections) > _PAIRS_SHOWN:

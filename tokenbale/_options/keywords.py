@@ -261,6 +261,7 @@ class SearchOptions(TypedDict, total=False):
     in_order: bool | None
     on_error: str | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
     census: Location | None
     eos: int | str | None
     bos: int | str | None
@@ -286,6 +287,7 @@ class AuditOptions(TypedDict, total=False):
     in_order: bool | None
     on_error: str | None
     tokenizer: Location | None
+    tokenizer_regex: str | None
     census: Location | None
     eos: int | str | None
     bos: int | str | None
@@ -348,6 +350,7 @@ class CompareOptions(TypedDict, total=False):
 
 
 class CensusOptions(TypedDict, total=False):
+    tokenizer_regex: str | None
     census: Location | None
     to: str | None
     shard_size: int | float | str | None

@@ -49,7 +49,7 @@ def _tokenizer(source: Source, options: Options, notes: list[str], is_needed: bo
                 raise
             notes.append(f"The recorded tokenizer could not be loaded. {error}")
             return None
-    tokenizer = find_tokenizer(options.tokenizer, options.census)
+    tokenizer = find_tokenizer(options.tokenizer, options.census, options.tokenizer_regex)
     notes += tokenizer.warnings
     if source.tokenizer and source.tokenizer.ids_hash != tokenizer.record.ids_hash:
         notes.append(

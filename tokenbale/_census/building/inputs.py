@@ -42,10 +42,14 @@ class Model:
 
 
 class ModelFinder:
-    """Finds models. `census` is where the tokenizer of a dataset is looked up, if the dataset has no copy."""
+    """Finds models.
 
-    def __init__(self, census: str | None) -> None:
-        self._client, self._census = Client(), census
+    `census` is where the tokenizer of a dataset is looked up, if the dataset has no copy. `regex` is the split pattern
+    for the files that need one.
+    """
+
+    def __init__(self, census: str | None, regex: str | None) -> None:
+        self._client, self._census, self._regex = Client(), census, regex
 
     def find(self, names: Sequence[str], query: HubQuery | None) -> Iterator[Model]:
         for name in names:
@@ -65,7 +69,7 @@ class ModelFinder:
         files = [] if is_hub_page or file else storage.walk(path)
         if file and (in_list or _is_tokenizer(file)):
             folder = storage.parent(path)
-            yield _local_model(file, storage.parent(folder) if _has_usual_name(file) else folder)
+            yield self._local_model(file, storage.parent(folder) if _has_usual_name(file) else folder)
         elif file:
             yield from self._in_list(file)
         elif files:
@@ -98,12 +102,30 @@ class ModelFinder:
         matches = {file: _IN_HUB_CACHE.search(file.path) for file in found}
         cached = [(file, match[1], match[2]) for file, match in matches.items() if match]
         for file, name, commit in sorted(cached, key=lambda item: not _is_main(item[0], item[2])):
-            yield Model(name.replace("--", "/"), partial(_from_file, file, {"sha": commit}))
+            yield Model(name.replace("--", "/"), partial(self._from_file, file, {"sha": commit}))
         for file in found:
             if not matches[file]:
-                yield _local_model(file, storage.parent(folder))
+                yield self._local_model(file, storage.parent(folder))
         if not found:
             yield Model(storage.name(folder), partial(_refuse, folder, _NO_TOKENIZER))
+
+    def _local_model(self, file: storage.File, above: str) -> Model:
+        """Name a model by its path below `above`, so that no other path of this machine is published."""
+        name = storage.relative(file.path, above)
+        if "/" in name and _has_usual_name(file):
+            name = storage.parent(name)
+        return Model(name, partial(self._from_file, file, {}))
+
+    def _from_file(self, file: storage.File, info: dict[str, Any]) -> Fetched:
+        return Fetched(self._describe(read_file(file), file.path, companions_of(file.path)), info)
+
+    def _describe(self, data: bytes, where: str, companions: Companions) -> bytes:
+        try:
+            return detection.describe(data, where, companions).data
+        except tiktoken.PatternNeeded:
+            if self._regex is None:
+                raise
+            return detection.describe(data, where, companions, self._regex).data
 
     def _from_dataset(self, folder: str, config: str) -> Fetched:
         tokenizer = recorded_tokenizer(open_source(folder, ReadOptions(input_config=config)), self._census)
@@ -127,7 +149,7 @@ class ModelFinder:
             found = self._client.file(model, companion, commit, limits.TOKENIZER_BYTES)
             if found is not None:
                 known[companion] = found[0]
-        data = detection.describe(data, f"{model}/{name}", Companions(known=known)).data
+        data = self._describe(data, f"{model}/{name}", Companions(known=known))
         card = self._card(model, commit) if not names or CARD in names else None
         return Fetched(data, info | {"sha": commit}, card, lacks_metadata="downloads" not in info)
 
@@ -178,18 +200,6 @@ def _is_main(file: storage.File, commit: str) -> bool:
 
 def _has_usual_name(file: storage.File) -> bool:
     return storage.name(file.path).lower() in detection.USUAL_NAMES
-
-
-def _local_model(file: storage.File, above: str) -> Model:
-    """Name a model by its path below `above`, so that no other path of this machine is published."""
-    name = storage.relative(file.path, above)
-    if "/" in name and _has_usual_name(file):
-        name = storage.parent(name)
-    return Model(name, partial(_from_file, file, {}))
-
-
-def _from_file(file: storage.File, info: dict[str, Any]) -> Fetched:
-    return Fetched(detection.describe(read_file(file), file.path, companions_of(file.path)).data, info)
 
 
 def _from_tiktoken(name: str) -> Fetched:

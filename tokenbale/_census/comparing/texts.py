@@ -40,7 +40,8 @@ def read_text(location: str, reading: ReadOptions, most_bytes: int) -> Text:
         )
     parts = source.parts
     chosen = np.unique(np.linspace(0, len(parts) - 1, min(_PARTS, len(parts))).astype(int))
-    documents, sampled = [], len(chosen) < len(parts)
+    documents: list[str] = []
+    sampled = len(chosen) < len(parts)
     for position in chosen:
         texts = _start_of(parts[position], column)
         if lengths_of(texts).sum() > most_bytes:

@@ -4,7 +4,8 @@ from tokenbale._options.definition import Verb
 from tokenbale._options.verbs.common import READING
 
 _SHARED = (
-    f"{READING} input_rows in_order on_error tokenizer eos bos pad ray queries query_column query_config query_split"
+    f"{READING} input_rows in_order on_error tokenizer tokenizer_regex eos bos pad ray "
+    "queries query_column query_config query_split"
 )
 _HELP = {
     "tokenizer": "the tokenizer that made the ids (default: the one in tokenbale.json)",

@@ -23,13 +23,16 @@ VERBS = (
         "census",
         "describe many tokenizers in two tables, `models` and `tokenizers`",
         "[MODEL_OR_PATH...] -o",
-        "census to shard_size overwrite author search limit export workers",
+        "census tokenizer_regex to shard_size overwrite author search limit export workers",
         (
             "census openai-community/gpt2 FacebookAI/roberta-base -o census",
             "census --author EleutherAI --limit 100 -o census",
             "census 4ddf928b --census census --export -o tokenizer.json",
         ),
-        {"limit": "take at most this many Hub models"},
+        {
+            "limit": "take at most this many Hub models",
+            "tokenizer_regex": "the pattern that splits text, for each tokenizer file that needs one",
+        },
     ),
     Verb(
         "identify",
