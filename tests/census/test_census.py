@@ -112,7 +112,7 @@ def test_a_census_of_the_other_kinds_identifies_and_exports_them(tmp_path):
     assert (report.verdict, report.candidates[0]["models"]) == ("identified", ["models/pieces"])
     tokenbale.census("models/pieces", tmp_path / "t.json", census=tmp_path / "census", export=True)
     source = write_jsonl(tmp_path / "a.jsonl", [{"text": text} for text in texts])
-    tokenbale.convert(source, tmp_path / "again", tokenizer=tmp_path / "t.json")
+    tokenbale.convert(source, tmp_path / "again", tokenizer=tmp_path / "t.json", eos="none")
     assert read_rows(tmp_path / "again") == ids
 
 
