@@ -93,7 +93,7 @@ def test_values_beside_the_text_are_not_altered(tmp_path):
 def test_null_and_empty_text_are_counted(bpe, tmp_path):
     source = write_jsonl(tmp_path / "in.jsonl", [{"text": "a"}, {"text": None}, {"text": ""}, {"other": 1}])
     report = tokenbale.convert(source, tmp_path / "out", tokenizer=bpe)
-    assert (report.rows, "became empty documents: 3" in str(report)) == (4, True)
+    assert (report.rows, "null or empty in 3 records" in str(report)) == (4, True)
 
 
 BROKEN = {

@@ -212,10 +212,10 @@ def test_work_on_a_source_that_was_swapped_and_put_back_is_not_used(tmp_path, mo
 def test_a_second_run_on_one_destination_is_refused_while_the_first_lives(source, tmp_path, monkeypatch):
     real, seen = storage.move, []
 
-    def move(*paths):
+    def move(*paths, **options):
         if not seen:
             seen.append(run_command("convert", source, "-o", tmp_path / "out", "--overwrite"))
-        real(*paths)
+        real(*paths, **options)
 
     monkeypatch.setattr(storage, "move", move)
     tokenbale.pack(source, tmp_path / "out", eos=EOS, length=16)
@@ -230,7 +230,9 @@ def test_a_disk_that_refuses_a_write_gets_one_line_and_the_run_resumes(source, t
     words = ("pack", source, "-o", tmp_path / "out", "--eos", EOS, "--length", 16)
     uncached = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep a .pyc that the limit cut short
     done = run_command(*words, env=uncached, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)))
-    assert (done.returncode, done.stderr.count("\n"), "same command again" in done.stderr) == (1, 1, True), done.stderr
+    assert (done.returncode, done.stderr.count("\n"), "smaller --shard-size" in done.stderr) == (1, 1, True), (
+        done.stderr
+    )
     assert published(tmp_path / "out") == {}
     assert run_command(*words).returncode == 0
 
@@ -264,7 +266,7 @@ def test_ctrl_c_stops_a_running_task_with_one_line_and_the_run_resumes(source, t
 
 def stop_in_the_commit(monkeypatch, *arguments, **options):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(storage, "move", lambda *paths: 1 / 0)
+        patch.setattr(storage, "move", lambda *paths, **options: 1 / 0)
         tokenbale.convert(*arguments, **options)
 
 

@@ -75,7 +75,7 @@ def test_packing_again_says_that_the_documents_columns_stay_behind(packed, tmp_p
 
 def test_null_rows_are_counted_where_there_is_no_other_column(tmp_path):
     pq.write_table(pa.table({"input_ids": [[1], None]}), tmp_path / "rows.parquet")
-    assert "became empty: 1" in notes(tokenbale.convert(tmp_path / "rows.parquet", tmp_path / "out"))
+    assert "null in 1 row." in notes(tokenbale.convert(tmp_path / "rows.parquet", tmp_path / "out"))
 
 
 def test_ids_spelled_as_strings_get_an_error_that_leads_on(bpe, tmp_path):

@@ -127,7 +127,7 @@ def test_packed_rows_are_recut_without_separators_and_without_their_padding(sour
 def test_many_rows_of_one_length_are_taken_as_packed_unless_the_user_says_otherwise(tmp_path):
     rows = [[number] * 6 for number in range(1, 13)]
     source = write_jsonl(tmp_path / "rows.jsonl", ({"tokens": row} for row in rows))
-    assert "taken as packed" in str(tokenbale.pack(source, tmp_path / "a", length=4))
+    assert "treated as packed" in str(tokenbale.pack(source, tmp_path / "a", length=4))
     assert read_rows(tmp_path / "a") == naive_pack(rows, 4, None)
     tokenbale.pack(source, tmp_path / "b", length=4, eos=99, input_rows="documents")
     assert read_rows(tmp_path / "b") == naive_pack(rows, 4, 99)

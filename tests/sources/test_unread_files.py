@@ -24,7 +24,7 @@ def notes(report):
 
 def test_configs_that_go_unread_are_noted(packed, tmp_path):
     tokenbale.pack(packed, packed, config="short", length=8)
-    assert "only the config 'default' was read" in notes(tokenbale.unpack(packed, tmp_path / "out"))
+    assert "Only the config 'default' of packed was read" in notes(tokenbale.unpack(packed, tmp_path / "out"))
 
 
 @pytest.mark.parametrize(

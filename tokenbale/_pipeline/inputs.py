@@ -12,8 +12,9 @@ from tokenbale._base.errors import DataError
 from tokenbale._execution.executors import Threads, run_all
 from tokenbale._execution.stages import Stages
 from tokenbale._model import records
-from tokenbale._model.manifest import WORK, Config, InputFile
+from tokenbale._model.manifest import Config, InputFile
 from tokenbale._model.parts import Source
+from tokenbale._pipeline.output.destination import done_name
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 
@@ -28,16 +29,11 @@ class _Hashed:
     contents: tuple[str, ...]
 
 
-def memo_name(config: str) -> str:
-    """The unpublished file that remembers each source file's hash by its path, size and time of change."""
-    return f"{WORK}/done-{config}+inputs"
-
-
 def read_memo(folder: str, config: str) -> dict[str, str]:
+    """Each source file's hash by its path, size and time of change, as the last run left it. It is not published."""
     try:
-        return records.load(
-            dict[str, str], json.loads(storage.read(storage.join(folder, memo_name(config))).to_pybytes())
-        )
+        _, _, memo = storage.read(storage.join(folder, done_name(config))).to_pybytes().partition(b"\n")
+        return records.load(dict[str, str], json.loads(memo))
     except (FileNotFoundError, ValueError):
         return {}  # it only saves time
 

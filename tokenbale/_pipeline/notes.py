@@ -22,10 +22,10 @@ _MANY_UNKNOWN = 0.001  # of the tokens
 def on_reading(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:
     empty = sum(scan.text.empty_texts for scan in scans)
     if empty:
-        yield f"{plural(empty, 'record')} with null or empty text became empty documents."
+        yield f"The text is null or empty in {plural(empty, 'record')}. Each became an empty document."
     nulls = sum(piece.found.null_rows for scan in scans for piece in scan.pieces)
     if nulls:
-        yield f"{plural(nulls, 'row')} with null instead of ids became empty rows."
+        yield f"The ids are null in {plural(nulls, 'row')}. Each became an empty row."
     skipped = sum(len(scan.skipped) for scan in scans)
     if skipped:
         yield f"Skipped {plural(skipped, 'broken record')}."

@@ -16,7 +16,7 @@ from tokenbale._model.manifest import CARD, DEFAULT_CONFIG, WORK, Config
 from tokenbale._model.parts import Source
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.output import dropped_list, replacing
-from tokenbale._pipeline.output.destination import Destination
+from tokenbale._pipeline.output.destination import Destination, done_stamp
 from tokenbale._pipeline.output.record import whole_config, written_config
 from tokenbale._pipeline.output.staging import Staging
 from tokenbale._pipeline.output.write import WriteTask, Written, write_job
@@ -175,11 +175,8 @@ def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outco
     ]
     memo = (memo if spec.earlier else {}) | inputs.memo_of(contents)
     dropped_list.write_list(spec, plan)
-    destination.commit(
-        staging.journal(
-            config, spec.identity, extras.card, {**extras.files, inputs.memo_name(config.name): records.dump(memo)}
-        )
-    )
+    done = done_stamp(spec.identity, config) + records.dump(memo)
+    destination.commit(staging.journal(config, done, extras.card, extras.files))
     stages.clear()
     return Outcome(
         config, sources, (*config.notes, *warnings), written if spec.earlier else None, plan.skipped, plan.report

@@ -45,7 +45,7 @@ class Destination:
 
     @property
     def done_name(self) -> str:
-        return f"{WORK}/done-{self.config}"
+        return done_name(self.config)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -81,7 +81,7 @@ class Destination:
     def finished(self, run: str) -> Config | None:
         """The config, where this very run wrote it and its files are all there."""
         config, stamp = (read_manifest(self.folder) or EMPTY).get(self.config), storage.stat(self.path(self.done_name))
-        if not (config and stamp) or storage.read(stamp.path).to_pybytes() != done_stamp(run, config):
+        if not (config and stamp) or not storage.read(stamp.path).to_pybytes().startswith(done_stamp(run, config)):
             return None
         sizes = {file.path: file.size for file in storage.walk(self.folder)}
         return config if all(sizes.get(self.path(file.path)) == file.size for file in config.files) else None
@@ -195,6 +195,11 @@ class Destination:
         journal.carry_out(self.folder, file)
         self.clear(keep=(storage.name(JOURNAL),))
         storage.remove([file.path], up_to=self.folder)
+
+
+def done_name(config: str) -> str:
+    """The file that a finished run leaves: its `done_stamp`, and then the memo of its sources' hashes."""
+    return f"{WORK}/done-{config}"
 
 
 def done_stamp(run: str, config: Config) -> bytes:

@@ -17,7 +17,7 @@ from tokenbale._model.manifest import (
     StoredFile,
     parse_manifest,
 )
-from tokenbale._pipeline.output.destination import Destination, done_stamp
+from tokenbale._pipeline.output.destination import Destination
 from tokenbale._pipeline.output.journal import Journal
 from tokenbale._pipeline.output.write import SIDECAR, Written
 from tokenbale._sources import origins
@@ -77,7 +77,7 @@ class Staging:
         sidecar = shard.sidecar and self.rename(shard.sidecar, self.sidecar_path(name, shard.sidecar.sha256, SIDECAR))
         return replace(shard, files=tuple(files), sidecar=sidecar)
 
-    def journal(self, config: Config, run: str, details: CardDetails | None, others: Mapping[str, bytes]) -> Journal:
+    def journal(self, config: Config, done: bytes, details: CardDetails | None, others: Mapping[str, bytes]) -> Journal:
         """The moves that publish the config, its manifest, its card and some `others` files."""
         destination, card_path = self.destination, self.destination.path(CARD)
         manifest, old = destination.manifest.with_config(config), destination.manifest.get(config.name)
@@ -86,7 +86,7 @@ class Staging:
         data = [path for path in self.moves if path in listed and path not in indexes]
         old_card = read_card(card_path)
         card = card_files(old_card, manifest, card_path, details)
-        last = {**others, destination.done_name: done_stamp(run, config)}
+        last = {**others, destination.done_name: done}
         for path, content in {MANIFEST: manifest.dump(), **card, **last}.items():
             self.add(path, content)
         if destination.manifest.configs:
