@@ -173,6 +173,11 @@ class _Rule:
                     self.with_train.add(folder)
                 if mention and re.fullmatch(_ANY_WORD, name.rpartition("=")[2], re.I):
                     self.with_bare_name.add(folder)
+        self.with_both = {  # a name for the training set, and one for held-out data
+            folder
+            for folder in self.with_train
+            if any(mention and mention.split != "train" for mention in self.children[folder].values())
+        }
         self.all_are_named = all(self.children[path[:-1]][path[-1]] for path in paths)
 
     @staticmethod
@@ -191,9 +196,7 @@ class _Rule:
 
     def is_union(self, path: tuple[str, ...]) -> bool:
         """Whether this is a file such as `all.jsonl` beside the training and held-out files that were cut from it."""
-        if self.kind != "shards" or path[:-1] not in self.with_train or not _UNION.fullmatch(path[-1]):
-            return False
-        return any(mention and mention.split != "train" for mention in self.children[path[:-1]].values())
+        return self.kind == "shards" and path[:-1] in self.with_both and bool(_UNION.fullmatch(path[-1]))
 
     def split_of(self, path: tuple[str, ...]) -> str | None:
         split, may_change = None, True
@@ -204,10 +207,13 @@ class _Rule:
                 continue
             if split is None or mention.is_plain or folder in self.with_train:
                 split = mention.split
-                # Nothing inside `test/` leaves the test set, unless `test/` is all that there is.
-                holds_everything = all(len(self.children[path[:above]]) == 1 for above in range(depth + 1))
-                may_change = split == "train" or not mention.is_plain or holds_everything
+                may_change = split == "train" or not mention.is_plain or self._only_wraps(path, depth)
         return split
+
+    def _only_wraps(self, path: tuple[str, ...], depth: int) -> bool:
+        """Nothing inside `test/` leaves the test set, unless `test/` is all that there is and has splits of its own."""
+        holds_everything = all(len(self.children[path[:above]]) == 1 for above in range(depth + 1))
+        return holds_everything and any(path[:below] in self.with_both for below in range(depth + 1, len(path)))
 
     def _own_name(self, folder: tuple[str, ...], name: str, is_file: bool) -> _Mention | None:
         """Beside `train/`, a dataset `train_small/` or a partition `split=extra/` is a split of its own."""

@@ -1,6 +1,7 @@
 """Random folders, read by us and by the libraries. We agree with them, or a note or the inventory says why not."""
 
 import random
+import re
 from collections import Counter
 
 import datasets
@@ -10,7 +11,7 @@ import pytest
 from support.layouts import make, names_in, opened, read
 
 FOLDERS = ["", "", "data/", "en/", "train/", "test/", "val/", "en/dev/", "train_small/", "lang=en/", "split=test/"]
-STEMS = ["part-0", "part-1", "web", "train", "train-01", "test", "valid", "web_eval_0", "latest", "Test"]
+STEMS = ["part-0", "part-1", "web", "train", "train-01", "test", "valid", "web_eval_0", "latest", "Test", "all"]
 LEFTOVERS = [".hidden", ".cache/a", "__pycache__/a", "_temporary/0/a", "_tmp"]
 
 
@@ -48,13 +49,15 @@ def compare_with_datasets(seed, folder, extension):
     for name in {name for names in theirs.values() for name in names}:
         their_splits = {split for split, names in theirs.items() if name in names}
         if name not in our_split:
-            assert "underscore" in reasons[name] or "unfinished" in reasons[name]
+            assert re.search("underscore|unfinished|joins the splits", reasons[name])
         elif our_split[name] not in their_splits:
             # `datasets` heeds folder names alone if there are any, and knows neither capitals nor `split=`.
             steps = name.removesuffix(f".{extension}").lower().replace("=", "/").split("/")
             words = {"train": ["train"], "validation": ["val", "dev"], "test": ["test", "eval"]}[our_split[name]]
             assert any(word in step for word in words for step in steps), name
-            assert our_split[name] != "train" or "train" in their_splits, name
+            # One folder that holds everything, with both train and held-out files in it, names no split for us.
+            is_wrapped = len(ours) > 1 and len({name.partition("/")[0] for name in our_split}) == 1
+            assert our_split[name] != "train" or "train" in their_splits or is_wrapped, name
     # `datasets` drops a file whose name tells no split. We keep it, and say so where it goes to train.
     for name in set(ours.get("train", ())) - {name for names in theirs.values() for name in names}:
         assert "train" in name or "These name no split, and are read as train" in " ".join(source.notes), name
@@ -78,5 +81,5 @@ def test_rows_agree_with_pyarrow(first_seed, tmp_path):
         (folder / "README.md").unlink(missing_ok=True)  # pyarrow would take it for Parquet
         theirs = names_in(pyarrow.dataset.dataset(folder).to_table().to_pylist())
         ours = [name for names in read(folder).values() for name in names]
-        left_out = [entry.path for entry in opened(folder).ignored if "numbered shards in data/" in entry.reason]
+        left_out = [entry.path for entry in opened(folder).ignored if re.search("in data/|joins the", entry.reason)]
         assert Counter(ours + left_out) == Counter(theirs), seed

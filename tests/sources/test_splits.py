@@ -33,6 +33,8 @@ LAYOUTS = {
     "in a folder named for training": {"train": ["training_data/train"], "validation": ["training_data/val"]},
     "in runs named like tests": {"train": ["test_a/train", "test_b/train"], "validation": ["test_b/val"]},
     "a benchmark's own train": {"train": ["train/0"], "test": ["eval/train/0"]},
+    "a test set that was saved as train": {"test": ["test/train"]},
+    "a trial run in a folder named test": {"train": ["test/train"], "validation": ["test/val"]},
     "a topic inside train": {"train": ["train/unit_test_code", "train/web"], "test": ["test/web"]},
     "joined words": {"train": ["StoriesTrain"], "validation": ["StoriesValid"], "test": ["testdata"]},
     "joined words that are no split": {"train": ["News", "WebDev"]},
@@ -148,6 +150,12 @@ def test_a_card_is_obeyed_or_refused_however_it_was_saved(line_break, tmp_path):
     assert read(tmp_path) == {"train": ["a.jsonl"], "test": ["b.jsonl"]}
     with pytest.raises(tokenbale.DataError, match="it is UTF-16"):
         read(make(tmp_path, {"README.md": card.encode("utf-16")}))
+
+
+def test_a_glob_of_split_files_need_match_in_only_one_source(tmp_path):
+    make(tmp_path, "a.jsonl", "b.jsonl")
+    tokenbale.convert([tmp_path / "a.jsonl", tmp_path / "b.jsonl"], tmp_path / "out", split_files="test=b.jsonl")
+    assert read(tmp_path / "out") == {"train": ["a.jsonl"], "test": ["b.jsonl"]}
 
 
 def test_a_card_that_puts_a_file_in_two_splits_is_obeyed_with_a_note(tmp_path):
