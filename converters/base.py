@@ -81,6 +81,7 @@ class Writer(ABC):
     needs_tokens: ClassVar[bool] = True
     has_typed_columns: ClassVar[bool] = True  # where False, a column may mix numbers and strings
     keeps_boundaries: ClassVar[bool] = True  # where False, the sidecar keeps each row's length
+    has_one_shard: ClassVar[bool] = False  # for each split, so one task writes all of it
     takes_mask: ClassVar[bool] = False  # it stores the column `loss`, which is True for each token to train on
     optional_suffixes: ClassVar[tuple[str, ...]] = ()  # files of a shard without which its rows can still be read
 

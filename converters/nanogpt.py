@@ -72,7 +72,8 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
 @dataclass(frozen=True)
 class NanogptWriter(Writer):
     name = "nanogpt"
-    default_shard_size = 1 << 50  # so that each split is one shard
+    default_shard_size = 1 << 50
+    has_one_shard = True
     dtypes = ("uint16",)
 
     @classmethod
@@ -101,8 +102,6 @@ class NanogptWriter(Writer):
         return {}
 
     def stem(self, place: Place) -> str:
-        if place.count > 1:
-            raise UsageError("nanoGPT reads one file for each split, so this run cannot add another. Write it anew.")
         return storage.join(place.config or "", "val" if place.split == "validation" else place.split)
 
     def usage(self, config: Config, folder: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from tokenbale._model.columns import loss_masks
-from tokenbale._model.manifest import DEFAULT_CONFIG, Config
+from tokenbale._model.manifest import Config
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import dtype_of
 from tokenbale._model.tally import Tally
@@ -61,11 +61,6 @@ class Trainer:
     defaults: ClassVar[dict[str, Any]] = {}
     pack_defaults: ClassVar[dict[str, Any]] = {}
 
-    @property
-    def compressed(self) -> bool:
-        """Remains only until its caller uses `allowed_values`."""
-        return "compression" not in self.allowed_values("")
-
     def option_defaults(self, given: Collection[str], *, packs: bool) -> dict[str, Any]:
         """The options that `--for` sets, apart from those that the user gave."""
         values = {"to": self.formats[0], **self.defaults}
@@ -90,15 +85,13 @@ class Trainer:
         """The extra files that the trainer looks for beside the data, by path."""
         return {}
 
-    def warnings(self, config: Config, *, is_default_config: bool | None = None) -> list[str]:
+    def warnings(self, config: Config, *, is_default_config: bool) -> list[str]:
         """Notes for a writing run: each problem that the trainer will have with what was written.
 
-        `is_default_config` says whether the config comes first in its folder. If it is not given, the name decides.
+        `is_default_config` says whether the config comes first in its folder.
         """
         if config.column is None:
             return []
-        if is_default_config is None:
-            is_default_config = config.name == DEFAULT_CONFIG
         paths = tuple(file.path for shard in config.shards for file in shard.files)
         is_packed = config.rows_are == "packed"
         facts = Facts(

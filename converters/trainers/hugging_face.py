@@ -77,7 +77,7 @@ class Trl(Trainer):
     formats = ("parquet", "arrow", "jsonl")
     columns = ("input_ids",)
     masks = ("labels", "assistant_masks")  # it obeys `completion_mask` only if it is told to
-    pack_defaults: ClassVar[dict[str, Any]] = {"strategy": "best-fit", "tail": "keep"}
+    pack_defaults: ClassVar[dict[str, Any]] = {"strategy": "best-fit", "tail": "keep", "seq_lengths": True}
 
     def allowed_values(self, strategy: str) -> dict[str, tuple[str, ...]]:
         allowed = super().allowed_values(strategy)

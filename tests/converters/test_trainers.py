@@ -120,7 +120,6 @@ def test_trl_objects_to_a_mask_that_it_would_ignore(mask, is_obeyed, tmp_path):
     assert objections(tmp_path / "a.parquet", "trl") == expected
 
 
-@pytest.mark.xfail(reason="the pipeline has no --seq-lengths yet")
 def test_trl_gets_the_lengths_of_the_documents_in_concatenated_rows(source, tmp_path):
     tokenbale.pack(source, tmp_path / "out", consumer="trl", strategy="concat", length=16, eos=0)
     assert {sum(lengths) for lengths in read_rows(tmp_path / "out", column="seq_lengths")} == {16}

@@ -14,6 +14,7 @@ from tokenbale._pipeline.resolve.recipe import INCIDENTAL, NAMES_A_FILE, as_type
 from tokenbale._pipeline.spec import Earlier, RunSpec
 from tokenbale._sources import origins
 from tokenbale._storage import storage
+from tokenbale.converters import formats
 
 # Each addition may be read in its own way. The tokenizer and the template are compared by content, further on.
 _FREE = {
@@ -49,6 +50,11 @@ def recorded_options(verb: str, options: Options, config: Config) -> Options:
     made_by = config.command[1] if config.command else "another tool"
     if made_by != verb:
         raise UsageError(f"--append: the dataset was made by `{made_by}`, so `{verb}` cannot add to it.")
+    if formats.writer(config.format).has_one_shard:
+        raise UsageError(
+            f"--append: {config.format} has one file for each split, so no file can be added. "
+            "Make the dataset again from all the sources, with --overwrite."
+        )
     known = definitions_for(verb)
     values = {name: _as_given(value) for name, value in config.recipe.items() if name in known}
     values.setdefault("to", config.format)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._base import progress
+from tokenbale._execution.executors import Threads
 from tokenbale._execution.spill import write_spill
 from tokenbale._execution.stages import Stages
 from tokenbale._model import columns, separators
@@ -25,6 +26,7 @@ from tokenbale._pipeline.spec import Role, RunSpec, SourceSpec
 from tokenbale._pipeline.steps.base import Edges, ScannedRows, Step, training_split
 from tokenbale._pipeline.steps.filtering import LENGTH
 from tokenbale.converters import formats
+from tokenbale.converters.shared.bundles import bundled
 
 _LARGEST_WAVE = 64  # parts
 
@@ -57,7 +59,9 @@ def scan_all(spec: RunSpec, stages: Stages) -> list[Scan]:
 def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages) -> Scan:
     source, result = spec.sources[number], Scan(spec.sources[number])
     splits = source.source.splits
-    for position, (split, parts) in enumerate(splits.items()):
+    workers = Threads(spec.execution.workers).workers
+    for position, (split, own_parts) in enumerate(splits.items()):
+        parts = bundled(source.source, own_parts, source.text or source.ids)
         is_training = split == training_split({name for item in spec.sources for name in item.source.splits})
         questions = _questions(spec, number, is_training)
         pieces, wanted = result.splits.setdefault(split, []), needed if split == training_split(splits) else None
@@ -68,7 +72,7 @@ def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages) -> Sca
                 result.is_whole = False
                 break
             name, first = f"{number}-{position}-{wave.start}", sum(piece.found.counts.rows for piece in pieces)
-            readable, tasks = _readable(result, parts[wave], stages, name), []
+            readable, tasks = _readable(result, parts[wave], stages, name, workers), []
             for at, (part, stored) in enumerate(readable):
                 at_ends = tuple(
                     (row - first, count) for row, count in padded.items() if 0 <= row - first < (part.rows or 0)
@@ -146,12 +150,14 @@ def _waves(count: int, *, stops_early: bool) -> Iterator[slice]:
         start += size
 
 
-def _readable(result: Scan, parts: Sequence[Part], stages: Stages, name: str) -> list[tuple[Part, pa.Schema]]:
+def _readable(
+    result: Scan, parts: Sequence[Part], stages: Stages, name: str, workers: int
+) -> list[tuple[Part, pa.Schema]]:
     """Parts that are cheap to read again, each with its schema."""
     source = result.source
     if not (source.source.parsed or source.tokenizer):
         return [(part, source.source.schema) for part in parts]
-    found = cached(source, parts, stages, name)
+    found = cached(source, parts, stages, name, workers)
     for item in found:
         result.skipped += item.skipped
         result.text += item.counts

@@ -1,12 +1,14 @@
 """Text is parsed and tokenized once, into scratch files that later stages, and later runs, read like any other part."""
 
 from collections.abc import Iterator, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
 
 from tokenbale._base import limits, progress, skips
+from tokenbale._execution.executors import ahead
 from tokenbale._execution.spill import SpillPart, write_spill
 from tokenbale._execution.stages import Scratch, Stages
 from tokenbale._model import records
@@ -36,13 +38,13 @@ class CachedPart:
             first += rows
 
 
-def cached(source: SourceSpec, parts: Sequence[Part], stages: Stages, name: str) -> list[CachedPart]:
+def cached(source: SourceSpec, parts: Sequence[Part], stages: Stages, name: str, workers: int) -> list[CachedPart]:
     """Parse and tokenize those parts that the work folder does not hold yet."""
     reading, is_parsed = TextReading.of(source), source.source.parsed
     paths = [storage.join(stages.text_folder, records.fingerprint(part, reading.key(part))) for part in parts]
     return stages.map(
         f"{'Tokenizing' if source.tokenizer else 'Parsing'}/{name}",
-        partial(_cache_part, reading),
+        partial(_cache_part, reading, is_parsed and len(parts) < workers),
         list(zip(parts, paths, strict=True)),
         CachedPart,
         sizes=[part.size if is_parsed else part.rows or 0 for part in parts],
@@ -51,7 +53,7 @@ def cached(source: SourceSpec, parts: Sequence[Part], stages: Stages, name: str)
     )
 
 
-def _cache_part(reading: TextReading, task: tuple[Part, str]) -> CachedPart:
+def _cache_part(reading: TextReading, reads_ahead: bool, task: tuple[Part, str]) -> CachedPart:
     part, path = task
     held: list[pa.Table] = []
     files, rows, schemas = list[Scratch](), list[int](), list[str]()
@@ -66,7 +68,8 @@ def _cache_part(reading: TextReading, task: tuple[Part, str]) -> CachedPart:
         held.clear()
 
     with skips.collecting() as skipped:
-        for batch in part.batches(reading.columns):
+        batches = part.batches(reading.columns)
+        for batch in _parsed_ahead(batches) if reads_ahead else batches:
             table, own = reading.apply(batch, part, done)
             progress.advance(0 if reading.columns == ALL_COLUMNS else batch.num_rows, own.tokens)
             held.append(table)
@@ -76,3 +79,19 @@ def _cache_part(reading: TextReading, task: tuple[Part, str]) -> CachedPart:
     if held:
         flush()
     return CachedPart(tuple(files), tuple(rows), tuple(schemas), tuple(skipped), counts)
+
+
+def _parsed_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Parse each batch in another thread while the one before it is tokenized. Skipped records keep their order."""
+    context = copy_context()  # it has the progress bar
+
+    def parse_next() -> tuple[pa.Table | None, list[skips.Skip]]:
+        with skips.collecting() as skipped:
+            return next(batches, None), skipped
+
+    for batch, skipped in ahead(iter(partial(context.run, parse_next), None)):
+        for skip in skipped:
+            skips.record(skip.where, skip.problem)
+        if batch is None:
+            return
+        yield batch
