@@ -1,17 +1,18 @@
 """The builder for token corpora and tables, in every format."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import datasets
 import pyarrow as pa
 
-from tokenbale._base.locations import Location, locations
+from tokenbale._base.locations import Data, Location
 from tokenbale._model import features
 from tokenbale._model.tables import regroup
 from tokenbale._options.options import Options
+from tokenbale._sources.given import sources_of
 from tokenbale.builders.shards import Shard
 from tokenbale.builders.views import View
 
@@ -31,13 +32,14 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
 
     def __init__(
         self,
-        source: Location | Iterable[Location],
+        source: Data,
         config_name: str | None = None,
         cache_dir: Location | None = None,
         **options: Any,
     ) -> None:
-        self._view = View.of(locations(source), config_name, Options.parse("load", options))
         self._scans = os.path.join(cache_dir or datasets.config.HF_DATASETS_CACHE, "tokenbale-scans")
+        parsed = Options.parse("load", options)
+        self._view = View.of(sources_of(source, parsed, self._scans), config_name, parsed)
         self._list_configs(tuple(dict.fromkeys([*self._view.names, self._view.name])))
         super().__init__(
             cache_dir=cache_dir and os.fspath(cache_dir),

@@ -42,18 +42,16 @@ class View:
     spec: RunSpec | None  # None where the rows are served as they are stored
 
     @staticmethod
-    def of(locations: Sequence[str], name: str | None, options: Options) -> "View":
-        if not locations:
+    def of(given: Sequence[str | Source], name: str | None, options: Options) -> "View":
+        if not given:
             raise UsageError("Give at least one source.")
-        if options.revision:
-            locations = [hub_files.at_revision(location, options.revision) for location in locations]
-        sources = open_sources(locations, options.reading)
+        sources = _opened(given, options)
         first, packs = sources[0], bool(options.given & set(PACKING.split()))
         names = tuple(dict.fromkeys([*first.configs, DOCUMENTS, "packed-1024", *first.groups]))
         packed = _PACKED.fullmatch(name or "")
         if name in first.configs and not options.input_config:
             options = replace(options, input_config=name)
-            sources = open_sources(locations, options.reading)
+            sources = _opened(given, options)
         elif name in first.groups and len(sources) == 1:
             sources = [replace(first, splits={"train": first.groups[name]})]
         elif packed:
@@ -115,6 +113,16 @@ class View:
             for name, parts in source.splits.items()
         }
         return schema, splits
+
+
+def _opened(given: Sequence[str | Source], options: Options) -> list[Source]:
+    locations = [item for item in given if isinstance(item, str)]
+    if options.revision and not locations:
+        raise UsageError("revision is for a dataset on the Hub, and the source is a Python object. Leave it out.")
+    if options.revision:
+        locations = [hub_files.at_revision(location, options.revision) for location in locations]
+    opened = iter(open_sources(locations, options.reading))
+    return [next(opened) if isinstance(item, str) else item for item in given]
 
 
 def _planned(spec: RunSpec, cache: str) -> tuple[pa.Schema, Splits]:

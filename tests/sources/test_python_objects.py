@@ -1,5 +1,7 @@
 """Datasets, tables and iterables as sources."""
 
+import gc
+import tempfile
 from pathlib import Path
 
 import datasets
@@ -7,12 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from support.corpora import random_documents
+import tokenbale
+from support.corpora import naive_pack, random_documents, read_rows, read_table, write_jsonl
+from support.tokenizers import sample_texts
 from tokenbale import DataError, UsageError
-from tokenbale._sources.objects import list_sources, open_object
+from tokenbale._base.reading import ReadOptions
+from tokenbale._sources.objects import Folder, list_sources, open_object
 
 ROWS = [{"id": f"row {n}", "input_ids": ids} for n, ids in enumerate(random_documents(100))]
 TABLE = pa.Table.from_pylist(ROWS)
+
+
+def opened(given, folder):
+    return open_object(given, Folder(str(folder)), ReadOptions())
 
 
 def rows_of(source, split="train"):
@@ -41,31 +50,31 @@ OBJECTS = {
 @pytest.mark.parametrize("kind", OBJECTS)
 def test_each_kind_of_object_gives_the_same_rows_and_the_same_identity(kind, small_parts, tmp_path):
     (given,) = list_sources(OBJECTS[kind]())
-    source = open_object(given, str(tmp_path / "one"))
+    source = opened(given, tmp_path / "one")
     assert rows_of(source) == ROWS
     assert len(source.parts) > 1
-    assert source.made_with == open_object(TABLE, str(tmp_path / "two")).made_with
-    assert source.made_with != open_object(TABLE.slice(1), str(tmp_path / "two")).made_with
+    assert source.made_with == opened(TABLE, tmp_path / "two").made_with
+    assert source.made_with != opened(TABLE.slice(1), tmp_path / "two").made_with
 
 
 def test_a_datasets_selection_transform_and_labels_are_kept(tmp_path):
     dataset = datasets.Dataset(TABLE).select([5, 2])
-    assert rows_of(open_object(dataset, str(tmp_path))) == [ROWS[5], ROWS[2]]
+    assert rows_of(opened(dataset, tmp_path)) == [ROWS[5], ROWS[2]]
     changed = dataset.with_transform(lambda batch: {"text": batch["id"]})
-    assert rows_of(open_object(changed, str(tmp_path))) == [{"text": "row 5"}, {"text": "row 2"}]
-    labelled = open_object(dataset.class_encode_column("id"), str(tmp_path))
+    assert rows_of(opened(changed, tmp_path)) == [{"text": "row 5"}, {"text": "row 2"}]
+    labelled = opened(dataset.class_encode_column("id"), tmp_path)
     assert b"ClassLabel" in labelled.schema.field("id").metadata[b"tokenbale.feature"]
 
 
 def test_a_dataset_dict_keeps_its_splits(tmp_path):
     dataset = datasets.Dataset(TABLE)
-    source = open_object(datasets.DatasetDict(train=dataset.select([0]), test=dataset.select([1])), str(tmp_path))
+    source = opened(datasets.DatasetDict(train=dataset.select([0]), test=dataset.select([1])), tmp_path)
     assert (rows_of(source), rows_of(source, "test")) == ([ROWS[0]], [ROWS[1]])
 
 
 def test_rows_may_differ_in_their_keys_and_types(tmp_path):
     rows = [{"text": "a", "x": 1}] * 20 + [{"text": "b", "x": [2], "late": True}]
-    assert rows_of(open_object(rows, str(tmp_path)))[19:] == [
+    assert rows_of(opened(rows, tmp_path))[19:] == [
         {"text": "a", "x": "1", "late": None},
         {"text": "b", "x": "[2]", "late": True},
     ]
@@ -88,4 +97,70 @@ def test_a_list_of_paths_and_tables_is_several_sources():
 )
 def test_an_object_that_holds_no_rows_of_data_is_refused(given, error, cause, tmp_path):
     with pytest.raises(error, match=cause):
-        open_object(given, str(tmp_path))
+        opened(given, tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["table", "generator", "dataset", "stream"])
+def test_an_object_packs_like_its_file_and_leaves_no_scratch_file(kind, tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    report = tokenbale.pack(OBJECTS[kind](), tmp_path / "out", length=16, eos=0)
+    assert read_rows(tmp_path / "out") == naive_pack(TABLE["input_ids"].to_pylist(), 16, 0)
+    assert tokenbale.pack(OBJECTS[kind](), tmp_path / "out", length=16, eos=0).digest == report.digest
+    gc.collect()
+    assert list((tmp_path / "tmp").iterdir()) == []
+
+
+def test_objects_and_paths_mix(tmp_path):
+    tokenbale.convert([write_jsonl(tmp_path / "a.jsonl", ROWS[:10]), TABLE.slice(10)], tmp_path / "out")
+    assert read_table(tmp_path / "out").to_pylist() == ROWS
+    assert tokenbale.inspect(ROWS).digest == tokenbale.inspect(tmp_path / "out").digest
+
+
+def test_text_in_an_object_is_tokenized_searched_and_audited(bpe, tmp_path):
+    rows = [{"doc": {"text": text}} for text in sample_texts(10)]
+    file, options = write_jsonl(tmp_path / "a.jsonl", rows), {"tokenizer": bpe, "column": "doc.text"}
+    assert (
+        tokenbale.convert(rows, tmp_path / "one", **options).digest
+        == tokenbale.convert(file, tmp_path / "two", **options).digest
+    )
+    table, phrase = read_table(tmp_path / "one"), rows[3]["doc"]["text"].split()[0]
+    assert tokenbale.search(table, phrase, tokenizer=bpe).hits
+    assert tokenbale.audit(table, tokenizer=bpe).tokens == tokenbale.audit(tmp_path / "one").tokens
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+def test_load_packs_an_object(streaming, tmp_path):
+    rows = tokenbale.load(iter(ROWS), "packed-16", "train", streaming, eos=0, cache_dir=tmp_path)
+    gc.collect()
+    assert [row["input_ids"] for row in rows] == naive_pack(TABLE["input_ids"].to_pylist(), 16, 0)
+
+
+def test_an_append_skips_an_object_that_was_added_before(tmp_path):
+    tokenbale.convert(ROWS[:10], tmp_path / "out")
+    for _ in range(2):
+        report = tokenbale.convert(ROWS[10:], tmp_path / "out", append=True)
+    assert read_table(tmp_path / "out").to_pylist() == ROWS
+    assert "already has" in " ".join(report.notes)
+
+
+def test_each_task_of_a_job_array_reads_its_own_copy(small_parts, tmp_path):
+    def is_done(task):
+        try:
+            return tokenbale.convert(iter(ROWS), tmp_path / "out", task=f"{task}/2").ok
+        except tokenbale.Unfinished:
+            return False
+
+    assert any([is_done(0), is_done(1)] == [True, True] for _ in range(6))
+    assert read_table(tmp_path / "out").to_pylist() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"ray": "local"}, "work_dir"), ({"input_format": "csv"}, "is for files"), ({"input_split": "test"}, "no split")],
+)
+def test_an_option_that_cannot_work_is_refused_before_a_row_is_taken(options, cause, tmp_path):
+    rows = iter(ROWS)
+    with pytest.raises(UsageError, match=cause):
+        tokenbale.convert(rows, tmp_path / "out", **options)
+    assert len(list(rows)) >= len(ROWS) - 1

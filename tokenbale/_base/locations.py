@@ -2,10 +2,19 @@
 
 import os
 from collections.abc import Iterable
+from typing import Any, Protocol
 
 from tokenbale._base.errors import UsageError
 
 Location = str | os.PathLike[str]
+
+
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+# A path, a `datasets` dataset, a table, an iterable of dicts, or a list of these.
+Data = Location | _ArrowStream | Iterable[Any]
 
 
 def locations(sources: Location | Iterable[Location]) -> list[str]:
@@ -13,5 +22,5 @@ def locations(sources: Location | Iterable[Location]) -> list[str]:
     try:
         return [os.fspath(item) for item in items]
     except TypeError:
-        problem = f"A source is a path or a URL, and this is a {type(sources).__name__}"
-        raise UsageError(f"{problem}. Write a `datasets` object with `to_parquet` first.") from None
+        problem = f"This function takes a path or a URL, and this is a {type(sources).__name__}"
+        raise UsageError(f"{problem}. Write the rows to a folder with `tokenbale.convert` first.") from None

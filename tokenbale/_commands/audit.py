@@ -9,7 +9,7 @@ from typing_extensions import Unpack
 
 from tokenbale._base import terminal
 from tokenbale._base.errors import UsageError
-from tokenbale._base.locations import Location
+from tokenbale._base.locations import Data
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.starting import executor_for
 from tokenbale._model.overlap import RunIndex
@@ -35,7 +35,7 @@ _SHOWN_CHARACTERS = 110
 
 
 @verb
-def audit(source: Location, **options: Unpack[AuditOptions]) -> Report:
+def audit(source: Data, **options: Unpack[AuditOptions]) -> Report:
     """Report what would hurt a training run: duplicates, leaks into held-out splits, repetition and more.
 
     `findings` names the kinds that occur. Each kind is a key, with its count of `documents`, examples, and the
@@ -46,7 +46,7 @@ def audit(source: Location, **options: Unpack[AuditOptions]) -> Report:
     """
     parsed = Options.parse("audit", options)
     _check_destinations(parsed)
-    opened = open_corpus(os.fspath(source), parsed, needs_tokenizer=False)
+    opened = open_corpus(source, parsed, needs_tokenizer=False)
     corpus, queries, tokenizer = opened.source, opened.queries, opened.tokenizer
     layout = replace(opened.layout, encoder=tokenizer)
     if layout.holds_text and tokenizer is None:

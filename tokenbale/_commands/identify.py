@@ -1,24 +1,22 @@
 """`identify`: find the tokenizer that made a dataset's ids."""
 
-import os
-
 from typing_extensions import Unpack
 
 from tokenbale._base.errors import UsageError
-from tokenbale._base.locations import Location
+from tokenbale._base.locations import Data
 from tokenbale._base.quantities import plural
 from tokenbale._census.identifying.ranking import SURE, TIE, Candidate, Sample, rank, take_sample
 from tokenbale._commands.report import Report, verb
 from tokenbale._model import columns
 from tokenbale._options.keywords import IdentifyOptions
 from tokenbale._options.options import Options
-from tokenbale._sources.opening import open_source
+from tokenbale._sources.given import opened_source
 
 _SHOWN = 5
 
 
 @verb
-def identify(source: Location, **options: Unpack[IdentifyOptions]) -> Report:
+def identify(source: Data, **options: Unpack[IdentifyOptions]) -> Report:
     """Rank the tokenizers of `census` by how well each explains a sample of the ids.
 
     `verdict` is "identified", "tie" or "cannot tell". `best` has the hash of each tokenizer that fits, and
@@ -30,7 +28,7 @@ def identify(source: Location, **options: Unpack[IdentifyOptions]) -> Report:
     parsed = Options.parse("identify", options)
     if parsed.census is None:
         raise UsageError("identify needs --census: a folder that `tokenbale census` wrote, or hf://datasets/USER/NAME.")
-    opened = open_source(os.fspath(source), parsed.reading)
+    opened = opened_source(source, parsed)
     opened.require_sound()
     column = columns.token_column(opened.schema, parsed.column, opened.label)
     if column is None:

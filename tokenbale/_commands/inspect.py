@@ -8,7 +8,7 @@ import pyarrow as pa
 from typing_extensions import Unpack
 
 from tokenbale._base.errors import DataError
-from tokenbale._base.locations import Location
+from tokenbale._base.locations import Data
 from tokenbale._checks.reading.contents import Contents, read_contents
 from tokenbale._checks.reading.dataset import Dataset, DatasetHints, is_empty
 from tokenbale._checks.reading.evidence import separator_facts
@@ -22,8 +22,8 @@ from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale._options.keywords import InspectOptions
 from tokenbale._options.options import Options
+from tokenbale._sources.given import opened_source
 from tokenbale._sources.ignored import ignored_facts
-from tokenbale._sources.opening import open_source
 from tokenbale.converters import trainers
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ Facts = dict[str, Any]
 
 
 @verb
-def inspect(source: Location, **options: Unpack[InspectOptions]) -> Report:
+def inspect(source: Data, **options: Unpack[InspectOptions]) -> Report:
     """Describe a dataset in any format: its schema, counts, lengths, separators, digest and first rows.
 
     If files are missing, `rows` and `tokens` are those that the index declares, and `read` counts what is there.
@@ -43,10 +43,10 @@ def inspect(source: Location, **options: Unpack[InspectOptions]) -> Report:
     >>> inspect("packed").tokens
     244342784
     """
-    parsed, location = Options.parse("inspect", options), os.fspath(source)
-    opened = open_source(location, parsed.reading)
-    if parsed.given <= {"workers", "quick"}:
-        census = _census_report(location, opened)
+    parsed = Options.parse("inspect", options)
+    opened = opened_source(source, parsed)
+    if parsed.given <= {"workers", "quick"} and isinstance(source, str | os.PathLike):
+        census = _census_report(os.fspath(source), opened)
         if census is not None:
             return census
     notes = list(opened.notes)

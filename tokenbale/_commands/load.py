@@ -1,6 +1,5 @@
 """`load`: any source as a `datasets` object."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from datasets import IterableDatasetDict
@@ -8,7 +7,7 @@ from datasets.exceptions import DatasetGenerationError
 from typing_extensions import Unpack
 
 from tokenbale._base.errors import TokenbaleError, UsageError
-from tokenbale._base.locations import Location
+from tokenbale._base.locations import Data, Location
 from tokenbale._commands.report import verb
 from tokenbale._options.keywords import LoadOptions
 from tokenbale.builders import CorpusBuilder
@@ -16,7 +15,7 @@ from tokenbale.builders import CorpusBuilder
 
 @verb
 def load(
-    source: Location | Iterable[Location],
+    source: Data,
     name: str | None = None,
     split: str | None = None,
     streaming: bool = False,

@@ -1,19 +1,18 @@
 """`pack`: documents to rows of one length."""
 
-from collections.abc import Iterable
-
 from typing_extensions import Unpack
 
-from tokenbale._base.locations import Location, locations
+from tokenbale._base.locations import Data, Location
 from tokenbale._commands.report import Report, verb
 from tokenbale._commands.write import write
 from tokenbale._options.keywords import PackOptions
 from tokenbale._options.options import Options
 from tokenbale._pipeline.resolve.request import Request
+from tokenbale._sources.given import sources_of
 
 
 @verb
-def pack(sources: Location | Iterable[Location], destination: Location, **options: Unpack[PackOptions]) -> Report:
+def pack(sources: Data, destination: Location, **options: Unpack[PackOptions]) -> Report:
     """Pack documents, as token ids or as text, into rows of `length` tokens.
 
     The report has `rows`, `tokens`, `digest`, `ledger`, `splits` and `notes`. The same call resumes a stopped run.
@@ -21,4 +20,5 @@ def pack(sources: Location | Iterable[Location], destination: Location, **option
     >>> pack("corpus/", "packed", eos=50256).ledger["dropped"]
     971
     """
-    return write(Request("pack", locations(sources), Options.parse("pack", options)), destination)
+    parsed = Options.parse("pack", options)
+    return write(Request("pack", sources_of(sources, parsed), parsed), destination)

@@ -1,6 +1,5 @@
 """`search`: count the occurrences of phrases or ids, and show the first ones."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ from typing_extensions import Unpack
 
 from tokenbale._base import terminal
 from tokenbale._base.errors import UsageError
-from tokenbale._base.locations import Location
+from tokenbale._base.locations import Data
 from tokenbale._base.quantities import plural
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.starting import executor_for
@@ -27,7 +26,7 @@ _LISTED_QUERIES = 20
 
 
 @verb
-def search(source: Location, text: str | None = None, **options: Unpack[SearchOptions]) -> Report:
+def search(source: Data, text: str | None = None, **options: Unpack[SearchOptions]) -> Report:
     """Count the occurrences of `text` in a corpus of any format, and show the first ones in context.
 
     The count is that of a plain search of each document's text, overlapping matches included. Give `ids` to search
@@ -41,7 +40,7 @@ def search(source: Location, text: str | None = None, **options: Unpack[SearchOp
         raise UsageError("Give exactly one thing to search for: a TEXT, --ids 1,2,3 or --queries FILE.")
     if text is not None and not (isinstance(text, str) and text):
         raise UsageError("TEXT must be a phrase of at least one character. To search for token ids, use --ids.")
-    corpus = open_corpus(os.fspath(source), parsed, needs_tokenizer=text is not None)
+    corpus = open_corpus(source, parsed, needs_tokenizer=text is not None)
     layout, queries, tokenizer = corpus.layout, corpus.queries, corpus.tokenizer
     limit = _HITS if parsed.limit is None else parsed.limit
     if text is not None:

@@ -15,6 +15,7 @@ from tokenbale._model import records
 from tokenbale._model.manifest import Config, InputFile
 from tokenbale._model.parts import Source
 from tokenbale._pipeline.output.destination import done_name
+from tokenbale._sources import objects
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 
@@ -109,6 +110,13 @@ def input_file(file: File, content: str) -> InputFile:
         storage.name(storage.parent(file.path)).partition("@")[0].encode(errors="replace")
     ).hexdigest()[:8]
     return InputFile(storage.name(file.path), folder, file.size, content)
+
+
+def object_inputs(source: Source) -> list[InputFile]:
+    """The record of a Python object, by which `--append` recognises the same rows. Other sources have none."""
+    if not objects.is_object(source):
+        return []
+    return [InputFile(source.label, "", source.rows or 0, source.made_with)]
 
 
 def already_added(sources: Sequence[Source], config: Config, folder: str, workers: int | None) -> set[str]:

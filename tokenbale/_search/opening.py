@@ -4,11 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from tokenbale._base.errors import TokenbaleError, UsageError
+from tokenbale._base.locations import Data
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options, flag_of
 from tokenbale._search.excerpts import Speller
 from tokenbale._search.reading.layout import Layout, layout_of, with_token_ids
-from tokenbale._sources.opening import open_source
+from tokenbale._sources.given import opened_source
 from tokenbale._tokenizers.finding import find_tokenizer, recorded_tokenizer
 from tokenbale._tokenizers.queries import Queries, read_queries
 from tokenbale._tokenizers.tokenizer import Tokenizer
@@ -24,9 +25,9 @@ class OpenCorpus:
     notes: list[str]
 
 
-def open_corpus(location: str, options: Options, *, needs_tokenizer: bool) -> OpenCorpus:
+def open_corpus(given: Data, options: Options, *, needs_tokenizer: bool) -> OpenCorpus:
     """Without `needs_tokenizer`, a recorded tokenizer that cannot be fetched gives a note and no error."""
-    source = open_source(location, options.reading)
+    source = opened_source(given, options)
     source.require_sound()
     notes = list(source.notes)
     queries = _queries(options, notes)

@@ -7,6 +7,9 @@ run, whichever object held them, and an interrupted run can resume.
 import hashlib
 import os
 import sys
+import tempfile
+import uuid
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -18,9 +21,11 @@ import pyarrow as pa
 from tokenbale._base import limits
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.names import NAME
+from tokenbale._base.reading import ReadOptions
 from tokenbale._model import records
 from tokenbale._model.parts import Part, Source
 from tokenbale._model.tables import row_bytes
+from tokenbale._sources import nested
 from tokenbale._storage import storage
 from tokenbale.converters.shared.parsed import joined
 from tokenbale.converters.shared.unify import conform, plain, unify
@@ -35,10 +40,30 @@ _NOTHING = object()
 
 
 @dataclass(frozen=True)
+class Folder:
+    """Where the rows of objects are saved."""
+
+    path: str
+
+
+def temporary_folder(parent: str | None) -> Folder:
+    """A new folder, which is deleted when no part needs it any more, or when Python exits."""
+    name = f".tokenbale-objects-{uuid.uuid4().hex}"
+    folder = Folder(storage.join(parent or storage.absolute(tempfile.gettempdir()), name))
+    weakref.finalize(folder, _delete, folder.path, os.getpid())
+    return folder
+
+
+def _delete(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked process has only a copy of the `Folder`
+        storage.remove((file.path for file in storage.walk(folder, hidden=True)), up_to=storage.parent(folder))
+
+
+@dataclass(frozen=True)
 class _SavedRows(Part):
     """Rows of an object, in a scratch file."""
 
-    path: str = field(repr=False)
+    folder: Folder = field(repr=False)
     sha256: str
     first: int
     count: int
@@ -57,7 +82,7 @@ class _SavedRows(Part):
         return f"{LABEL}, row {self.first + row}"
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        table = pa.ipc.open_stream(storage.read(self.path)).read_all()
+        table = pa.ipc.open_stream(storage.read(_path(self.folder, self.sha256))).read_all()
         return conform(table, pa.schema(map(self.schema.field, columns)), LABEL)
 
 
@@ -78,23 +103,40 @@ def list_sources(given: Any) -> list[Any]:
     return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in (first, *items)]
 
 
-def open_object(given: Any, scratch: str) -> Source:
+def open_object(given: Any, scratch: Folder, options: ReadOptions) -> Source:
     """Reads an object to its end, and saves its rows in the folder `scratch`. A `DatasetDict` keeps its splits."""
-    saved = {name: list(_save(_tables(item), scratch)) for name, item in _splits(given).items()}
+    saved = {name: list(_save(_tables(item), scratch)) for name, item in _wanted_splits(given, options).items()}
     schema = unify([own for files in saved.values() for _, _, own in files])
     schema_hash = records.fingerprint(schema.serialize().to_pybytes())
     splits = {}
     for name, files in saved.items():
         parts, first = [], 0
         for sha256, count, _ in files:
-            parts.append(_SavedRows(_path(scratch, sha256), sha256, first, count, schema_hash, schema))
+            parts.append(_SavedRows(scratch, sha256, first, count, schema_hash, schema))
             first += count
         splits[name] = tuple(parts)
     rows = sum(part.count for parts in splits.values() for part in parts)
     if not rows:
         raise DataError(LABEL, "it holds no rows", "If it is a generator, check that nothing has used it up.")
     made_with = records.fingerprint(splits)
-    return Source("arrow", scratch, schema, dict(splits), files=(), rows=rows, label=LABEL, made_with=made_with)
+    source = Source("arrow", LABEL, schema, dict(splits), files=(), rows=rows, label=LABEL, made_with=made_with)
+    return nested.with_column_on_top(source, options)
+
+
+def is_object(source: Source) -> bool:
+    return source.root == LABEL  # that of files is an absolute path
+
+
+def _wanted_splits(given: Any, options: ReadOptions) -> dict[str, Any]:
+    for name in ("input_config", "input_format", "input_dtype", "split_files"):
+        if getattr(options, name):
+            raise UsageError(f"{name} is for files, and a source is a Python object. Leave it out.")
+    splits, wanted = _splits(given), options.input_split
+    if wanted is None:
+        return splits
+    if wanted not in splits:
+        raise UsageError(f"{LABEL} has no split {wanted!r}. Give input_split one of: {', '.join(splits)}.")
+    return {wanted: splits[wanted]}
 
 
 def _is_datasets(value: Any, class_name: str) -> bool:
@@ -187,7 +229,7 @@ def _column(name: str, values: list[Any], first_row: int) -> pa.Table:
         raise DataError(where, problem, "Convert it to text, numbers, lists or dicts, or leave it out.") from None
 
 
-def _save(tables: Iterator[pa.Table], scratch: str) -> Iterator[tuple[str, int, pa.Schema]]:
+def _save(tables: Iterator[pa.Table], scratch: Folder) -> Iterator[tuple[str, int, pa.Schema]]:
     """Writes the rows to scratch files, and yields the sha256, the row count and the schema of each."""
     for table in _parts(tables):
         sink = pa.BufferOutputStream()
@@ -220,5 +262,5 @@ def _parts(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         yield joined(held, LABEL)
 
 
-def _path(scratch: str, sha256: str) -> str:
-    return storage.join(scratch, f"{sha256[:32]}.arrow")
+def _path(scratch: Folder, sha256: str) -> str:
+    return storage.join(scratch.path, f"{sha256[:32]}.arrow")

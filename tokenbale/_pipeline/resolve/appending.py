@@ -130,6 +130,10 @@ def new_parts(sources: Sequence[Source], earlier: Earlier, workers: int | None, 
     if known:
         notes.append(f"Skipped {plural(len(known), 'file')} that the dataset already has.")
     rest = [_without(source, known) for source in sources]
+    for number, source in enumerate(sources):
+        if any(item in config.inputs for item in inputs.object_inputs(source)):
+            notes.append("Skipped a Python object whose rows the dataset already has.")
+            rest[number] = replace(source, splits={})
     if not any(source.parts for source in rest):
         raise NothingNew(sources, notes)
     for source in rest:
