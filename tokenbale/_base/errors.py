@@ -25,6 +25,15 @@ class UsageError(TokenbaleError):
     """Options are wrong, missing or contradictory. The command exits with 2."""
 
 
+class NoEffect(UsageError):
+    """An option was given where it means nothing. `build` then leaves it out, if it is only a default."""
+
+    def __init__(self, message: str, options: tuple[str, ...] = (), item: str | None = None) -> None:
+        super().__init__(message)
+        self.options = options
+        self.item = item  # set where only this item of the option's list means nothing
+
+
 class Unfinished(TokenbaleError):
     """A run with `task` did its share, and more work remains. The command exits with 3."""
 

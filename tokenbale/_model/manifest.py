@@ -223,6 +223,22 @@ class Addition:
 
 
 @dataclass(frozen=True)
+class BuiltSource:
+    options: str  # a hash of how it was read and tokenized
+    state: str | None = optional()  # a hash that changes with it, where the source has no digest
+
+
+@dataclass(frozen=True)
+class Built:
+    """What `build` compares with a recipe, to tell whether a config is up to date."""
+
+    options: str  # a hash of those that apply to the whole config
+    sources: tuple[BuiltSource, ...]
+    stamp: str  # the config's, as `build` left it
+    first_stamp: str  # and before anything was appended
+
+
+@dataclass(frozen=True)
 class Config:
     """One dataset in a folder. A folder that others wrote has no ledger, recipe or command."""
 
@@ -258,6 +274,7 @@ class Config:
     example: Example | None = optional()
     padding_tokens: int | None = optional()  # pad ids in the rows; None where that is unknown
     repair: RepairRecord | None = optional()
+    built: Built | None = optional()  # set where a recipe file declares the config
 
     @property
     def schema(self) -> pa.Schema:

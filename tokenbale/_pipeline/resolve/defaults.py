@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tokenbale._base.errors import UsageError
+from tokenbale._base.errors import NoEffect, UsageError
 from tokenbale._base.quantities import plural
 from tokenbale._options.options import Options, flag_of
 from tokenbale._storage import remote
@@ -51,7 +51,7 @@ def for_data(verb: str, options: Options, has_conversations: bool) -> Options:
 def require_companions(options: Options) -> None:
     for name, needed in _NEEDS.items():
         if name in options.given and getattr(options, name) != getattr(Options, name) and not getattr(options, needed):
-            raise UsageError(f"{flag_of(name)} needs {flag_of(needed)}. Add that, or leave out {flag_of(name)}.")
+            raise NoEffect(f"{flag_of(name)} needs {flag_of(needed)}. Add that, or leave out {flag_of(name)}.", (name,))
 
 
 def require_consistent(options: Options, sources: int) -> None:
@@ -81,11 +81,12 @@ def _require_consistent_order(options: Options, sources: int) -> None:
             "Pack each source alone, then mix the rows with `tokenbale convert --weights`."
         )
     if options.seed and not uses_seed(options):
-        raise UsageError(
-            "--seed is used by --shuffle, --holdout and --strategy best-fit. Give one of those, or leave it out."
+        raise NoEffect(
+            "--seed is used by --shuffle, --holdout and --strategy best-fit. Give one of those, or leave it out.",
+            ("seed",),
         )
     if options.reshuffle and not (options.shuffle and options.repeat):
-        raise UsageError("--reshuffle needs both --shuffle and --repeat.")
+        raise NoEffect("--reshuffle needs both --shuffle and --repeat.", ("reshuffle",))
 
 
 def uses_seed(options: Options) -> bool:
@@ -95,15 +96,15 @@ def uses_seed(options: Options) -> bool:
 def _require_consistent_packing(options: Options) -> None:
     moves_bos = "bos_at" in options.given and options.bos_at != "document"
     if options.strategy == "best-fit" and options.tail == "drop":
-        raise UsageError("--strategy best-fit drops nothing. Give --tail pad or --tail keep.")
+        raise NoEffect("--strategy best-fit drops nothing. Give --tail pad or --tail keep.", ("tail",))
     if options.strategy == "best-fit" and moves_bos:
-        raise UsageError("--strategy best-fit puts BOS before documents only. Leave out --bos-at.")
+        raise NoEffect("--strategy best-fit puts BOS before documents only. Leave out --bos-at.", ("bos_at",))
     if moves_bos and options.bos == "none":
-        raise UsageError("--bos-at needs a BOS. Give --bos auto or --bos ID.")
+        raise NoEffect("--bos-at needs a BOS. Give --bos auto or --bos ID.", ("bos_at",))
     if options.bos_at != "document" and options.length < 2:
         raise UsageError("--bos-at row needs a --length of 2 or more.")
     if "pad" in options.given and options.tail != "pad":
-        raise UsageError("--pad is for rows that are padded. Give --tail pad, or leave it out.")
+        raise NoEffect("--pad is for rows that are padded. Give --tail pad, or leave it out.", ("pad",))
     if options.length > _LONGEST_ROW:
         raise UsageError(f"--length: a row may have up to {_LONGEST_ROW:,} tokens.")
     if options.strategy == "single" and options.too_long == "split":

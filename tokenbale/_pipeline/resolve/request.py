@@ -1,7 +1,7 @@
 """What a caller asks for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._model.parts import Source
@@ -23,6 +23,7 @@ class Request:
     sources: Sequence[str | Source]
     options: Options
     source_options: Sequence[Options] = ()  # if set, the options that were given for each source alone
+    labels: Mapping[int, str] = field(default_factory=dict)  # by position, for sources that their path does not name
 
     def open(self, options: Options) -> list[Opened]:
         """Each source, opened and sound, with the options that apply to it."""
@@ -41,5 +42,7 @@ class Request:
             item.require_sound()
             if not item.parts or not len(item.schema):
                 raise DataError(item.root, "it holds no rows", "Check the path, and that its writer finished.")
+            if len(opened) in self.labels:
+                item = replace(item, label=self.labels[len(opened)])
             opened.append(Opened(item, own, location))
         return opened

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tokenbale._base.errors import UsageError
+from tokenbale._base.errors import NoEffect, UsageError
 from tokenbale._base.quantities import plural
 from tokenbale._model import columns, records
 from tokenbale._model.manifest import ChatRecord, Config, TokenizerRecord
@@ -58,6 +58,8 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     options = defaults.for_trainer(verb, options)
     opened = request.open(options)
     require_known_columns(request.options.drop_columns, [item.source for item in opened])
+    for own, item in zip(request.source_options, opened, strict=False):
+        require_known_columns(own.drop_columns, [item.source])
     if earlier:
         rest = appending.new_parts([item.source for item in opened], earlier, options.workers, notes)
         opened = [replace(item, source=source) for source, item in zip(rest, opened, strict=True) if source.parts]
@@ -80,7 +82,9 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
         for source, own in zip(_with_conditions(sources, each_options, notes), each_options, strict=True)
     ]
     if options.special_tokens != Options.special_tokens and not tokenizes:
-        raise UsageError("--special-tokens is for text, and the sources hold token ids already. Leave it out.")
+        raise NoEffect(
+            "--special-tokens is for text, and the sources hold token ids already. Leave it out.", ("special_tokens",)
+        )
     has_mask = any(item.meaning in ("labels", "mask") for item in per_token)
     steps = steps_for(verb, sources, options, separators, tokenizer, earlier, has_mask=has_mask)
     decoder = None
@@ -139,10 +143,11 @@ def _named_tokenizers(opened: Sequence[Opened], dataset: Source | None) -> list[
 def _chat_record(sources: Sequence[SourceSpec], request: Request) -> ChatRecord | None:
     rendered = [source.chat.record for source in sources if source.chat]
     for name in ("chat_template", "train_on"):
-        if not rendered and name in request.options.given:
-            raise UsageError(
+        if not rendered and any(name in item.given for item in (request.options, *request.source_options)):
+            raise NoEffect(
                 f"{flag_of(name)} is for conversations, and none were read. If a column holds some, "
-                "name it with --column."
+                "name it with --column.",
+                (name,),
             )
     configs = [source.source.config for source in sources if not source.tokenizer]
     return next(iter([*rendered, *(config.chat for config in configs if config and config.chat)]), None)

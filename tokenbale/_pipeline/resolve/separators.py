@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tokenbale._base.errors import UsageError
+from tokenbale._base.errors import NoEffect, UsageError
 from tokenbale._model.manifest import Separators, TokenizerRecord
 from tokenbale._options.options import Options
 from tokenbale._pipeline.spec import SeparatorSpec, SourceSpec
@@ -29,7 +29,9 @@ def separator_spec(
         and not takers
         and any(isinstance(getattr(options, role), int) for role in ("eos", "bos"))
     ):
-        raise UsageError("The chat template supplies the separators, so none is added. Leave out --eos and --bos.")
+        raise NoEffect(
+            "The chat template supplies the separators, so none is added. Leave out --eos and --bos.", ("eos", "bos")
+        )
     leading_id = tokenizer.leading_id if tokenizer and of_text else None
     if (
         leading_id is not None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from tokenbale._base import skips
-from tokenbale._base.errors import UsageError
+from tokenbale._base.errors import NoEffect, UsageError
 from tokenbale._chat.columns import conversation_columns
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
@@ -107,9 +107,11 @@ def require_known_columns(names: Sequence[str], sources: Sequence[Source]) -> No
     folded = {name.casefold() for name in known}
     for name in names:
         if name.casefold() not in folded:
-            raise UsageError(
+            raise NoEffect(
                 f"--drop-columns {name}: there is no such column. "
-                f"{nearest(name, known)} The columns are: {', '.join(known)}."
+                f"{nearest(name, known)} The columns are: {', '.join(known)}.",
+                ("drop_columns",),
+                name,
             )
 
 
