@@ -9,7 +9,7 @@ import pytest
 
 import tokenbale
 from support import tokenizer_files as files
-from support.corpora import read_rows, write_jsonl
+from support.corpora import read_rows, write_jsonl, write_parquet
 from support.tokenizer_files import MULTILINGUAL, PATTERN
 from support.tokenizers import reference_ids, sample_texts
 from tokenbale import DataError, UsageError
@@ -67,6 +67,19 @@ def test_a_rank_file_needs_its_pattern(tmp_path):
     assert encoded(tokenizer, TEXTS) == own.encode_ordinary_batch(TEXTS)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     assert find_tokenizer(str(path), None, PATTERN).record.hash == tokenizer.record.hash
+
+
+def test_a_dataset_keeps_the_pattern_of_its_rank_file(tmp_path):
+    own, path = own_tiktoken(files.byte_ranks()), files.write_rank_file(tmp_path / "model" / "tokenizer.model")
+    ids, texts = ids_and_decoded_texts(path.parent, tmp_path, tokenizer_regex=PATTERN, eos=0)
+    assert (ids, texts) == ([[*row, 0] for row in own.encode_ordinary_batch(TEXTS)], TEXTS)
+
+
+def test_a_rank_file_that_only_decodes_needs_no_pattern(bpe, tmp_path):
+    ids = write_parquet(tmp_path / "ids", own_tiktoken(files.byte_ranks()).encode_ordinary_batch(TEXTS[:-1]))
+    old = files.write_rank_file(tmp_path / "old.tiktoken")
+    tokenbale.convert(ids, tmp_path / "new", from_tokenizer=old, tokenizer=bpe, eos="none")
+    assert read_rows(tmp_path / "new") == reference_ids(bpe, TEXTS[:-1])
 
 
 @pytest.mark.parametrize(("pattern", "problem"), [(r"\p{L}+", "does not match all of the text"), ("(", "cannot load")])

@@ -44,6 +44,14 @@ def find_tokenizer(name: str, census: str | None, regex: str | None = None) -> T
     return _from_hub(Snapshot.resolve(*reference, detection.USUAL_NAMES), regex)
 
 
+def find_for_decoding(name: str, census: str | None) -> Tokenizer:
+    """Return a tokenizer that will only decode. How text is split does not matter for that, so it needs no pattern."""
+    try:
+        return find_tokenizer(name, census)
+    except tiktoken.PatternNeeded:
+        return find_tokenizer(name, census, r"[\s\S]+")
+
+
 def recorded_tokenizer(source: Source, census: str | None) -> Tokenizer | None:
     """Return the tokenizer that our manifest names: its stored copy, a census's row, or the Hub's file."""
     record = source.tokenizer

@@ -46,12 +46,12 @@ def is_other_vocabulary(source: Source, tokenizer: "Tokenizer") -> bool:
 
 def old_decoder(source: Source, options: Options, notes: list[str]) -> "Decoder":
     """The decoder of a source whose ids are to be tokenized anew."""
-    from tokenbale._tokenizers.finding import find_tokenizer, recorded_tokenizer, require_same_vocabulary
+    from tokenbale._tokenizers.finding import find_for_decoding, recorded_tokenizer, require_same_vocabulary
 
     if options.from_tokenizer in (None, "auto"):
         old = recorded_tokenizer(source, options.census)
     else:
-        old = find_tokenizer(str(options.from_tokenizer), options.census)
+        old = find_for_decoding(str(options.from_tokenizer), options.census)
     if old is None:
         raise UsageError(f"{source.label} does not record its tokenizer. Name it with --from-tokenizer.")
     if source.tokenizer:

@@ -54,13 +54,9 @@ def describe(data: bytes, where: str, companions: Companions, pattern: str | Non
     return Described(data, is_converted=False)
 
 
-class PatternUnused(UsageError):
-    """`--tokenizer-regex` was given for a tokenizer that has its own rule."""
-
-
 def refuse_pattern(pattern: str | None, where: str) -> None:
     if pattern is not None:
-        raise PatternUnused(
+        raise UsageError(
             f"--tokenizer-regex is for a tiktoken rank file or a vocab.json, but {where} says itself how to split "
             "text. Leave the option out."
         )
