@@ -6,17 +6,15 @@ from corpora import MAKERS, corpus
 from environments import ROOT, ensure
 
 COMMIT = "2fbe540"
-_SUBPACKAGES = ("builders", "cards", "converters")  # the repository keeps these beside the package
+_FOLDERS = ("tokenbale", "builders", "cards", "converters")  # the first has links to the others
 
 
 def _unpack(out):
-    archive = subprocess.run(["git", "archive", COMMIT, "tokenbale", *_SUBPACKAGES], cwd=ROOT, stdout=subprocess.PIPE)
+    archive = subprocess.run(["git", "archive", COMMIT, *_FOLDERS], cwd=ROOT, stdout=subprocess.PIPE)
     if archive.returncode:
         raise RuntimeError(f"git has no commit {COMMIT} here. Run this job in a full clone of the repository.")
     out.mkdir()
     subprocess.run(["tar", "-x", "-C", out], input=archive.stdout, check=True)
-    for name in _SUBPACKAGES:
-        (out / name).rename(out / "tokenbale" / name)
     subprocess.check_call([ensure("test"), "-m", "compileall", "-q", out])
 
 

@@ -21,7 +21,7 @@ def test_special_token_strings_follow_the_option_also_with_one_work_folder(bpe, 
     for mode, special_ids in (("text", 0), ("ids", 2)):
         report = tokenbale.convert(source, tmp_path / mode, tokenizer=bpe, special_tokens=mode, work_dir=tmp_path / "w")
         assert read_rows(tmp_path / mode)[0].count(special_id(bpe, BOS)) == special_ids
-        assert report.special_strings == {BOS: 2}
+        assert report.special_strings == 2
         assert any("--special-tokens ids" in note for note in report.notes)
 
 
