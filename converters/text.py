@@ -19,6 +19,7 @@ from tokenbale.converters.base import DatasetsReading, Format, Listing
 from tokenbale.converters.shared import card_options, layouts, parsed
 from tokenbale.converters.shared.claims import by_extension
 from tokenbale.converters.shared.parsed import UNDECODED, ParsedPart
+from tokenbale.converters.shared.splits import partition_keys
 from tokenbale.converters.shared.streams import open_stream, read_all
 
 _FILES_IN_A_PART = 1000
@@ -135,11 +136,12 @@ class Samples(ParsedPart):
 
 def _documents(root: str, encoding: str, files: list[File], skip_broken: bool) -> list[Documents]:
     groups: list[list[File]] = []
-    size = 0
+    size, keys = 0, None
     for file in files:
-        if not groups or size >= 2 * parsed.BATCH_BYTES or len(groups[-1]) == _FILES_IN_A_PART:
+        own_keys = partition_keys(storage.relative(file.path, root))  # `--where` looks them up for a whole part
+        if own_keys != keys or size >= 2 * parsed.BATCH_BYTES or len(groups[-1]) == _FILES_IN_A_PART:
             groups.append([])
-            size = 0
+            size, keys = 0, own_keys
         groups[-1].append(file)
         size += file.size
     return [Documents(group[0], skip_broken, tuple(group), root, encoding) for group in groups]

@@ -1,20 +1,22 @@
-"""A SQL condition on the columns of documents. DuckDB evaluates it, with no access to files or the network."""
+"""A SQL condition on the columns of documents: how it is checked, and its verdict on each document."""
 
 import json
 import re
-import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tokenbale._base import skips
 from tokenbale._base.errors import UsageError
-from tokenbale._model.columns import readable
+from tokenbale._model.columns import JSON_TEXT, mark, readable
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, from_numpy, to_numpy
 from tokenbale._model.tables import table_of
+from tokenbale._pipeline import sql
 from tokenbale.converters.shared.unify import unify
 
 NUM_TOKENS = "num_tokens"
@@ -22,16 +24,6 @@ VERDICT = "__verdict"  # a column with one of the next three values for each doc
 HOLDS, FAILS, IS_NULL = 0, 1, 2
 
 _LONGEST = 100_000  # characters
-_SETTINGS = {
-    "enable_external_access": False,
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-    "threads": 1,
-    "temp_directory": "",
-    "lock_configuration": True,
-}
-_connections = threading.local()
 
 
 @dataclass(frozen=True)
@@ -62,39 +54,66 @@ class Condition:
             return np.full(table.num_rows, HOLDS, np.uint8)
         return np.where(self._evaluate(self.early_sql, table, file, None) == FAILS, FAILS, HOLDS).astype(np.uint8)
 
-    def _evaluate(self, sql: str, table: pa.Table, file: str, lengths: Ints | None) -> Ints:
-        count, keys = table.num_rows, self.partitions.get(file, {})
-        columns = {NUM_TOKENS: from_numpy(np.zeros(count, np.int64) if lengths is None else lengths)}
-        for field in self.fields:
-            if field.name in table.column_names and table[field.name].type != pa.null():
-                columns[field.name] = _with_members(table[field.name], field.type)
-            else:
-                columns[field.name] = pa.repeat(pa.scalar(keys.get(field.name), field.type), count)
-        query = (
-            f"SELECT (CASE ({sql}) WHEN TRUE THEN {HOLDS} WHEN FALSE THEN {FAILS} ELSE {IS_NULL} END)::UTINYINT FROM "
-            "documents"
-        )
-        return to_numpy(self.query(query, table_of(columns)).column(0)).copy()
+    def _evaluate(self, condition: str, table: pa.Table, file: str, lengths: Ints | None) -> Ints:
+        count = table.num_rows
+        if not count:
+            return np.empty(0, np.uint8)
+        verdict = f"CASE ({condition}) WHEN TRUE THEN {HOLDS} WHEN FALSE THEN {FAILS} ELSE {IS_NULL} END"
+        with self.explaining_errors():
+            columns = {field.name: self._column(field, table, file) for field in self.fields}
+            columns[NUM_TOKENS] = from_numpy(np.zeros(count, np.int64) if lengths is None else lengths)
+            found = sql.query(f"SELECT ({verdict})::UTINYINT FROM documents", table_of(columns))
+        return to_numpy(found.column(0)).copy()
 
-    def query(self, query: str, documents: pa.Table) -> pa.Table:
-        import duckdb
+    def _column(self, field: pa.Field, table: pa.Table, file: str) -> pa.Array:
+        """The rows' own values, or else the file's Hive key, or else nulls."""
+        if field.name in table.column_names:
+            values = _values(table, field.name)
+            if values.type != pa.null():
+                return _with_members(values.combine_chunks(), field.type)
+        key = self.partitions.get(file, {}).get(field.name)
+        if key is None:
+            return pa.nulls(table.num_rows, field.type)
+        return pa.repeat(pa.scalar(key), table.num_rows)
 
-        connection = _connection()
-        connection.register("documents", documents)
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
         try:
-            return pa.RecordBatchReader.from_stream(connection.sql(query)).read_all()
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            raise _wrong(self.text, f"{_first_line(error)}. The columns are: {self.columns_text}") from None
-        finally:
-            connection.unregister("documents")
+            yield
+        except sql.QueryError as error:
+            raise _wrong(self.text, f"{error}. The columns are: {self.columns_text}") from None
 
 
-def _with_members(column: pa.ChunkedArray, expected: pa.DataType) -> pa.ChunkedArray:
-    """A struct column with nulls for the expected members that none of these rows has."""
-    if not pa.types.is_struct(column.type) or column.type == expected:
-        return column
-    kind = unify([pa.schema({"value": column.type}), pa.schema({"value": expected})]).field(0).type
-    return column.cast(kind) if pa.types.is_struct(kind) else column
+def _values(table: pa.Table, name: str) -> pa.ChunkedArray:
+    return sql.from_json(table[name]) if mark(table.field(name), JSON_TEXT) else table[name]
+
+
+def _with_members(values: pa.Array, expected: pa.DataType) -> pa.Array:
+    """Structs with nulls for the expected members that none of these rows has."""
+    if values.type == pa.null():
+        return pa.nulls(len(values), expected)
+    if not (pa.types.is_struct(values.type) and pa.types.is_struct(expected)) or values.type == expected:
+        return values
+    members = {field.name: child for field, child in zip(values.type, values.flatten(), strict=True)}
+    for field in expected:
+        members[field.name] = _with_members(members.get(field.name, pa.nulls(len(values))), field.type)
+    return pa.StructArray.from_arrays(list(members.values()), list(members), mask=values.is_null())
+
+
+def _schema_of(source: Source, used: set[str], text: str) -> pa.Schema:
+    """The source's columns. One of JSON text that the condition uses gets the type that its first rows have."""
+    fields = {name: source.schema.field(name) for name in readable(source.schema)}
+    names = [name for name, field in fields.items() if name.casefold() in used and mark(field, JSON_TEXT)]
+    if not names:
+        return pa.schema(fields.values())
+    with skips.collecting(), closing(table for table in source.parts[0].batches(names)) as tables:
+        table = next(tables, table_of({}))
+    for name in names:
+        try:
+            fields[name] = pa.field(name, _values(table, name).type if name in table.column_names else pa.null())
+        except sql.QueryError as error:
+            raise _wrong(text, f"the column {name!r} cannot be read as JSON ({error})") from None
+    return pa.schema(fields.values())
 
 
 def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Condition]:
@@ -110,12 +129,12 @@ def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Con
         for name, value in found.items()
         if value is not None
     }
-    schemas = [pa.schema(map(source.schema.field, readable(source.schema))) for source in sources]
+    used = _names(expression)
+    schemas = [_schema_of(source, used, text) for source in sources]
     known = [field for field in unify([*schemas, pa.schema(key_fields)]) if field.name.casefold() != NUM_TOKENS]
     listed = [f"{field.name} ({field.type})" for field in known]
     if has_tokens:
         listed.append(f"{NUM_TOKENS} (int64)")
-    used = _names(expression)
     if NUM_TOKENS in used and not has_tokens:
         raise _wrong(text, f"{NUM_TOKENS} needs token ids. Add --tokenizer to count the tokens of a text")
     parts = expression["children"] if expression["type"] == "CONJUNCTION_AND" else [expression]
@@ -136,40 +155,18 @@ def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Con
     return conditions
 
 
-def _connection() -> Any:
-    try:
-        import duckdb
-    except ImportError:
-        raise UsageError(
-            "--where needs DuckDB, which is missing. Install it with: pip install 'tokenbale[where]'"
-        ) from None
-    if not hasattr(_connections, "own"):
-        _connections.own = duckdb.connect(config=_SETTINGS)
-    return _connections.own
-
-
 def _wrong(text: str, problem: str) -> UsageError:
     return UsageError(f"--where {text[:200]!r}: {problem}.")
-
-
-def _first_line(error: object) -> str:
-    return re.sub(r"^[\w ]+ Error: ", "", str(error).strip().partition("\n")[0]).rstrip(".!")
-
-
-def _call(function: str, argument: str) -> str:
-    # A parameter would make DuckDB import pandas, which takes longer than the rest of this module's work.
-    quoted = argument.replace("'", "''")
-    return str(_connection().sql(f"SELECT {function}('{quoted}')").fetchall()[0][0])
 
 
 def _parsed(text: str) -> dict[str, Any]:
     """DuckDB's syntax tree of `SELECT text`, which must select one plain expression."""
     if len(text) > _LONGEST or "\0" in text:
         raise _wrong(text, f"a condition is text of at most {_LONGEST:,} characters")
-    tree: dict[str, Any] = json.loads(_call("json_serialize_sql", f"SELECT {text}"))
+    tree: dict[str, Any] = json.loads(sql.call("json_serialize_sql", f"SELECT {text}"))
     if tree["error"]:
-        raise _wrong(text, f"this is not a SQL condition ({_first_line(tree['error_message'])})")
-    plain = json.loads(_call("json_serialize_sql", "SELECT 1"))["statements"][0]["node"]
+        raise _wrong(text, f"this is not a SQL condition ({sql.first_line(tree['error_message'])})")
+    plain = json.loads(sql.call("json_serialize_sql", "SELECT 1"))["statements"][0]["node"]
     node = tree["statements"][0]["node"]
     selected = node.get("select_list", [])
     is_plain = len(tree["statements"]) == len(selected) == 1 and {**node, "select_list": []} == {
@@ -188,7 +185,7 @@ def _parsed(text: str) -> dict[str, Any]:
 def _sql(tree: dict[str, Any], expression: dict[str, Any]) -> str:
     statement = tree["statements"][0]
     alone = {**tree, "statements": [{**statement, "node": {**statement["node"], "select_list": [expression]}}]}
-    return _call("json_deserialize_sql", json.dumps(alone)).removeprefix("SELECT ")
+    return sql.call("json_deserialize_sql", json.dumps(alone)).removeprefix("SELECT ")
 
 
 def _nodes(value: Any) -> Iterator[dict[str, Any]]:
@@ -218,7 +215,9 @@ def _require_repeatable(text: str, expression: dict[str, Any]) -> None:
     called |= _names(expression) & {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
     if not called:
         return
-    rows = _connection().sql("SELECT function_name FROM duckdb_functions() WHERE stability != 'CONSISTENT'").fetchall()
+    rows = (
+        sql.connection().sql("SELECT function_name FROM duckdb_functions() WHERE stability != 'CONSISTENT'").fetchall()
+    )
     changing = {name for name in called if (name,) in rows or name.startswith(("current_", "localtime", "today"))}
     if changing:
         raise _wrong(
@@ -244,8 +243,9 @@ def _require_boolean(condition: Condition) -> None:
     """Try the condition on one document of nulls, which finds wrong names and most wrong types."""
     fields = (*condition.fields, pa.field(NUM_TOKENS, pa.int64()))
     documents = table_of({field.name: pa.nulls(1, field.type) for field in fields})
-    condition.query(f"SELECT 1 FROM documents WHERE {condition.sql}", documents)
-    kind = condition.query(f"SELECT {condition.sql} FROM documents", documents).field(0).type
+    with condition.explaining_errors():
+        sql.query(f"SELECT 1 FROM documents WHERE {condition.sql}", documents)
+        kind = sql.query(f"SELECT {condition.sql} FROM documents", documents).field(0).type
     is_untyped = any(field.type == pa.null() for field in fields)
     if kind != pa.bool_() and not is_untyped:
         raise _wrong(

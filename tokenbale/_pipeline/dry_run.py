@@ -1,6 +1,5 @@
 """`--dry-run`: what a run would write, from the same spec and the same plan."""
 
-import tempfile
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -15,14 +14,14 @@ from tokenbale._pipeline.run import (
     Outcome,
     already_done,
     destination_of,
+    list_dropped_again,
     nothing_new,
+    passing_stages,
     require_room,
     spec_for,
-    stages_in,
 )
 from tokenbale._pipeline.spec import RunSpec
 from tokenbale._pipeline.steps.shuffle import Shuffle
-from tokenbale._storage import storage
 
 
 @dataclass(frozen=True)
@@ -60,21 +59,18 @@ def dry_run(request: Request, folder: str) -> Forecast | Outcome:
         return nothing_new(destination, found)
     done = None if destination.overwrite else already_done(spec, destination)
     if done:
+        list_dropped_again(spec, destination)
         return done
     require_room(spec, destination)
     counting = replace(spec, steps=tuple(step for step in spec.steps if step.changes_counts))
-    with tempfile.TemporaryDirectory(prefix="tokenbale-") as temporary:
-        with stages_in(
-            spec.execution.work_dir or storage.absolute(temporary), f"dry-{spec.identity}", spec.execution
-        ) as stages:
-            plan = make_plan(counting, stages)
-            counted = {
-                name: run_all(stages.executor, "Counting", _count, split.jobs, None, "jobs")
-                for name, split in plan.splits.items()
-                if split.rows is None
-            }
-            dropped_list.write_list(spec, plan)
-        stages.clear()
+    with passing_stages(spec) as stages:
+        plan = make_plan(counting, stages)
+        counted = {
+            name: run_all(stages.executor, "Counting", _count, split.jobs, None, "jobs")
+            for name, split in plan.splits.items()
+            if split.rows is None
+        }
+        dropped_list.write_list(spec, plan)
     rows = {name: split.rows or sum(item[0] for item in counted.get(name, ())) for name, split in plan.splits.items()}
     require_rows(spec, plan, rows)
     every = [item for items in counted.values() for item in items]

@@ -1,5 +1,6 @@
 """One run of `pack`, `convert` or `unpack`: resolve, plan, write and commit."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -89,7 +90,15 @@ def nothing_new(destination: Destination, found: NothingNew) -> Outcome:
 def require_room(spec: RunSpec, destination: Destination) -> None:
     destination.require_room(spec.output.format, is_append=spec.earlier is not None)
     check_card(destination.path(CARD))
-    dropped_list.require_free(spec)
+    dropped_list.require_free(spec, destination.folder)
+
+
+def list_dropped_again(spec: RunSpec, destination: Destination) -> None:
+    """Write the list of `--dropped` for a dataset that is complete already."""
+    if spec.output.dropped_list:
+        dropped_list.require_free(spec, destination.folder)
+        with passing_stages(spec) as stages:
+            dropped_list.write_list(spec, make_plan(spec, stages))
 
 
 @contextmanager
@@ -97,6 +106,16 @@ def stages_in(work: str, name: str, execution: Execution) -> Iterator[Stages]:
     with executor_for(execution.workers, execution.ray) as executor:
         executor.require_shared(work)
         yield Stages(storage.join(work, f"run-{name}"), storage.join(work, "text"), executor, execution.task)
+
+
+@contextmanager
+def passing_stages(spec: RunSpec) -> Iterator[Stages]:
+    """Stages whose scratch files lie outside the destination, and are removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix="tokenbale-") as temporary:
+        work = spec.execution.work_dir or storage.absolute(temporary)
+        with stages_in(work, f"dry-{spec.identity}", spec.execution) as stages:
+            yield stages
+        stages.clear()
 
 
 def run(request: Request, folder: str, extras: Extras | None = None) -> Outcome:
@@ -116,6 +135,8 @@ def run(request: Request, folder: str, extras: Extras | None = None) -> Outcome:
             if done:
                 if not (destination.is_committing or destination.is_claimed_by_another(spec.identity)):
                     destination.clear()  # what a task began while task 0 was publishing
+                if not (resumed or task):
+                    list_dropped_again(spec, destination)
                 return replace(done, was_complete=not resumed)
             require_room(spec, destination)
             destination.claim(spec.identity, is_append=spec.earlier is not None)

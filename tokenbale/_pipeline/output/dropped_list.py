@@ -18,12 +18,14 @@ _SCHEMA = pa.schema(
 )
 
 
-def require_free(spec: RunSpec) -> None:
+def require_free(spec: RunSpec, destination: str | None = None) -> None:
     """Refuse a file that holds anything but an earlier list, or that the next run would read as data."""
     path = spec.output.dropped_list
     if path is None:
         return
     require_known_extension(path, "--dropped")
+    if destination and storage.contains(destination, path):
+        raise UsageError(f"--dropped: {remote.public(path)} lies inside the dataset. Give a file apart from it.")
     for source in spec.sources:
         if source.location and storage.contains(source.location, path):
             raise UsageError(

@@ -4,28 +4,34 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokenbale._model.manifest import Config, Manifest, SourceRecord
+from tokenbale._options.options import Options, flag_of
 from tokenbale._pipeline.resolve.recipe import as_typed
+
+_CHOOSE_SPLITS = ("holdout", "seed", "holdout_by")
+# By the value of `--holdout-by`: the other options that can change a document's position, or its ids.
+_CHANGE_KEYS = {
+    "position": ("where", "dedup", "decontaminate", "overlap", "drop_repetitive", "too_long"),
+    "content": ("tokenizer", "special_tokens", "chat_template"),
+}
+_EFFECT = (
+    "so some documents move between the training split and the held-out ones. "
+    "A model that was trained on the old dataset may have seen the new held-out documents."
+)
 
 
 def on_moved_documents(old: Config | None, recipe: dict[str, Any], sources: Sequence[SourceRecord]) -> Iterator[str]:
     if old is None or not (old.recipe.get("holdout") or recipe.get("holdout")):
         return
-    defaults = {"holdout": (), "seed": 0, "holdout_by": "position"}
-    changed = [
-        name
-        for name, default in defaults.items()
-        if as_typed(old.recipe.get(name, default)) != as_typed(recipe.get(name, default))
-    ]
-    effect = (
-        "so some documents move between the training split and the held-out ones. "
-        "A model that was trained on the old dataset may have seen the new held-out documents."
-    )
-    if changed:
-        yield f"--{changed[0].replace('_', '-')} differs from the dataset that this run replaces, {effect}"
-    elif recipe.get("holdout_by", "position") == "position" and not _are_same(old.sources, sources):
+    rule = recipe.get("holdout_by", "position")
+    for name in (*_CHOOSE_SPLITS, *_CHANGE_KEYS.get(rule, ())):
+        default = getattr(Options, name)
+        if as_typed(old.recipe.get(name, default)) != as_typed(recipe.get(name, default)):
+            yield f"{flag_of(name)} differs from the dataset that this run replaces, {_EFFECT}"
+            return
+    if rule == "position" and not _are_same(old.sources, sources):
         yield (
-            "The sources differ from those of the dataset that this run replaces, "
-            f"{effect} --holdout-by content prevents this."
+            f"The sources differ from those of the dataset that this run replaces, {_EFFECT} "
+            "--holdout-by content prevents this."
         )
 
 
@@ -46,6 +52,5 @@ def on_derived_configs(manifest: Manifest, name: str) -> Iterator[str]:
     for other in outdated:
         yield (
             f"The config {other!r} was made from an earlier version of {manifest.outdated()[other][0]!r}, "
-            "and still has "
-            "those rows and splits. Make it again with --overwrite."
+            "and still has those rows and splits. Make it again with --overwrite."
         )

@@ -43,7 +43,8 @@ def steps_for(
     cuts_at_token = verb == "pack" and options.strategy == "concat"
     steps: list[Step] = []
     if any(source.condition for source in sources):
-        steps.append(Where(tuple(source.condition for source in sources)))
+        reads_text = any(source.condition and source.tokenizer for source in sources)
+        steps.append(Where(tuple(source.condition for source in sources), reads_text))
     if options.dedup:
         steps.append(Dedup(tuple(hashed_file(earlier.root, file) for file in earlier.config.hashes) if earlier else ()))
     if options.decontaminate:

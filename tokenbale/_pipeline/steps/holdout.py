@@ -12,13 +12,14 @@ from tokenbale._base.quantities import plural
 from tokenbale._execution.spill import SpillPart, write_spill
 from tokenbale._execution.stages import Scratch, Stages
 from tokenbale._model import separators, tables
-from tokenbale._model.columns import named
+from tokenbale._model.columns import JSON_TEXT, mark, named
 from tokenbale._model.corpus import Corpus, Counts, Span
 from tokenbale._model.document_hashes import can_hash, hash_rows, hash_values
 from tokenbale._model.parts import Part
 from tokenbale._model.permutation import Permutation, scrambled
 from tokenbale._model.ragged import Ints, Ragged, offsets_of
 from tokenbale._pipeline.steps.base import Edges, Selection, Step, StepResult, joined
+from tokenbale.converters.shared.unify import conform
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,10 @@ class ByHash:
 
     @staticmethod
     def _values(table: pa.Table, column: str, where: str) -> pa.ChunkedArray:
-        values = table[named(table.schema, column, f"--holdout-by column:{column}")]
+        name = named(table.schema, column, f"--holdout-by column:{column}")
+        if mark(table.field(name), JSON_TEXT):  # a key must hash the same without the quotes of JSON
+            table = conform(table, pa.schema({name: pa.string()}), where)
+        values = table[name]
         if values.null_count:
             problem = f"the column {column!r} is null for some documents, so it cannot choose their split"
             raise DataError(where, problem, "Drop those documents with --where, or give --holdout-by content.")

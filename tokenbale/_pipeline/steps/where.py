@@ -10,17 +10,13 @@ from tokenbale._base.quantities import plural
 from tokenbale._model.ragged import from_numpy, to_numpy
 from tokenbale._pipeline.condition import HOLDS, IS_NULL, VERDICT, Condition
 from tokenbale._pipeline.steps.base import ScannedRows, StepResult
-from tokenbale._pipeline.steps.filtering import (
-    Filter,
-    Flags,
-    Measured,
-    Verdict,
-)
+from tokenbale._pipeline.steps.filtering import LENGTH, Filter, Flags, Measured, Verdict
 
 
 @dataclass(frozen=True)
 class Where(Filter):
     conditions: tuple[Condition | None, ...]  # one for each source
+    reads_text: bool
 
     reason = "filtered"
 
@@ -35,12 +31,17 @@ class Where(Filter):
 
     def judge(self, part: Measured, measurements: pa.Table, kept: Flags) -> Verdict:
         verdicts = to_numpy(measurements[VERDICT])
-        return Verdict(verdicts != HOLDS, {"null": (int((verdicts == IS_NULL).sum()),)})
+        nulls = int((verdicts == IS_NULL).sum())
+        empty = int(((verdicts != HOLDS) & (to_numpy(measurements[LENGTH]) == 0)).sum())
+        return Verdict(verdicts != HOLDS, {"null": (nulls,), "without tokens": (empty,)})
 
     def finish(self, result: StepResult, seen: Callable[[str], list[int]]) -> StepResult:
-        nulls = sum(seen("null"))
-        note = (
-            f"--where dropped {plural(nulls, 'document')} because the condition was null, as it is where a value is "
-            "missing. To keep those, write it as COALESCE(condition, TRUE)."
-        )
-        return replace(result, notes=(note,) if nulls else (), report={"filtered_null": nulls})
+        nulls, notes = sum(seen("null")), []
+        if nulls:
+            notes.append(
+                f"--where dropped {plural(nulls, 'document')} because the condition was null, as it is where a value "
+                "is missing. To keep those, write it as COALESCE(condition, TRUE)."
+            )
+        if self.reads_text and sum(seen("without tokens")):
+            notes.append("Text that --where rejects by its other columns is not tokenized, so it counts as 0 tokens.")
+        return replace(result, notes=tuple(notes), report={"filtered_null": nulls})
