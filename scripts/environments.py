@@ -10,7 +10,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SHIM = ROOT / "scripts" / "torch_shim.py"
-PIP = "pip>=25.1"  # the first with --group
+PINS = ROOT / "scripts" / "pins"
+PINNED_PYTHON = (3, 11)  # CI's. Another Python may need other versions, so it gets the newest.
+PIP = "pip==26.3.1"
+FULL = "-e .[all] --group test"
+# The lowest version of each dependency that pyproject.toml allows.
+LOWEST = (
+    "ahocorasick-rs==1.0.1 datasets==3.6.0 duckdb==1.1.1 fsspec==2024.6.0 gcsfs==2024.6.0 huggingface_hub==0.34.0 "
+    "jinja2==3.1.6 numpy==1.26.0 pyarrow==21.0.0 pyyaml==6.0 ray==2.40.0 s3fs==2024.6.0 sentencepiece==0.2.0 "
+    "tiktoken==0.7.0 tokenizers==0.22.0 tqdm==4.66.3 typing_extensions==4.8.0 xxhash==3.4.1 zstandard==0.23.0"
+)
 
 # The arguments of each `pip install`, in order.
 ENVIRONMENTS = {
@@ -21,7 +30,9 @@ ENVIRONMENTS = {
         "numpy<2.2 zstd xxhash Brotli python-snappy catalogue pillow tqdm psutil filelock typing_extensions pyarrow",
         "--no-deps mosaicml-streaming==0.13.0 megatron-core==0.16.1",
     ],
-    "full": ["-e .[all] --group test --group lint atheris"],
+    "full": [f"{FULL} --group lint atheris"],
+    "lowest": [f"{FULL} {LOWEST}"],
+    "newest": [FULL],  # never pinned
     # Apart from the others, since transformers pins tokenizers 0.2x.
     "training": ["-e . --group test torch==2.13.0 transformers trl grain tokenizers<1"],
     # Apart too, since litdata brings a torchvision that breaks transformers.
@@ -42,17 +53,26 @@ def ensure(name):
     python, stamp = python_in(folder), folder / "installed.txt"
     recipes = [SHIM] if name == "reference" else [ROOT / "pyproject.toml"] if "-e ." in steps[0] else []
     wanted = "\n".join([str(ROOT), *steps, *(recipe.read_text(encoding="utf-8") for recipe in recipes)])
+    wanted += "".join(Path(file).read_text(encoding="utf-8") for file in pins_for(name)[1:])
     if python.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
         return python
     print(f"Installing packages in {folder.name} ...", file=sys.stderr, flush=True)
     if not stamp.exists() or not python.exists():
         create(folder)
     for step in steps:
-        pip_install(python, *step.split())
+        pip_install(python, *step.split(), *pins_for(name))
     if name == "reference":
         shutil.copy(SHIM, _site_packages(python))
     stamp.write_text(wanted, encoding="utf-8")
     return python
+
+
+def pins_for(name):
+    """The arguments that make pip take the versions in scripts/pins/."""
+    file = PINS / f"{'full' if name in ('demo', 'test') else name}.txt"
+    if sys.version_info[:2] == PINNED_PYTHON and sys.platform == "linux" and file.exists():
+        return ["--constraint", str(file)]
+    return []
 
 
 def create(folder):

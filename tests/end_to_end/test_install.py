@@ -60,7 +60,7 @@ def test_an_installed_package_runs_the_main_job_from_another_folder(how, reposit
         names = zipfile.ZipFile(target).namelist()
         assert {name.removeprefix("tokenbale/") for name in names if name.startswith("tokenbale/")} == sources
     subprocess.run([python, "-m", "pip", "uninstall", "--quiet", "--yes", "tokenbale"], check=True)
-    environments.pip_install(python, target)
+    environments.pip_install(python, target, *environments.pins_for("full"))
     command = [python.with_name("tokenbale"), "pack", ROOT / "examples" / "mds", "-o", "out", "--eos", "50256"]
     subprocess.run(command, cwd=tmp_path, check=True)
     code = """
