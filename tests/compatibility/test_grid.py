@@ -10,6 +10,8 @@ from compatibility.inputs import write_inputs
 EXPECTED = json.loads(RECORDED.read_text(encoding="utf-8"))
 # A later release may add keys to any mapping but these, where a new key means other data.
 CLOSED = ("splits", "values", "added_by", "dropped_by")
+# Release 0.1.0 lost the record of the documents when it joined packed datasets. The rows are still the same.
+CORRECTED = {"packed-joined": ("files", "row_length", "packed_from", "lost_tokens", "origins")}
 
 
 def differences(old, new, path=()):
@@ -43,7 +45,11 @@ def grid(tmp_path_factory):
 def test_a_case_gives_its_recorded_result(grid, name):
     result = grid.result(name)
     assert result.get("error") == EXPECTED[name].get("error")
-    found = list(differences(EXPECTED[name], result))
+    found = [
+        line
+        for line in differences(EXPECTED[name], result)
+        if not line.partition(":")[0].endswith(CORRECTED.get(name, ()))
+    ]
     assert not found, "\n".join(found)
 
 

@@ -73,9 +73,7 @@ class Copier(Planner):
         if not packed:
             return config
         assert config.ledger
-        # Joining several sources can put padding between rows, which release 0.1.0 could not read. Only an append does.
-        is_whole = len(packed) == len(self.sources) and (len(packed) == 1 or self.first_source > 0)
-        is_copy = self.keeps_order and is_whole
+        is_copy = self.keeps_order and len(packed) == len(self.sources)
         is_copy = is_copy and config.rows_are == "packed" and not config.ledger.added
         hides_padding = any(
             old.untracked_padding

@@ -85,8 +85,8 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
         raise NoEffect(
             "--special-tokens is for text, and the sources hold token ids already. Leave it out.", ("special_tokens",)
         )
-    has_mask = any(item.meaning in ("labels", "mask") for item in per_token)
-    steps = steps_for(verb, sources, options, separators, tokenizer, earlier, has_mask=has_mask)
+    masks = [item.name for item in per_token if item.meaning in ("labels", "mask")]
+    steps = steps_for(verb, sources, options, separators, tokenizer, earlier, masks=masks)
     decoder = None
     if options.decode and tokenizer:
         decoder = tokenizers.decoder_of(tokenizer, replace(separators.of_sources, eos=separators.eos))

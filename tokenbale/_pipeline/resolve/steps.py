@@ -36,10 +36,9 @@ def steps_for(
     tokenizer: "Tokenizer | None",
     earlier: Earlier | None,
     *,
-    has_mask: bool,
+    masks: Sequence[str],
 ) -> tuple[Step, ...]:
     _require_training_split(sources, options)
-    too_long = options.too_long or ("stop" if verb == "pack" and has_mask else None)
     cuts_at_token = verb == "pack" and options.strategy == "concat"
     steps: list[Step] = []
     if any(source.condition for source in sources):
@@ -51,8 +50,11 @@ def steps_for(
         steps.append(_decontaminate(options.decontaminate, options, tokenizer))
     if options.drop_repetitive:
         steps.append(DropRepetitive())
-    if too_long in _TOO_LONG:
-        steps.append(_TOO_LONG[too_long](options.length))
+    if options.too_long in _TOO_LONG:
+        steps.append(_TOO_LONG[options.too_long](options.length))
+    elif options.too_long is None and verb == "pack" and masks:
+        stored = [name for name in masks if all(name in source.source.schema.names for source in sources)]
+        steps.append(RefuseTooLong(options.length, tuple(stored)))
     if options.holdout:
         steps.append(
             Holdout(options.holdout, options.seed, _holdout_rule(sources, options, separators), earlier is not None)

@@ -59,6 +59,7 @@ def _excesses(length: int, places: Sequence[Place], stages: Stages) -> list[_Exc
 @dataclass(frozen=True)
 class RefuseTooLong(Step):
     length: int
+    because_of: tuple[str, ...] = ()  # the sources' columns of labels, if they made this the default
 
     measures = True
 
@@ -67,12 +68,17 @@ class RefuseTooLong(Step):
         count = sum(item.documents for item in found)
         if count:
             longest = max(item.longest for item in found)
-            raise DataError(
-                ", ".join(selection.labels),
+            problem = (
                 f"{plural(count, 'document')} {'is' if count == 1 else 'are'} longer than a row of {self.length:,} "
-                "tokens",
-                f"--length {longest} would fit them all. Or give --too-long drop, truncate or split.",
+                "tokens"
             )
+            fix = f"--length {longest} would fit them all. Or give --too-long drop, truncate or split."
+            if self.because_of:
+                fix += (
+                    " Documents with labels are not cut unless you ask. If every token should be trained, "
+                    f"add --drop-columns {','.join(self.because_of)}."
+                )
+            raise DataError(", ".join(selection.labels), problem, fix)
         return StepResult(selection)
 
 
