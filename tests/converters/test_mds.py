@@ -126,3 +126,15 @@ def test_bytes_that_show_other_content_are_not_read_as_ids(cell, tmp_path):
     assert read_rows(write_cells(tmp_path, "bytes", tokens=[cell] * 2), column="tokens") == [cell] * 2
     with pytest.raises(tokenbale.UsageError):
         tokenbale.pack(tmp_path, tmp_path.with_name(tmp_path.name + "-out"), eos=0, length=4)
+
+
+def test_labels_in_bytes_are_cut_with_their_tokens(tmp_path):
+    ids, labels = np.array([11, 12, 13, 14, 15, 16], "<i8"), np.array([-100, -100, -100, 14, 15, 16], "<i8")
+    source = write_cells(tmp_path / "source", "bytes", input_ids=[ids], labels=[labels])
+    options = {"eos": "none", "length": 3, "input_dtype": "int64"}
+    with pytest.raises(tokenbale.DataError, match="--too-long"):
+        tokenbale.pack(source, tmp_path / "refused", **options)
+    tokenbale.pack(source, tmp_path / "out", too_long="split", strategy="concat", **options)
+    table = read_table(tmp_path / "out")
+    assert table["input_ids"].to_pylist() == [[11, 12, 13], [14, 15, 16]]
+    assert table["labels"].to_pylist() == [[-100, -100, -100], [14, 15, 16]]
