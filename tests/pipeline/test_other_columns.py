@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import datasets
 import pyarrow as pa
@@ -134,17 +133,17 @@ def test_labels_in_a_list_of_structs_keep_their_names(feature, tmp_path):
 
 
 def test_columns_that_a_pack_keeps_out_of_sight_are_named(source, tmp_path):
-    assert "--drop-columns names them: id." in str(tokenbale.pack(source, tmp_path / "a", eos=EOS, length=8))
+    assert "To leave it out, add --drop-columns id." in str(tokenbale.pack(source, tmp_path / "a", eos=EOS, length=8))
     assert tokenbale.pack(source, tmp_path / "b", eos=EOS, length=8, drop_columns="id").notes == []
     assert "id" not in tokenbale.inspect(tmp_path / "b", row=0).row["documents"][0]
 
 
 def test_masks_are_never_parked_or_put_out_of_step_unasked(tmp_path):
     source = write_parquet(tmp_path / "source", [[1, 2], [3]], loss=[[True, False], [True]])
-    for verb, options in ((tokenbale.convert, {"to": "megatron"}), (tokenbale.pack, {"eos": 0, "length": 2})):
-        with pytest.raises(UsageError, match="--drop-columns loss"):
-            verb(source, tmp_path / "out", **options)
-        assert verb(source, tmp_path / "out", drop_columns="loss", **options).rows == 2
-        shutil.rmtree(tmp_path / "out")
+    with pytest.raises(UsageError, match="--drop-columns loss"):
+        tokenbale.convert(source, tmp_path / "out", to="megatron")
+    assert tokenbale.convert(source, tmp_path / "out", to="megatron", drop_columns="loss").rows == 2
+    tokenbale.pack(source, tmp_path / "packed", eos=0, length=5)
+    assert read_rows(tmp_path / "packed", column="loss") == [[True, False, False, True, True]]
     tokenbale.convert(source, tmp_path / "ds", to="datatrove")
     assert (tmp_path / "ds" / "00000.ds.loss").read_bytes() == b"\1\0\1"

@@ -20,7 +20,7 @@ from tokenbale._base.errors import DataError
 from tokenbale._chat import masks
 from tokenbale._chat.conversations import Conversation, Malformed, conversation_of, read_rows
 from tokenbale._chat.counts import ChatCounts
-from tokenbale._chat.finding import TemplateSource, find_template, token_variables
+from tokenbale._chat.finding import TOOL_TEMPLATE, TemplateSource, find_template, from_record, token_variables
 from tokenbale._chat.guarding import Guard
 from tokenbale._chat.rendering.budget import LimitReached
 from tokenbale._chat.rendering.sandbox import TODAY
@@ -67,7 +67,7 @@ class ChatEncoder:
         if "strftime_now" in sources:
             variables["date"] = TODAY.date().isoformat()
         if self.template.tool_use is not None:
-            variables["tool_use_template"] = self.template.tool_use
+            variables[TOOL_TEMPLATE] = self.template.tool_use
         return ChatRecord(self.template.default, self.train_on, variables)
 
     @property
@@ -108,11 +108,20 @@ class ChatEncoder:
 
 
 def make_encoder(
-    tokenizer: Tokenizer, chat_template: str | None = None, train_on: str = "assistant", special_tokens: str = "text"
+    tokenizer: Tokenizer,
+    chat_template: str | None = None,
+    train_on: str = "assistant",
+    special_tokens: str = "text",
+    earlier: ChatRecord | None = None,
 ) -> ChatEncoder:
-    """Find the template and try it out, so that a faulty one stops the run before any data is read."""
-    template = find_template(tokenizer, chat_template)
-    variables = tuple(sorted(token_variables(tokenizer).items()))
+    """Find the template and try it out, so that a faulty one stops the run before any data is read.
+
+    `earlier` is the record of the dataset that the run appends to. Its template is used unless another is named.
+    """
+    template, recorded_tokens = from_record(earlier) if earlier else (None, {})
+    if template is None or chat_template is not None:
+        template = find_template(tokenizer, chat_template)
+    variables = tuple(sorted((token_variables(tokenizer) | recorded_tokens).items()))
     specials = tuple(tokenizer.special_strings)
     finder = _finder(template.default, variables, specials, template.where)
     require_usable(finder, template.where, "eos_token" in dict(variables))

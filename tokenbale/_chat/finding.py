@@ -8,12 +8,14 @@ from tokenbale._base import limits
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._chat.rendering.template import FIX
 from tokenbale._model import records
+from tokenbale._model.manifest import ChatRecord
 from tokenbale._storage import storage
 from tokenbale._tokenizers.companions import Companions
 from tokenbale._tokenizers.hub_models import Snapshot, parse_reference
 from tokenbale._tokenizers.tokenizer import Tokenizer
 
 TEMPLATE_BYTES = 256 << 10
+TOOL_TEMPLATE = "tool_use_template"  # its key among a record's variables
 _CONFIG = "tokenizer_config.json"
 _FILE_EXTENSIONS = (".jinja", ".jinja2", ".j2", ".json", ".txt")
 
@@ -54,6 +56,16 @@ def find_template(tokenizer: Tokenizer, name: str | None) -> TemplateSource:
     if found is None:
         raise UsageError(f"--chat-template {name}: it holds no chat template. Give a .jinja file or a chat model.")
     return found
+
+
+def from_record(record: ChatRecord) -> tuple[TemplateSource, dict[str, str]]:
+    """Return the template that a dataset was made with, and the special tokens that it printed."""
+    where, for_tools = "the dataset's tokenbale.json", record.variables.get(TOOL_TEMPLATE)
+    default, tool_use = (
+        text and _text(text.encode(errors="surrogatepass"), where) for text in (record.template, for_tools)
+    )
+    tokens = {name: value for name, value in record.variables.items() if name.endswith("_token")}
+    return TemplateSource(where, default or "", tool_use), tokens
 
 
 def token_variables(tokenizer: Tokenizer) -> dict[str, str]:

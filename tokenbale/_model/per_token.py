@@ -91,11 +91,12 @@ class PerToken:
     name: str
     meaning: Meaning
     fill: float = 0  # for the meaning "other": its value at added separators and padding
+    are_ids: bool = True  # for labels: each is its token's id or IGNORED, so an added EOS can have one too
 
     def inserted(self, kinds: Ints, previous: NDArray[Any], eos: int) -> NDArray[Any]:
         """The column's values at inserted tokens of these kinds. `previous` has its value just before each."""
         if self.meaning == "labels":
-            return np.where((kinds == EOS) & (previous != IGNORED), eos, IGNORED)
+            return np.where((kinds == EOS) & (previous != IGNORED) & self.are_ids, eos, IGNORED)
         if self.meaning == "mask":
             return np.where(kinds == EOS, previous, 0)
         if self.meaning == "attention":
@@ -126,6 +127,14 @@ class Tokens:
 
     def __getitem__(self, part: slice) -> "Tokens":
         return Tokens(self.ids[part], {item: values[part] for item, values in self.others.items()})
+
+    def labels_unlike_ids(self) -> tuple[str, ...]:
+        """The columns of labels that hold something other than these ids, such as shifted ids or classes."""
+        return tuple(
+            item.name
+            for item, values in self.others.items()
+            if item.meaning == "labels" and ((values != IGNORED) & (values != self.ids)).any()
+        )
 
     def gather(self, starts: Ints, stops: Ints) -> "Tokens":
         """The stretches `[start, stop)`, joined."""

@@ -8,10 +8,11 @@ from tokenbale._base.quantities import plural
 from tokenbale._chat.counts import chat_notes
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.corpus import Corpus
+from tokenbale._model.per_token import meaning_of
 from tokenbale._pipeline.planners.packing import is_traced
 from tokenbale._pipeline.scan.other_columns import nearest
 from tokenbale._pipeline.scan.results import Scan
-from tokenbale._pipeline.spec import RunSpec
+from tokenbale._pipeline.spec import Role, RunSpec
 from tokenbale._sources import origins
 from tokenbale.converters.base import Writer
 from tokenbale.converters.shared.unify import on_lost_features
@@ -33,7 +34,31 @@ def on_reading(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:
         if not scan.is_whole:
             yield f"Only the start of {scan.source.label} was needed. Its counts are those of the part that was read."
         yield from _on_text(scan)
+    yield from _on_copied_masks(spec, scans)
     yield from _on_names_to_drop(scans)
+
+
+def _on_copied_masks(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:
+    """A plain `convert` keeps rows as they are, even where their labels do not fit them."""
+    if spec.column is None or spec.changes_tokens:
+        return
+    copied = [
+        {field.name for field in scan.source.source.schema if meaning_of(field) in ("labels", "mask")}
+        & set(scan.source.named(Role.PER_DOCUMENT))
+        for scan in scans
+    ]
+    for name in sorted(set().union(*copied)):
+        for scan, own in zip(scans, copied, strict=True):
+            if name not in own:
+                yield (
+                    f"{scan.source.label} has no column {name!r}, so its rows hold null there. "
+                    "To give every row labels, use `pack`, or add --for trl."
+                )
+            elif name in scan.alignment.differing:
+                yield (
+                    f"The column {name!r} of {scan.source.label} does not have one value for each token. "
+                    "It was copied as it is. `tokenbale verify` names the rows."
+                )
 
 
 def _on_text(scan: Scan) -> Iterator[str]:

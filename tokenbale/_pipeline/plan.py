@@ -69,8 +69,7 @@ def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None) -> Pla
     rows_are, of_documents = spec.planner.rows_are(kinds), set(kinds) - {None} == {"documents"}
     spans = [_spans(spec, number, scan, kind) for number, (scan, kind) in enumerate(zip(scans, kinds, strict=True))]
     totals = [Counts.total(span.counts for own in splits.values() for span in own) for splits in spans]
-    found = other_columns.found_per_token(spec, scans, any(total.eos or total.bos for total in totals), said)
-    per_token = spec.per_token + found
+    per_token = other_columns.travelling(spec, scans, any(total.eos or total.bos for total in totals), said)
 
     stored = schemas.stored(spec, scans)
     empty = Corpus((), schemas.working(spec, stored, per_token, of_documents), spec.column, per_token)
@@ -151,6 +150,7 @@ def _spans(spec: RunSpec, number: int, scan: Scan, kind: RowsAre | None) -> dict
     """The source's counted parts, by split, now that it is known which separators they get."""
     eos, bos = row_kinds.separators_to_add(spec.separators, scan, kind)
     first_source = len(spec.earlier.config.packed_from) if spec.earlier else 0
+    unpadded = scan.unpadded
     splits: dict[str, list[Span]] = {}
     for name, pieces in scan.splits.items():
         spans, first = splits.setdefault(name, []), 0
@@ -158,7 +158,9 @@ def _spans(spec: RunSpec, number: int, scan: Scan, kind: RowsAre | None) -> dict
             counts = piece.found.counts
             unadded = Counts(eos=counts.eos if eos is None else 0, bos=counts.bos if bos is None else 0)
             counts = counts.less(replace(unadded, tokens=unadded.eos + unadded.bos))
-            part: Part = replace(piece.part, eos=eos, bos=bos, source=first_source + number, first_row=first)
+            part: Part = replace(
+                piece.part, eos=eos, bos=bos, source=first_source + number, first_row=first, unpadded=unpadded
+            )
             if piece.found.scratch:
                 marks = (0 if eos is None else ADDED_EOS) | (0 if bos is None else ADDED_BOS)
                 part = Measured(part, piece.found.scratch[0].path, counts.rows, first, marks)
@@ -169,7 +171,7 @@ def _spans(spec: RunSpec, number: int, scan: Scan, kind: RowsAre | None) -> dict
 
 def _corpus(empty: Corpus, spans: Sequence[Span], spec: RunSpec) -> Corpus:
     """The spans under the schema that all sources share."""
-    found = tuple(item.name for item in empty.per_token if item not in spec.per_token)
+    found = tuple(item.name for item in empty.per_token[len(spec.per_token) :])
 
     def shared(part: Any) -> Part:
         if isinstance(part, Measured):

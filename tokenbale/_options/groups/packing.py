@@ -53,7 +53,7 @@ class Packing:
     pad: int | None = option(None, "the id that pads rows (default: EOS)", TOKEN_ID, "ID")
     tail: str = option(
         "drop",
-        "what to do with a row that is not full; with best-fit, the default is pad",
+        "what to do with a row that is not full; with best-fit, the default is pad, or keep for conversations",
         one_of("drop", "pad", "keep"),
     )
     strategy: str = option(

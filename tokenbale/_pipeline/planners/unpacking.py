@@ -54,10 +54,11 @@ class ByOrigins(Unpacker):
         margin, jobs = config.row_length or 0, list[Job]()
         for item in config.splits[split.name].origins:
             window = split.corpus.window(max(item.start - margin, 0), item.stop + margin)
-            jobs.append(
-                _OriginsJob(window, hashed_file(self.source.root, item.file), item.start, item.stop - item.start)
-            )
-        return SplitPlan(jobs)
+            file = hashed_file(self.source.root, item.file)
+            jobs.append(_OriginsJob(window, file, item.start, item.stop - item.start, config.chat is not None))
+        note = "The dataset holds conversations, so its other documents keep the separators that were added to them."
+        is_mixed = config.chat and (config.separators.eos, config.separators.bos) != (None, None)
+        return SplitPlan(jobs, notes=(note,) if is_mixed else ())
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class _OriginsJob(Job):
     file: HashedFile
     base: int
     own: int  # how many packed tokens it accounts for in the ledger
+    keeps_separators: bool  # a later `pack` adds none to a dataset with conversations
 
     @property
     def size(self) -> int:
@@ -84,6 +86,8 @@ class _OriginsJob(Job):
                     self.file.file.path, "it names tokens that the rows do not hold", "Restore the dataset."
                 )
             marks, whole = to_numpy(table[MARKS]), packed.gather(starts - low, stops - low)
+            if self.keeps_separators:
+                marks = np.zeros_like(marks)
             tokens, offsets = separators.remove(whole, offsets_of(sizes)[pieces.offsets], marks)
             for name, values in (
                 tokens.with_positions(np.diff(offsets)).columns(self.window.near.column, offsets).items()

@@ -41,11 +41,14 @@ def for_trainer(verb: str, options: Options) -> Options:
 
 
 def for_data(verb: str, options: Options, has_conversations: bool) -> Options:
+    """The options with the strategy and the tail that suit the data."""
     if verb == "pack" and has_conversations and "strategy" not in options.given:
         options = replace(options, strategy="best-fit")
-    if options.strategy == "best-fit" and options.tail == "drop" and "tail" not in options.given:
-        options = replace(options, tail="pad")
-    return options
+    if options.strategy != "best-fit" or options.tail != "drop" or "tail" in options.given:
+        return options
+    # Trainers that take `labels` and `seq_lengths`, such as TRL, need lengths that add up to the whole row.
+    is_table = options.consumer is None and not formats.writer(options.to).needs_tokens
+    return replace(options, tail="keep" if has_conversations and is_table and options.pad is None else "pad")
 
 
 def require_companions(options: Options) -> None:

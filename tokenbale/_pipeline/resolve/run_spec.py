@@ -65,7 +65,10 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
         opened = [replace(item, source=source) for source, item in zip(rest, opened, strict=True) if source.parts]
 
     named = _named_tokenizers(opened, dataset)
-    sources = [source_spec(verb, item, tokenizer, notes) for item, tokenizer in zip(opened, named, strict=True)]
+    earlier_chat = earlier.config.chat if earlier else None
+    sources = [
+        source_spec(verb, item, tokenizer, earlier_chat, notes) for item, tokenizer in zip(opened, named, strict=True)
+    ]
     each_options = [item.options for item in opened]
     chat = _chat_record(sources, request)
     options = defaults.for_data(verb, options, chat is not None)

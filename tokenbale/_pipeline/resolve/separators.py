@@ -24,11 +24,8 @@ def separator_spec(
 ) -> SeparatorSpec:
     takers = [source for source in sources if source.token_column and source.gets_separators]
     of_text = any(source.tokenizer for source in takers)
-    if (
-        sources[0].token_column
-        and not takers
-        and any(isinstance(getattr(options, role), int) for role in ("eos", "bos"))
-    ):
+    asks_for_one = any(role in options.given and getattr(options, role) != "none" for role in ("eos", "bos"))
+    if sources[0].token_column and not takers and asks_for_one:
         raise NoEffect(
             "The chat template supplies the separators, so none is added. Leave out --eos and --bos.", ("eos", "bos")
         )

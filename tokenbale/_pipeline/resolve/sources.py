@@ -12,6 +12,7 @@ from tokenbale._base.errors import NoEffect, UsageError
 from tokenbale._chat.columns import conversation_columns
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
+from tokenbale._model.manifest import ChatRecord
 from tokenbale._model.parts import ALL_COLUMNS, Source
 from tokenbale._model.per_token import LABELS
 from tokenbale._model.ragged import Ragged
@@ -27,8 +28,13 @@ if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer
 
 
-def source_spec(verb: str, opened: Opened, tokenizer: "Tokenizer | None", notes: list[str]) -> SourceSpec:
-    """The source with a role for its ids or text. `roles.py` gives the other columns theirs."""
+def source_spec(
+    verb: str, opened: Opened, tokenizer: "Tokenizer | None", earlier_chat: ChatRecord | None, notes: list[str]
+) -> SourceSpec:
+    """The source with a role for its ids or text. `roles.py` gives the other columns theirs.
+
+    `earlier_chat` says how the dataset that the run appends to rendered its conversations.
+    """
     source, options = opened.source, opened.options
     unwanted = frozenset(options.unwanted)
     roles = {
@@ -40,7 +46,9 @@ def source_spec(verb: str, opened: Opened, tokenizer: "Tokenizer | None", notes:
     recorded = source.config.column if source.config and not options.column else None
     ours = recorded if recorded in schema.names else None
     if tokenizer and not (ours or options.from_tokenizer or options.decode or verb == "unpack"):
-        tokenized = _tokenized(spec, schema, options, tokenizer.with_special_tokens(options.special_tokens), notes)
+        tokenized = _tokenized(
+            spec, schema, options, tokenizer.with_special_tokens(options.special_tokens), earlier_chat, notes
+        )
         if tokenized:
             return tokenized
     is_table = source.config is not None and source.config.column is None and not options.column
@@ -62,7 +70,12 @@ def source_spec(verb: str, opened: Opened, tokenizer: "Tokenizer | None", notes:
 
 
 def _tokenized(
-    spec: SourceSpec, schema: pa.Schema, options: Options, tokenizer: "Tokenizer", notes: list[str]
+    spec: SourceSpec,
+    schema: pa.Schema,
+    options: Options,
+    tokenizer: "Tokenizer",
+    earlier_chat: ChatRecord | None,
+    notes: list[str],
 ) -> SourceSpec | None:
     """The spec of a source of text or conversations, or None if it has neither."""
     conversation = conversation_columns(schema, options.column)
@@ -82,7 +95,7 @@ def _tokenized(
 
         spec = replace(
             spec,
-            chat=make_encoder(tokenizer, options.chat_template, options.train_on, options.special_tokens),
+            chat=make_encoder(tokenizer, options.chat_template, options.train_on, options.special_tokens, earlier_chat),
             gets_separators=False,
         )
         roles = dict.fromkeys(conversation, Role.CONVERSATION)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tokenbale._base.errors import DataError
+from tokenbale._base.quantities import plural
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.per_token import flat_values, holds_numbers
 from tokenbale._model.ragged import Ints, Ragged, is_list, lengths_of, offsets_of
@@ -57,7 +58,8 @@ def require_aligned(table: pa.Table, name: str, ids: Ragged, locate: Locate) -> 
     lengths = np.zeros(len(table), np.int64) if column.type == pa.null() else lengths_of(column)
     if (lengths != ids.lengths).any():
         row = int((lengths != ids.lengths).argmax())
-        problem = f"column {name!r} has {lengths[row]:,} values, and the row has {ids.lengths[row]:,} tokens"
+        tokens = plural(int(ids.lengths[row]), "token")
+        problem = f"column {name!r} has {plural(int(lengths[row]), 'value')}, and the row has {tokens}"
         raise DataError(locate(row), problem, fix)
     if not len(ids.values):
         return np.empty(0, np.int64)

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow as pa
 from tokenbale._base.errors import UsageError
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.per_token import PerToken, holds_numbers
+from tokenbale._model.per_token import IGNORED, PerToken, holds_numbers
 from tokenbale._pipeline.condition import VERDICT
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Role, RunSpec, SourceSpec
@@ -70,26 +71,44 @@ def _require_steering_kept(spec: RunSpec, others: Sequence[pa.Field]) -> None:
     raise UsageError(f"The column {names[0]!r} changes what a model learns, and it {why}. {fix}")
 
 
-def found_per_token(spec: RunSpec, scans: Sequence[Scan], added: bool, notes: list[str]) -> tuple[PerToken, ...]:
-    """Deal with the columns that turned out to have one value for each token. Returns those that can travel.
+def travelling(spec: RunSpec, scans: Sequence[Scan], added: bool, notes: list[str]) -> tuple[PerToken, ...]:
+    """The columns that travel with the tokens, now that the scan has seen their values.
 
     `added` says whether the run adds a separator to any row.
     """
+    unlike = {name for scan in scans for piece in scan.pieces for name in piece.found.labels_unlike_ids}
+    for name in sorted(unlike) if added else ():
+        notes.append(
+            f"The column {name!r} holds values other than its tokens' ids, as shifted labels or classes do. "
+            f"So every added separator got the label {IGNORED}."
+        )
+    known = tuple(replace(item, are_ids=item.name not in unlike) for item in spec.per_token)
+    return known + _found_per_token(spec, scans, added, notes)
+
+
+def _found_per_token(spec: RunSpec, scans: Sequence[Scan], added: bool, notes: list[str]) -> tuple[PerToken, ...]:
+    """Deal with the columns that turned out to have one value for each token. Returns those that can travel."""
     found = []
     for scan in scans:
         for name in scan.looks_per_token:
             has, drop = f"The column {name!r} has one value for each token", f"--drop-columns {name}"
             if scan.source.tokenizer:
                 raise UsageError(f"{has}, and the new tokens would not line up with it. Add {drop}.")
-            if spec.planner.only_cuts and holds_numbers(scan.source.source.schema.field(name).type):
+            can_travel = all(
+                holds_numbers(piece.stored.field(name).type)
+                for piece in scan.pieces
+                if name in piece.found.alignment.matching
+            )
+            if spec.planner.only_cuts and can_travel:
                 found.append(PerToken(name, "other"))
             elif spec.planner.packs:
+                fix = f"To pack it too, add --fill {name}=VALUE, which gives its value at separators and padding."
                 notes.append(
-                    f"{has}, and it is not in the packed rows. To pack it with the tokens, add --fill {name}=VALUE, "
-                    "which gives its value at separators and padding."
+                    f"{has}, and it is not in the packed rows. {fix if can_travel else 'Only numbers can be packed.'}"
                 )
             elif spec.planner.keeps_rows and (added or any(piece.found.counts.padding for piece in scan.pieces)):
-                raise UsageError(f"{has}, and this run changes the rows' lengths. Add --fill {name}=VALUE, or {drop}.")
+                fix = f"--fill {name}=VALUE, or {drop}" if can_travel else drop
+                raise UsageError(f"{has}, and this run changes the rows' lengths. Add {fix}.")
     return tuple(found)
 
 

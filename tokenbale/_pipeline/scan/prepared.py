@@ -14,7 +14,7 @@ from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.corpus import MARKS, ROW, SOURCE
 from tokenbale._model.parts import Part
 from tokenbale._model.per_token import PerToken, Tokens
-from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, offsets_of, ramp
+from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, lengths_of, offsets_of, ramp
 from tokenbale._model.token_rows import token_rows
 from tokenbale._pipeline.scan import masks
 from tokenbale._pipeline.scan.alignment import attended, require_aligned, segment_totals
@@ -49,6 +49,7 @@ class Prepared(Part):
     per_token: tuple[PerToken, ...] = ()
     own_per_token: tuple[str, ...] = ()  # those that `inner` has; the others get their value for a plain token
     masks: tuple[str, ...] = ()  # the columns of `inner` that say which tokens are trained, if they are rewritten
+    unpadded: tuple[str, ...] = ()  # the per-document columns that lose their padding as the ids do
     eos: int | None = None
     bos: int | None = None
     source: int = 0
@@ -90,13 +91,30 @@ class Prepared(Part):
             if (self.eos, self.bos) != (None, None):
                 tokens = tokens.with_positions(np.diff(offsets))
             made |= {**tokens.columns(self.column, offsets), MARKS: from_numpy(marks)}
-        kept = self.kept(stored, [name for name in columns if name not in made])
+        names = [name for name in columns if name not in made]
+        kept = self.kept(stored, names)
+        for name in set(names) & set(self.unpadded):
+            made[name] = self._unpadded(kept[name].combine_chunks(), stored)
         arrays = [made[name] if name in made else kept[name] for name in columns]
         return pa.Table.from_arrays(arrays, schema=pa.schema(map(self.schema.field, columns)))
 
     def kept(self, stored: pa.Table, names: Sequence[str]) -> pa.Table:
         """Per-document columns, in the types that all sources share."""
         return conform(stored, pa.schema(map(self.schema.field, names)), self.where)
+
+    def _unpadded(self, column: pa.Array, stored: pa.Table) -> pa.Array:
+        """A column of lists without the values that stand beside padding. A row may be null."""
+        rows = token_rows(stored, self.ids, self.locate)
+        bounds = self._without_padding(stored, rows)
+        if bounds is None:
+            return column
+        lengths = lengths_of(column)
+        sizes = np.where(lengths > 0, bounds[1] - bounds[0], 0)
+        places = np.repeat(offsets_of(lengths)[:-1] + bounds[0] - rows.offsets[:-1], sizes) + ramp(sizes)
+        values = column.flatten().take(from_numpy(places))
+        return pa.LargeListArray.from_arrays(from_numpy(offsets_of(sizes)), values, mask=column.is_null()).cast(
+            column.type
+        )
 
     def _values(self, column: PerToken, stored: pa.Table, rows: Ragged) -> NDArray[Any]:
         if column.name in self.own_per_token:

@@ -25,6 +25,7 @@ class Scanned:
     with_nulls: tuple[str, ...] = ()  # the per-document columns that hold a null
     null_rows: int = 0
     alignment: Alignment = Alignment()
+    labels_unlike_ids: tuple[str, ...] = ()
     scratch: tuple[Scratch, ...] = ()  # the table of measurements, if a step measures
 
 
@@ -59,4 +60,13 @@ class Scan:
         """Its per-document columns that have exactly one value for each token."""
         if self.source.tokenizer:
             return self.text.alignment.per_token
-        return sum((piece.found.alignment for piece in self.pieces), Alignment()).per_token
+        return self.alignment.per_token
+
+    @property
+    def alignment(self) -> Alignment:
+        return sum((piece.found.alignment for piece in self.pieces), Alignment())
+
+    @property
+    def unpadded(self) -> tuple[str, ...]:
+        """The per-document columns that lose their padding, because they have one value for each token."""
+        return tuple(self.looks_per_token) if any(piece.found.counts.padding for piece in self.pieces) else ()

@@ -195,6 +195,7 @@ def _scan_rows(questions: _Questions, part: Prepared, path: str) -> Scanned:
             with_nulls=found.with_nulls,
             null_rows=stored[part.ids].null_count,
             alignment=Alignment.of(others, padded),
+            labels_unlike_ids=tokens.labels_unlike_ids(),
         )
     if not questions.steps:
         return found

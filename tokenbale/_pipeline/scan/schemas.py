@@ -19,9 +19,16 @@ def stored(spec: RunSpec, scans: Sequence[Scan]) -> pa.Schema:
     """The sources' columns in their order, with the token column under the output's name."""
     found = []
     for scan in scans:
+        unpadded = scan.unpadded
         for piece in {id(piece.stored): piece for piece in scan.pieces}.values():
             names = {piece.part.ids, *piece.part.others, *piece.part.own_per_token}
-            fields = (field for field in piece.stored if field.name in names)
+            fields = (
+                field.with_type(pa.list_(field.type.value_field))
+                if field.name in unpadded and pa.types.is_fixed_size_list(field.type)
+                else field
+                for field in piece.stored
+                if field.name in names
+            )
             found.append(
                 pa.schema(field.with_name(spec.column) if field.name == piece.part.ids else field for field in fields)
             )

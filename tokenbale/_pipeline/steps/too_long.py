@@ -13,7 +13,8 @@ from tokenbale._execution.stages import Stages
 from tokenbale._model import tables
 from tokenbale._model.corpus import ADDED_EOS, MARKS, Corpus, Counts, Span
 from tokenbale._model.parts import Part
-from tokenbale._model.ragged import from_numpy, offsets_of, to_numpy
+from tokenbale._model.per_token import trained_flags
+from tokenbale._model.ragged import from_numpy, lengths_of, offsets_of, to_numpy
 from tokenbale._pipeline.steps.base import LedgerEntry, Selection, Step, StepResult
 from tokenbale._pipeline.steps.filtering import (
     Filter,
@@ -102,6 +103,17 @@ class _Truncated(Part):
         return table.select(list(columns))
 
 
+def _left_untrained(length: int, corpus: Corpus) -> int:
+    """How many of a span's documents are cut before their first trained token."""
+    table = corpus.read(corpus.spans[0])
+    flags = trained_flags(table.select([corpus.column, *(item.name for item in corpus.per_token)]), corpus.column or "")
+    if flags is None:
+        return 0
+    offsets, places = offsets_of(lengths_of(table[corpus.column])), np.append(np.flatnonzero(flags), len(flags))
+    firsts = places[np.searchsorted(places, offsets[:-1])]
+    return int(((firsts >= offsets[:-1] + length) & (firsts < offsets[1:])).sum())
+
+
 @dataclass(frozen=True)
 class TruncateTooLong(Step):
     length: int
@@ -109,15 +121,21 @@ class TruncateTooLong(Step):
     measures = True
 
     def run(self, selection: Selection, stages: Stages) -> StepResult:
+        cut_corpora: list[Corpus] = []
         places, spans, entries, count = places_of(selection), [], [], 0
         for place, excess in zip(places, _excesses(self.length, places, stages), strict=True):
             span = place.span
             if excess.documents:
                 cut = Counts(tokens=excess.tokens, eos=excess.added_eos)
                 corpus = selection.splits[place.split][place.source].of([span])
+                cut_corpora.append(corpus)
                 span = Span(_Truncated(corpus, self.length), span.counts.less(cut))
                 entries.append(LedgerEntry("truncated", place.source, place.split, 0, cut.own_tokens, cut.eos))
                 count += excess.documents
             spans.append(span)
         notes = (f"Cut {plural(count, 'document')} to {self.length:,} tokens.",) if count else ()
+        with_masks = [corpus for corpus in cut_corpora if corpus.per_token]
+        untrained = sum(stages.map("Checking cut documents", partial(_left_untrained, self.length), with_masks, int))
+        if untrained:
+            notes = (f"{notes[0]} That left nothing to train on in {untrained:,} of them.",)
         return StepResult(with_spans(selection, spans), tuple(entries), notes=notes)
