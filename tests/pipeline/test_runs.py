@@ -117,3 +117,16 @@ def test_a_dry_run_foretells_the_run_and_writes_nothing(source, tmp_path):
         done = tokenbale.pack(source, tmp_path / "out", eos=EOS, length=16, **options)
         assert (plan.rows, plan.ledger, plan.shards) == (done.rows, done.ledger, done.files)
         shutil.rmtree(tmp_path / "out")
+
+
+def test_a_dry_run_of_a_complete_dataset_says_that_it_is_complete(source, tmp_path):
+    done = tokenbale.convert(source, tmp_path / "out")
+    again = tokenbale.convert(source, tmp_path / "out", dry_run=True)
+    assert (again.dry_run, again.rows, "already complete" in str(again)) == (True, done.rows, True)
+
+
+def test_ids_of_different_types_come_back_without_quotes(tmp_path):
+    numbers = write_parquet(tmp_path / "numbers", [[1], [2]], id=[7, 8])
+    names = write_parquet(tmp_path / "names", [[3]], id=["a"])
+    tokenbale.convert([numbers, names], tmp_path / "out")
+    assert read_rows(tmp_path / "out", column="id") == ["7", "8", "a"]

@@ -51,3 +51,15 @@ def test_unpack_decode_recovers_the_text(texts, bpe, tmp_path):
     tokenbale.pack(texts, tmp_path / "a", tokenizer=bpe, length=7, tail="keep", bos="auto")
     tokenbale.unpack(tmp_path / "a", tmp_path / "b", decode=True, to="jsonl")
     assert read_table(tmp_path / "b").select(["id", "text"]).equals(read_table(texts))
+
+
+@pytest.mark.parametrize("strategy", ["concat", "best-fit"])
+def test_joined_packed_datasets_keep_their_documents(strategy, tmp_path):
+    documents = {name: random_documents(30, seed=seed) for seed, name in enumerate("ab")}
+    for name, own in documents.items():
+        source = write_parquet(tmp_path / name, own, id=[f"{name}{number}" for number in range(30)])
+        tokenbale.pack(source, tmp_path / f"packed-{name}", eos=EOS, length=64, tail="pad", strategy=strategy)
+    tokenbale.convert([tmp_path / "packed-a", tmp_path / "packed-b"], tmp_path / "joined")
+    tokenbale.unpack(tmp_path / "joined", tmp_path / "out")
+    assert read_rows(tmp_path / "out") == documents["a"] + documents["b"]
+    assert read_rows(tmp_path / "out", column="id") == [f"{name}{number}" for name in "ab" for number in range(30)]
