@@ -16,11 +16,11 @@ from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.manifest import Config, Shard
 from tokenbale._model.parts import Part, Source
-from tokenbale._model.ragged import Ints, is_list, lengths_of, offsets_of
+from tokenbale._model.ragged import Ints, offsets_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Create, Format, Listing, Place, Writer
-from tokenbale.converters.shared import claims, flat
+from tokenbale.converters.shared import claims, flat, masks
 from tokenbale.converters.shared.flat import LOSS, Flat, Index, Missing, Numbers, companion
 from tokenbale.converters.shared.splits import splits_by_name
 
@@ -173,9 +173,7 @@ class DatatroveWriter(Writer):
         return "uint16" if largest_id < 1 << 16 else "uint32"
 
     def stores(self) -> list[str]:
-        kind = self.schema.field(LOSS.name).type if LOSS.name in self.schema.names else pa.null()
-        has_loss = is_list(kind) and kind.value_type == pa.bool_() and LOSS.name not in self.with_nulls
-        return [*super().stores(), LOSS.name] if has_loss else super().stores()
+        return masks.ids_and_mask(self)
 
     def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
         with ExitStack() as stack:
@@ -191,14 +189,7 @@ class DatatroveWriter(Writer):
         return {}
 
     def _write_loss(self, file: Any, table: pa.Table) -> pa.Table:
-        if (lengths_of(table[LOSS.name]) != lengths_of(table[self.column])).any():
-            raise DataError(
-                "column 'loss'",
-                "a row does not have one value for each token",
-                "Leave it out with --drop-columns loss.",
-            )
-        for chunk in table[LOSS.name].chunks:
-            file.write(chunk.flatten().to_numpy(zero_copy_only=False).view(np.uint8).data)
+        file.write(masks.flags_of(table, self.column).data)
         return table
 
     def reopen(self, files: tuple[File, ...], shard: Shard) -> Sequence[Part]:

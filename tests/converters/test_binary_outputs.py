@@ -55,3 +55,12 @@ def test_verify_finds_a_cut_or_missing_file(to, pattern, damage, has_manifest, t
     report = tokenbale.verify(out)
     assert not report.ok
     assert victim.name.partition(".")[0] in str(report)
+
+
+@pytest.mark.parametrize("to", ["litdata", "olmo"])
+def test_an_append_adds_shards_that_the_formats_own_files_describe(to, tmp_path):
+    out = written(to, tmp_path)
+    tokenbale.convert(write_parquet(tmp_path / "more", [[1, 2, 3]]), out, append=True)
+    assert tokenbale.verify(out).findings == []
+    (out / "tokenbale.json").unlink()
+    assert read_rows(out) == [*DOCUMENTS, [1, 2, 3]]

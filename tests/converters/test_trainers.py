@@ -159,3 +159,19 @@ def test_olmo_objects_to_a_numpy_header(tmp_path):
 def test_every_choice_of_the_option_is_a_trainer_that_writes_a_known_format():
     for name in formats.TRAINERS:
         assert trainers.get(name).formats[0] in formats.writable()
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"strategy": "best-fit"}, {"strategy": "single"}])
+def test_nanogpt_gets_one_file_from_a_plan_of_many_jobs(options, small_parts, tmp_path):
+    source = write_parquet(tmp_path / "in", random_documents(400, longest=12))
+    tokenbale.pack(source, tmp_path / "plain", length=16, eos=0, **options)
+    tokenbale.pack(source, tmp_path / "out", length=16, eos=0, consumer="nanogpt", **options)
+    assert [path.name for path in (tmp_path / "out").glob("*.bin")] == ["train.bin"]
+    assert np.fromfile(tmp_path / "out" / "train.bin", np.uint16).tolist() == flat(read_rows(tmp_path / "plain"))
+    assert tokenbale.unpack(tmp_path / "out", tmp_path / "back").rows == 400
+
+
+def test_an_append_to_nanogpts_files_is_refused(source, tmp_path):
+    tokenbale.convert(source, tmp_path / "out", consumer="nanogpt")
+    with pytest.raises(tokenbale.UsageError, match="one file for each split"):
+        tokenbale.convert(write_parquet(tmp_path / "more", [[1]]), tmp_path / "out", append=True)
