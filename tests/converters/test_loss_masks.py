@@ -116,3 +116,10 @@ def test_verify_finds_a_cut_or_missing_mask(to, pattern, damage, tmp_path):
     else:
         victim.unlink()
     assert not tokenbale.verify(out).ok
+
+
+def test_verify_finds_the_token_at_which_masks_of_two_forms_differ(tmp_path):
+    source = write_parquet(tmp_path / "labels", IDS, labels=[LABELS[0], LABELS[1], [3, -100, 5]])
+    (finding,) = tokenbale.verify(masked(tmp_path / "mask"), against=source, drop_columns="id").findings
+    assert "row 2" in finding["problem"]
+    assert finding["problem"].endswith("has 1 here and 0 there, at position 1")

@@ -52,13 +52,13 @@ def test_an_error_names_the_file_and_the_line(content, cause, tmp_path):
 def test_each_skipped_record_is_listed_once(tmp_path):
     source = write_files(tmp_path / "in")
     (source / "part-10.jsonl").write_text("{broken\n")
-    (source / "part-40.jsonl").write_text('{"id": "x", "input_ids": "no ids"}\n')
+    (source / "part-40.jsonl").write_text('{"input_ids": "no ids"}\n{"input_ids": [1]}\n')
     report = tokenbale.convert(source, tmp_path / "out", on_error="skip")
     assert [skip["where"].rpartition("/")[2] for skip in report.skipped] == [
         "part-10.jsonl, line 1",
         "part-40.jsonl, line 1",
     ]
-    assert report.rows == 68
+    assert report.rows == 69
 
 
 def test_a_condition_sees_the_partition_of_each_file(tmp_path):

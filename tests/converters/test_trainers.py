@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import tokenbale
-from support.corpora import flat, random_documents, read_rows, write_jsonl, write_parquet
+from support.corpora import flat, random_documents, read_rows, read_table, write_jsonl, write_parquet
 from support.tokenizers import sample_texts
 from tokenbale.converters import formats, trainers
 
@@ -161,14 +161,18 @@ def test_every_choice_of_the_option_is_a_trainer_that_writes_a_known_format():
         assert trainers.get(name).formats[0] in formats.writable()
 
 
-@pytest.mark.parametrize("options", [{"shuffle": True}, {"strategy": "best-fit"}, {"strategy": "single"}])
+@pytest.mark.parametrize(
+    "options", [{"shuffle": True}, {"strategy": "best-fit"}, {"strategy": "single", "tail": "pad"}]
+)
 def test_nanogpt_gets_one_file_from_a_plan_of_many_jobs(options, small_parts, tmp_path):
     source = write_parquet(tmp_path / "in", random_documents(400, longest=12))
     tokenbale.pack(source, tmp_path / "plain", length=16, eos=0, **options)
     tokenbale.pack(source, tmp_path / "out", length=16, eos=0, consumer="nanogpt", **options)
     assert [path.name for path in (tmp_path / "out").glob("*.bin")] == ["train.bin"]
     assert np.fromfile(tmp_path / "out" / "train.bin", np.uint16).tolist() == flat(read_rows(tmp_path / "plain"))
-    assert tokenbale.unpack(tmp_path / "out", tmp_path / "back").rows == 400
+    for name in ("plain", "out"):
+        tokenbale.unpack(tmp_path / name, tmp_path / f"{name}-back")
+    assert read_table(tmp_path / "out-back").to_pylist() == read_table(tmp_path / "plain-back").to_pylist()
 
 
 def test_an_append_to_nanogpts_files_is_refused(source, tmp_path):

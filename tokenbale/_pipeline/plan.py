@@ -15,7 +15,8 @@ from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, Corpus, Counts, Span
 from tokenbale._model.manifest import Dropped, Ledger, Separators, SourceRecord, TextRecord
 from tokenbale._model.parts import Part, RowsAre
 from tokenbale._pipeline import notes
-from tokenbale._pipeline.planners.base import JoinedJob, SplitPlan, SplitTask
+from tokenbale._pipeline.planners.base import SplitPlan, SplitTask
+from tokenbale._pipeline.planners.joining import JoinedJob
 from tokenbale._pipeline.scan import other_columns, row_kinds, schemas
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.scan.scan import scan_all
@@ -100,8 +101,10 @@ def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None) -> Pla
         )
         for name, corpus in corpora.items()
     }
-    if writer.has_one_shard:
-        splits = {name: replace(split, jobs=[JoinedJob(tuple(split.jobs))]) for name, split in splits.items()}
+    if writer.has_one_shard and spec.column:
+        splits = {
+            name: replace(split, jobs=[JoinedJob(tuple(split.jobs), spec.column)]) for name, split in splits.items()
+        }
     said += [*notes.on_reading(spec, scans), *notes.on_columns(spec, stored, empty, schema, writer)]
     said += [note for split in splits.values() for note in split.notes]
     drawn = next((result.drawn for result in results if result.drawn), None)

@@ -32,6 +32,12 @@ def trace(corpus: Corpus, documents: pa.Table, starts: Ints, sizes: Ints, offset
     return table.append_column(LOST, from_numpy(lost))
 
 
+def moved(table: pa.Table, tokens: int) -> pa.Table:
+    """A table of origins, for rows that come after `tokens` other tokens."""
+    starts = Ragged.from_arrow(table[STARTS])
+    return with_column(table, STARTS, Ragged(starts.values + tokens, starts.offsets).to_arrow(pa.list_(pa.int64())))
+
+
 def document_lengths(table: pa.Table) -> Ints:
     """The length of each document in a table of origins, with its separators and with what packing dropped."""
     sizes = Ragged.from_arrow(table[SIZES])

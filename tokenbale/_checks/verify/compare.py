@@ -19,6 +19,8 @@ from tokenbale._model.columns import JSON_TEXT, mark
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ragged, from_numpy
 from tokenbale._model.tables import is_dense
+from tokenbale._model.token_rows import Locate, token_rows
+from tokenbale._pipeline.scan import masks
 
 _FIX = "Make the copy again from the one that you trust."
 _BLOCK = 256  # rows that are compared as Python values, once Arrow finds them unequal
@@ -32,6 +34,7 @@ class SplitToCompare:
     parts: tuple[Part, ...]
     columns: tuple[str, ...]  # to read
     column: str | None  # the token column, which is compared whatever its name
+    masks: tuple[str, ...] = ()  # columns that are compared only by which tokens they train
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,13 @@ def compare(ours: Dataset, theirs: Dataset, executor: Executor) -> tuple[list[Da
             raise UsageError(f"--drop-columns {name}: neither dataset has it. They have: {', '.join(known)}.")
     findings, notes = [], []
     as_stream = bool(ours.column and theirs.column) and "stream" in (ours.source.rows_are, theirs.source.rows_are)
+    our_masks, their_masks = _masks_in_other_forms(ours, theirs, dropped)
     if as_stream:
         notes.append("One dataset has no row boundaries, so only the sequence of ids was compared.")
     else:
+        if our_masks:
+            notes.append(f"{our_masks[0]!r} and {their_masks[0]!r} were compared by which tokens they train.")
+            dropped += [*our_masks, *their_masks]
         for one, other in ((ours, theirs), (theirs, ours)):
             for name in _unpaired_columns(one, other, dropped):
                 problem = f"it has a column {name!r}, which {other.source.root} lacks"
@@ -77,11 +84,22 @@ def compare(ours: Dataset, theirs: Dataset, executor: Executor) -> tuple[list[Da
         pairs = {name: name for name in ours.source.splits if name in theirs.source.splits}
         findings += [*_unpaired_splits(ours, theirs), *_unpaired_splits(theirs, ours)]
     jobs = [
-        Comparison(name, _side(ours, name), _side(theirs, other_name), tuple(dropped), as_stream)
+        Comparison(
+            name, _side(ours, name, our_masks), _side(theirs, other_name, their_masks), tuple(dropped), as_stream
+        )
         for name, other_name in pairs.items()
     ]
     differences = run_all(executor, "Comparing", first_difference, jobs, ours.source.rows, "rows")
     return findings + list(filter(None, differences)), notes
+
+
+def _masks_in_other_forms(ours: Dataset, theirs: Dataset, dropped: Sequence[str]) -> list[tuple[str, ...]]:
+    """The loss masks of each dataset, if both have some and their names differ. A conversion may rewrite them."""
+    names = [
+        tuple(field.name for field in side.source.schema if masks.is_mask(field) and field.name not in dropped)
+        for side in (ours, theirs)
+    ]
+    return names if ours.column and theirs.column and all(names) and set(names[0]) != set(names[1]) else [(), ()]
 
 
 def _unpaired_columns(one: Dataset, other: Dataset, dropped: Sequence[str]) -> list[str]:
@@ -100,9 +118,9 @@ def _unpaired_splits(one: Dataset, other: Dataset) -> Iterator[DataError]:
             yield DataError(one.source.root, problem, "To compare one split, name it with --input-split.")
 
 
-def _side(dataset: Dataset, split: str) -> SplitToCompare:
+def _side(dataset: Dataset, split: str, mask_names: tuple[str, ...]) -> SplitToCompare:
     return SplitToCompare(
-        dataset.source.root, dataset.source.splits[split], readable_columns(dataset.source), dataset.column
+        dataset.source.root, dataset.source.splits[split], readable_columns(dataset.source), dataset.column, mask_names
     )
 
 
@@ -151,8 +169,14 @@ def _batches(side: SplitToCompare, as_stream: bool) -> Iterator[_Batch]:
                 if len(rows.values):
                     yield _Batch(pa.Table.from_arrays([from_numpy(rows.values)], [side.column]), part, row, rows)
             elif table.num_rows:
-                yield _Batch(table, part, row)
+                yield _Batch(_with_trained(table, side, part.locator(row)) if side.masks else table, part, row)
             row += table.num_rows
+
+
+def _with_trained(table: pa.Table, side: SplitToCompare, locate: Locate) -> pa.Table:
+    ids = token_rows(table, side.column, locate)
+    flags = masks.trained(table, side.masks, ids, locate)
+    return table.append_column("trained or not", Ragged(flags.view(np.uint8), ids.offsets).to_arrow())
 
 
 def _differing_row(job: Comparison, left: pa.Table, right: pa.Table) -> tuple[int, str] | None:

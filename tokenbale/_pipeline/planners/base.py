@@ -34,21 +34,6 @@ class Job(ABC):
 
 
 @dataclass(frozen=True)
-class JoinedJob(Job):
-    """Several jobs, which one task runs in order."""
-
-    jobs: tuple[Job, ...]
-
-    @property
-    def size(self) -> int:
-        return sum(job.size for job in self.jobs)
-
-    def outputs(self) -> Iterator[Output]:
-        for job in self.jobs:
-            yield from job.outputs()
-
-
-@dataclass(frozen=True)
 class SplitPlan:
     """The jobs of one split, and the ledger entries that are known before they run."""
 

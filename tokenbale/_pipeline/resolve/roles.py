@@ -6,14 +6,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model import columns
 from tokenbale._model.per_token import LABELS, LOSS, Meaning, PerToken, holds_numbers, meaning_of
 from tokenbale._options.options import Options
+from tokenbale._pipeline.scan.masks import SPANS, is_mask
 from tokenbale._pipeline.scan.other_columns import nearest
 from tokenbale._pipeline.spec import Role, SourceSpec
 from tokenbale.converters import formats, trainers
-
-_SPANS = "loss_masking_spans"
 
 
 def assign(
@@ -84,11 +82,7 @@ def _mask_columns(source: SourceSpec, options: Options) -> tuple[str, ...]:
         return () if LABELS in source.unwanted or is_needless else (LABELS,)
     if source.ids is None or source.decoder:
         return ()
-    return tuple(
-        field.name
-        for field in _kept_fields(source)
-        if meaning_of(field) in ("labels", "mask") or (field.name == _SPANS and columns.mark(field, columns.SPAN_END))
-    )
+    return tuple(field.name for field in _kept_fields(source) if is_mask(field))
 
 
 def _why_ignored(options: Options) -> str | None:
@@ -123,7 +117,7 @@ def _merged_mask(
         return trainers.get(options.consumer).masks[0]
     if len(set(masks)) > 1 and (changes_tokens or options.consumer):
         return LABELS if LABELS in names else LOSS
-    return LOSS if _SPANS in names and changes_tokens else None
+    return LOSS if SPANS in names and changes_tokens else None
 
 
 def _fills(sources: Sequence[SourceSpec], options: Options) -> dict[str, float]:

@@ -9,10 +9,17 @@ from numpy.typing import NDArray
 
 from tokenbale._base.errors import DataError
 from tokenbale._model.columns import SPAN_END, mark
-from tokenbale._model.per_token import IGNORED, LABELS, PerToken
+from tokenbale._model.per_token import IGNORED, LABELS, PerToken, meaning_of
 from tokenbale._model.ragged import Ints, Ragged, lengths_of, ramp
 from tokenbale._model.token_rows import Locate
 from tokenbale._pipeline.scan.alignment import require_aligned
+
+SPANS = "loss_masking_spans"
+
+
+def is_mask(field: pa.Field) -> bool:
+    """Whether the column says which tokens are trained, in any of the three ways."""
+    return meaning_of(field) in ("labels", "mask") or (field.name == SPANS and bool(mark(field, SPAN_END)))
 
 
 def trained(table: pa.Table, names: Sequence[str], ids: Ragged, locate: Locate) -> NDArray[np.bool_]:
