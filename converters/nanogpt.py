@@ -104,6 +104,11 @@ class NanogptWriter(Writer):
     def stem(self, place: Place) -> str:
         return storage.join(place.config or "", "val" if place.split == "validation" else place.split)
 
+    def indexes(self, config: Config) -> dict[str, bytes]:
+        if {"val", "validation"} <= set(config.splits):
+            raise UsageError("The splits 'val' and 'validation' would both become val.bin. Rename one of them.")
+        return {}
+
     def usage(self, config: Config, folder: str) -> list[str]:
         path = storage.absolute(storage.parent(storage.join(folder, config.shards[0].files[0].path)))
         return [f"python train.py --dataset={shlex.quote(path)}"]  # an absolute path replaces its folder data/

@@ -179,3 +179,9 @@ def test_an_append_to_nanogpts_files_is_refused(source, tmp_path):
     tokenbale.convert(source, tmp_path / "out", consumer="nanogpt")
     with pytest.raises(tokenbale.UsageError, match="one file for each split"):
         tokenbale.convert(write_parquet(tmp_path / "more", [[1]]), tmp_path / "out", append=True)
+
+
+def test_two_splits_never_share_nanogpts_val_file(source, tmp_path):
+    with pytest.raises(tokenbale.UsageError, match=r"both become val\.bin"):
+        tokenbale.convert(source, tmp_path / "out", consumer="nanogpt", holdout=["val=0.3", "validation=0.3"])
+    assert not list(tmp_path.glob("out/*.bin"))
