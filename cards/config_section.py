@@ -118,7 +118,7 @@ def _ledger(config: Config) -> str:
 
 
 def _command(config: Config) -> str:
-    if not config.command:
+    if not config.command or config.built:  # a command cannot show the options of each source
         return ""
     lines = [""]
     for word in map(shell_word, config.command):

@@ -4,8 +4,8 @@ All of it is stored in the card's YAML header, where people can edit it and wher
 """
 
 import difflib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tokenbale.cards.header import Header, fields, items, text_of
@@ -15,6 +15,7 @@ RECIPE_FILE = "recipe.yaml"
 
 _GENERATED_KEYS = ("configs", "dataset_info", "size_categories", KEY)
 _OWN_KEYS = ("title", "description", "citation", "license", "language", "columns")
+_COLUMN = "columns."
 HUB_KEYS = (
     "annotations_creators",
     "arxiv",
@@ -57,6 +58,23 @@ class CardDetails:
     columns: Mapping[str, str] = field(default_factory=dict)  # a description for each column name
     header: Mapping[str, Any] = field(default_factory=dict)  # other keys of the Hub's card header
     recipe_file: str | None = None  # the recipe that lies beside the card
+    recipe_keys: tuple[str, ...] | None = None  # the details that it set, so that the next one can take them back
+
+    def replacing(self, earlier_keys: Collection[str]) -> "CardDetails":
+        """These details of a recipe, made to remove those that an earlier recipe set and this one does not."""
+        own = [key for key in _OWN_KEYS if key != "columns" and getattr(self, key) is not None]
+        keys = (*own, *self.header, *(_COLUMN + name for name in self.columns))
+        gone = [key for key in earlier_keys if key not in keys]
+        empty: dict[str, Any] = {"title": "", "description": "", "citation": "", "license": (), "language": ()}
+        if "pretty_name" in gone and self.title is not None:
+            gone.remove("pretty_name")
+        return replace(
+            self,
+            **{key: empty[key] for key in gone if key in empty},
+            columns={key.removeprefix(_COLUMN): "" for key in gone if key.startswith(_COLUMN)} | dict(self.columns),
+            header={key: None for key in gone if key in HUB_KEYS} | dict(self.header),
+            recipe_keys=keys,
+        )
 
     @staticmethod
     def from_mapping(values: Mapping[str, Any]) -> "CardDetails":
@@ -105,6 +123,7 @@ def read_details(header: Header) -> CardDetails:
         language=tuple(filter(None, map(text_of, items(header.fields.get("language"))))),
         columns={name: text_of(value) for name, value in fields(ours.get("columns")).items()},
         recipe_file=text_of(ours.get("recipe")),
+        recipe_keys=tuple(map(text_of, items(ours.get("set_by_recipe")))),
     )
 
 
@@ -122,6 +141,8 @@ def with_details(header: Header, details: CardDetails) -> Header:
     ours: dict[str, Any] = dict(fields(header.fields.get(KEY)))
     texts = {"description": details.description, "citation": details.citation, "recipe": details.recipe_file}
     ours |= {key: text.strip() for key, text in texts.items() if text is not None}
+    if details.recipe_keys is not None:
+        ours["set_by_recipe"] = list(details.recipe_keys)
     if details.columns:
         columns = {**fields(ours.get("columns")), **details.columns}
         ours["columns"] = {name: text for name, text in columns.items() if text}

@@ -13,6 +13,7 @@ from tokenbale._version import VERSION as __version__
 
 if _TYPE_CHECKING:
     from tokenbale._commands.audit import audit
+    from tokenbale._commands.build import build
     from tokenbale._commands.card import card
     from tokenbale._commands.census import census
     from tokenbale._commands.compare import compare
@@ -37,6 +38,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "audit",
+    "build",
     "card",
     "census",
     "compare",

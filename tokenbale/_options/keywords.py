@@ -151,6 +151,16 @@ class UnpackOptions(TypedDict, total=False):
     dry_run: bool | None
 
 
+class BuildOptions(TypedDict, total=False):
+    overwrite: bool | None
+    check: bool | None
+    workers: int | float | str | None
+    work_dir: Location | None
+    ray: str | None
+    task: str | Sequence[int] | None
+    dry_run: bool | None
+
+
 class LoadOptions(TypedDict, total=False):
     column: str | None
     drop_columns: str | Sequence[str] | None

@@ -1,5 +1,6 @@
 """What must change in a folder or a repository to take one config out of it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from tokenbale._base.errors import UsageError
@@ -49,10 +50,11 @@ def removal(there: Published, name: str) -> Change:
     )
 
 
-def outdated_notes(manifest: Manifest) -> list[str]:
+def outdated_notes(manifest: Manifest, apart_from: Collection[str] = ()) -> list[str]:
     """A warning for each config that was made from one that has since been replaced or removed."""
     return [
         f"The config {name} was made from a version of {listing(parents)} that is no longer in the dataset. "
         "Make it again, or remove it too."
         for name, parents in manifest.outdated().items()
+        if name not in apart_from
     ]

@@ -39,5 +39,16 @@ VERBS = (
         f"{_ROWS} {_FILES} in_order decode",
         ("unpack packed -o texts --decode --to jsonl",),
     ),
+    Verb(
+        "build",
+        "make a dataset's configs and card from one recipe file",
+        "RECIPE -o",
+        "check overwrite workers work_dir ray task dry_run",
+        ("build recipe.yaml -o data", "build recipe.yaml -o data --check"),
+        {
+            "check": "change nothing, and exit with 1 if a config or the card is stale",
+            "overwrite": "also replace a stale config that another command made, or that has `append: true`",
+        },
+    ),
     Verb("load", "open any source as a `datasets` object", None, f"{_ROWS} {_DOCUMENTS} {PACKING} revision"),
 )

@@ -34,7 +34,7 @@ class Request:
             item for item, own in zip(self.sources, each, strict=True) if isinstance(item, str) and own == options
         ]
         alike = iter(open_sources(locations, options.reading) if locations else ())
-        opened = []
+        opened: list[Opened] = []
         for item, own in zip(self.sources, each, strict=True):
             location = storage.absolute(item) if isinstance(item, str) else None
             if isinstance(item, str):

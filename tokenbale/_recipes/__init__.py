@@ -1,0 +1,1 @@
+"""`build`: a whole dataset from one recipe file."""

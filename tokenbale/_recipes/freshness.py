@@ -1,0 +1,180 @@
+"""Whether a config in a folder is what its recipe would make now. Content decides, so a fresh clone gives the same."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from tokenbale._base.errors import DataError
+from tokenbale._execution.executors import Threads
+from tokenbale._model.manifest import Built, BuiltSource, Config, Manifest
+from tokenbale._model.parts import Source
+from tokenbale._options.options import Options
+from tokenbale._pipeline import inputs
+from tokenbale._pipeline.resolve.recipe import INCIDENTAL, as_typed
+from tokenbale._pipeline.run import destination_of
+from tokenbale._pipeline.steps.decontaminate import Decontaminate
+from tokenbale._recipes.recipe import OF_ONE_SOURCE
+from tokenbale._recipes.requests import Resolved
+from tokenbale._storage import storage
+
+NEW = "it is not in the folder yet"
+_BY_CONTENT = {"tokenizer", "from_tokenizer", "chat_template", "decontaminate"}  # so a moved file is the same file
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Literal["keep", "write", "append"]
+    reason: str = ""
+    protected: str = ""  # why writing needs --overwrite, if it does
+
+
+def verdict_on(found: Resolved, folder: str) -> Verdict:
+    manifest = destination_of(found.request, folder).manifest
+    old = manifest.get(found.request.options.config or "")
+    if old is None:
+        return Verdict("write", NEW)
+    if not is_as_built(old):
+        return Verdict("write", *protection_of(old))
+    if found.request.options.append:
+        return _on_growing(found, old, manifest, folder)
+    reason = _changed_options(found, old) or _missing_file(old, folder) or _changed_source(found, old, manifest, folder)
+    return Verdict("write", reason) if reason else Verdict("keep")
+
+
+def is_as_built(config: Config) -> bool:
+    return config.built is not None and config.built.stamp == config.stamp
+
+
+def protection_of(config: Config) -> tuple[str, str]:
+    """How a config differs from one that `build` made, and what replacing it would lose."""
+    if config.built is None:
+        return "another command made it", "That command's work would be lost"
+    return "another command changed it after it was built", "That change would be lost"
+
+
+def with_record(config: Config, found: Resolved, manifest: Manifest) -> Config:
+    """The config that a run has just made, with what the next `build` will compare."""
+    sources = []
+    for at, item in enumerate(found.spec.sources):
+        state = None
+        if at in found.request.labels:
+            state = _parent_state(item.label, manifest, may_grow=found.request.options.append)
+        elif not found.request.options.append and config.sources[at].digest is None:
+            state = _listing_state(item.source)
+        sources.append(BuiltSource(_source_options(found, at), state))
+    first_stamp = config.built.first_stamp if config.built and config.additions else config.stamp
+    return replace(config, built=Built(_config_options(found), tuple(sources), config.stamp, first_stamp))
+
+
+def _hash(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=repr).encode()).hexdigest()[:20]
+
+
+def _shaping(values: dict[str, Any]) -> dict[str, Any]:
+    """The options that shape the output. Only `eos` means something else when its default is spelled out."""
+    return {
+        name: value
+        for name, value in values.items()
+        if name not in INCIDENTAL | _BY_CONTENT and (name == "eos" or value != getattr(Options, name))
+    }
+
+
+def _config_options(found: Resolved) -> str:
+    spec, record = found.spec, found.spec.tokenizer_record
+    values = {name: value for name, value in _shaping(spec.recipe).items() if name not in OF_ONE_SOURCE}
+    benchmarks = [step.index for step in spec.steps if isinstance(step, Decontaminate)]
+    return _hash(found.request.verb, values, record and (record.hash, record.eos, record.bos), benchmarks)
+
+
+def _source_options(found: Resolved, at: int) -> str:
+    options, item = found.request.options.updated(found.request.source_options[at]), found.spec.sources[at]
+    values = _shaping({name: getattr(options, name) for name in options.given & OF_ONE_SOURCE})
+    return _hash(values, item.tokenizer, item.decoder and item.decoder.tokenizer, item.chat)
+
+
+def _parent_state(name: str, manifest: Manifest, *, may_grow: bool = False) -> str:
+    """A hash of a parent config. With `may_grow`, it stays the same while rows are only appended."""
+    parent = manifest.get(name)
+    assert parent and parent.built
+    if may_grow:
+        return _hash(parent.built.options, parent.built.first_stamp)
+    return _hash(parent.built, [file.sha256 for file in parent.files])
+
+
+def _listing_state(source: Source) -> str:
+    """Stands in for the digest of a source of which only the start is read. Hashing would read all of it."""
+    return _hash(sorted((storage.relative(file.path, source.root), file.size, file.version) for file in source.files))
+
+
+def _changed_options(found: Resolved, old: Config) -> str:
+    assert old.built
+    sources = [_source_options(found, at) for at in range(len(found.spec.sources))]
+    before = [source.options for source in old.built.sources]
+    # A config that grows may gain sources.
+    same_sources = Counter(before) <= Counter(sources) if found.request.options.append else before == sources
+    if same_sources and old.built.options == _config_options(found):
+        return ""
+    if len(before) != len(sources):
+        return "its list of sources changed"
+    record = found.spec.tokenizer_record
+    if (record and record.hash) != (old.tokenizer and old.tokenizer.hash):
+        return "its tokenizer changed"
+    new = found.spec.recipe
+    names = [name for name in old.recipe | new if as_typed(old.recipe.get(name)) != as_typed(new.get(name))]
+    if names:
+        return f"its options changed ({', '.join(names)})"
+    return "its options changed, or a file that one of them names"
+
+
+def _missing_file(old: Config, folder: str) -> str:
+    sizes = {storage.relative(file.path, folder): file.size for file in storage.walk(folder)}
+    for file in old.files:
+        if sizes.get(file.path) != file.size:
+            return f"its file {file.path} is missing or has another size"
+    return ""
+
+
+def _changed_source(found: Resolved, old: Config, manifest: Manifest, folder: str) -> str:
+    assert old.built
+    if old.additions:
+        return "it was appended to, and the recipe no longer says `append: true`"
+    memo = inputs.read_memo(folder, old.name)
+    for at, (item, record, built) in enumerate(zip(found.spec.sources, old.sources, old.built.sources, strict=True)):
+        source = item.source
+        if at in found.request.labels:
+            if built.state != _parent_state(item.label, manifest):
+                return f"it was made from an earlier version of {item.label}"
+        elif record.digest is None:
+            if built.state != _listing_state(source):
+                return f"the files of {item.label} have other names, sizes or times of change"
+        else:
+            contents = inputs.contents_of([source], source.files, memo, Threads(found.spec.execution.workers))
+            if record.digest != inputs.digest_of(source, contents):
+                return f"the source {item.label} changed"
+    return ""
+
+
+def _on_growing(found: Resolved, old: Config, manifest: Manifest, folder: str) -> Verdict:
+    """The verdict on a config with `append: true`. Its older sources may be gone, so it is never replaced unasked."""
+    assert old.built
+    protected = "It has `append: true`, so it may hold rows whose sources are gone"
+    reason = _changed_options(found, old) or _missing_file(old, folder)
+    if reason:
+        return Verdict("write", reason, protected)
+    states = {source.state for source in old.built.sources}
+    for name in found.request.labels.values():
+        was_read = any(parent.config == name for parent in old.made_from)
+        if was_read and states.isdisjoint(
+            {_parent_state(name, manifest), _parent_state(name, manifest, may_grow=True)}
+        ):
+            return Verdict("write", f"it was made from an earlier version of {name}", protected)
+    sources = [item.source for item in found.spec.sources]
+    try:
+        added = inputs.already_added(sources, old, folder, found.spec.execution.workers)
+    except DataError as error:
+        return Verdict("write", f"{error.where} has changed since it was added", protected)
+    if all(file.path in added for source in sources for file in inputs.data_files(source)):
+        return Verdict("keep")
+    return Verdict("append", "its sources have new files")
