@@ -5,13 +5,16 @@ from collections.abc import Sequence
 
 from tokenbale._storage import storage
 
-COMPRESSION = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz|lz4)$", re.I)
+_COMPRESSIONS = ("gz", "gzip", "zst", "zstd", "bz2", "xz", "lz4")
+COMPRESSION = re.compile(rf"\.({'|'.join(_COMPRESSIONS)})$", re.I)
 
 
 def extension_of(path: str) -> str:
     """The file extension in lower case, without that of any compression: "jsonl" for `a.JSONL.gz`."""
-    _, dot, extension = COMPRESSION.sub("", storage.name(path)).rpartition(".")
-    return extension.lower() if dot else ""
+    stem, dot, extension = path.rpartition("/")[2].lower().rpartition(".")
+    if dot and extension in _COMPRESSIONS:
+        _, dot, extension = stem.rpartition(".")
+    return extension if dot else ""
 
 
 def stem_of(path: str) -> str:

@@ -28,6 +28,7 @@ _WORDS = {
 }
 _ANY_WORD = "(?:" + "|".join(f"(?P<{split}>{words})" for split, words in _WORDS.items()) + ")(?:set)?"
 _MENTION = re.compile(rf"(?<![^-._ 0-9]){_ANY_WORD}(?![^-._ 0-9])", re.I)
+_HELD_OUT_WORD = re.compile("|".join(words for split, words in _WORDS.items() if split != "train"))
 _PLAIN = re.compile(rf"{_ANY_WORD}(?:[-._ 0-9]|-of-)*", re.I)
 _HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _SPLIT_KEY = re.compile(r"split|(^|_)(data|sub)?set$|fold$|partition|stage|phase", re.I)
@@ -109,7 +110,7 @@ def finish(listing: Listing, splits: Splits, notes: list[str], *, unlisted: Sequ
 
 def warn_of_held_out(listing: Listing, training_files: Sequence[File], notes: list[str]) -> None:
     names = [listing.relative(file) for file in training_files]
-    suspects = [name for name in names if _looks_held_out(_stem(name))]
+    suspects = [name for name in names if _HELD_OUT_WORD.search(name.lower()) and _looks_held_out(_stem(name))]
     root = _mention(storage.name(listing.root), is_folder=True)
     if not suspects and names and root and root.is_plain and root.split != "train":
         suspects = [storage.name(listing.root) + "/"]
@@ -190,9 +191,9 @@ class _Rule:
     @staticmethod
     def _read_joined_words(names: dict[str, _Mention | None]) -> None:
         """`StoriesValid` names a split where `StoriesTrain` lies beside it. `WebDev` alone names none."""
-        spaced = {name: _mention(_JOINT.sub("_", name)) for name in names if "=" not in name}
+        spaced = {name: names[name] or _mention(_JOINT.sub("_", name)) for name in names if "=" not in name}
         if any(mention and mention.split == "train" for mention in spaced.values()):
-            names.update({name: names[name] or mention for name, mention in spaced.items()})
+            names.update(spaced)
 
     def is_union(self, path: tuple[str, ...]) -> bool:
         """Whether this is a file such as `all.jsonl` beside the training and held-out files that were cut from it."""

@@ -44,7 +44,7 @@ def parent(path: str) -> str:
 
 
 def name(path: str) -> str:
-    return posixpath.basename(path)
+    return path.rpartition("/")[2]
 
 
 def relative(path: str, folder: str) -> str:
