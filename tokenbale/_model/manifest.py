@@ -208,9 +208,10 @@ class InputFile:
     """A data file that a run read in full. No path is recorded, since the manifest is published."""
 
     name: str
-    folder: str  # a hash of its folder's name
+    folder: str  # a hash of the names of its folders, from the source's own down
     size: int
     content: str  # a hash of its bytes, or the store's own tag for them
+    depth: int = 1  # how many folders those are
 
 
 @dataclass(frozen=True)
@@ -271,6 +272,7 @@ class Config:
     additions: tuple[Addition, ...] = optional(())
     inputs: tuple[InputFile, ...] = optional(())
     hashes: tuple[StoredFile, ...] = optional(())  # of the documents, so that `--dedup` covers them in an append
+    benchmark_digest: str | None = optional()  # of the texts of `--decontaminate`
     example: Example | None = optional()
     padding_tokens: int | None = optional()  # pad ids in the rows; None where that is unknown
     repair: RepairRecord | None = optional()

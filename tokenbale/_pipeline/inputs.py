@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import xxhash
 
 from tokenbale._base import progress
 from tokenbale._base.errors import DataError
+from tokenbale._base.quantities import plural
 from tokenbale._execution.executors import Threads, run_all
 from tokenbale._execution.stages import Stages
 from tokenbale._model import records
@@ -21,6 +23,10 @@ from tokenbale._storage.storage import File
 
 _FILES_IN_A_TASK, _BYTES_IN_A_TASK = 1000, 256 << 20
 _BLOCK = 1 << 20
+_IF_CHANGED = (
+    "Put the old file back and its new documents in a new file, or make the dataset again with --overwrite. "
+    "If it is another file with the same name, rename it."
+)
 
 Contents = dict[File, str]
 
@@ -105,11 +111,15 @@ def data_files(source: Source) -> list[File]:
     return [file for file in source.files if file.path in paths]
 
 
-def input_file(file: File, content: str) -> InputFile:
-    folder = hashlib.sha256(
-        storage.name(storage.parent(file.path)).partition("@")[0].encode(errors="replace")
-    ).hexdigest()[:8]
-    return InputFile(storage.name(file.path), folder, file.size, content)
+def input_file(file: File, root: str, content: str) -> InputFile:
+    depth = storage.relative(file.path, root).count("/") + 1
+    return InputFile(storage.name(file.path), _folder_hash(file, depth), file.size, content, depth)
+
+
+def _folder_hash(file: File, depth: int) -> str:
+    """A hash of the names of the last folders above a file. A Hub revision in a name does not count."""
+    names = [name.partition("@")[0] for name in storage.parent(file.path).split("/")[-depth:]]
+    return hashlib.sha256("/".join(names).encode(errors="replace")).hexdigest()[:8]
 
 
 def object_inputs(source: Source) -> list[InputFile]:
@@ -119,24 +129,49 @@ def object_inputs(source: Source) -> list[InputFile]:
     return [InputFile(source.label, "", source.rows or 0, source.made_with)]
 
 
-def already_added(sources: Sequence[Source], config: Config, folder: str, workers: int | None) -> set[str]:
-    """The paths of the sources' data files that the config was made from. A file that has changed since is an error."""
-    sizes = {(item.name, item.size) for item in config.inputs}
+def already_added(
+    sources: Sequence[Source], config: Config, folder: str, workers: int | None, notes: list[str] | None = None
+) -> set[str]:
+    """The paths of the sources' data files that the config was made from. A file that has changed since is an error.
+
+    A file that was moved or renamed is recognised by its content.
+    """
+    sizes, depths = {item.size for item in config.inputs}, {item.depth for item in config.inputs}
     files = [file for source in sources for file in data_files(source)]
-    alike = [file for file in files if (storage.name(file.path), file.size) in sizes]
+    alike = [file for file in files if file.size in sizes]
     contents = contents_of(sources, alike, read_memo(folder, config.name), Threads(workers))
-    now = {file: input_file(file, contents.get(file, "")) for file in files}
-    recorded, present = set(config.inputs), set(now.values())
-    added = {file.path for file, item in now.items() if item in recorded}
-    # A file that was moved to a folder of another name is recognised by its name and content.
-    moved = {(item.name, item.content) for item in recorded - present}
-    added |= {file.path for file, item in now.items() if (item.name, item.content) in moved}
-    gone = {(item.name, item.folder) for item in recorded - present}
-    for file, item in now.items():
-        if file.path not in added and (item.name, item.folder) in gone:
-            fix = (
-                "Put the old file back, and its new documents in a new file. "
-                "Or make the dataset again with --overwrite."
-            )
-            raise DataError(file.path, "it has changed since it was added to the dataset", fix)
-    return added
+    recorded, added, found = set(config.inputs), set[File](), set[InputFile]()
+    for file in alike:
+        for depth in depths:
+            item = InputFile(storage.name(file.path), _folder_hash(file, depth), file.size, contents[file], depth)
+            if item in recorded:
+                added.add(file)
+                found.add(item)
+
+    absent = {(item.size, item.content): item for item in config.inputs if item not in found}
+    earlier_folders = defaultdict[str, set[str]](set)  # for a folder, the hashes of those that its files came from
+    for file in alike:
+        moved = absent.get((file.size, contents[file]))
+        if moved and file not in added:
+            added.add(file)
+            found.add(moved)
+            if moved.name == storage.name(file.path):
+                earlier_folders[storage.parent(file.path)].add(moved.folder)
+
+    gone = defaultdict[str, set[str]](set)  # by folder, the names of the recorded files that are nowhere now
+    for item in recorded - found:
+        gone[item.folder].add(item.name)
+    beside_new = set[str]()
+    for file in files:
+        if file not in added:
+            folders = {_folder_hash(file, depth) for depth in depths} | earlier_folders[storage.parent(file.path)]
+            if any(storage.name(file.path) in gone[name] for name in folders):
+                raise DataError(file.path, "it has changed since it was added to the dataset", _IF_CHANGED)
+            beside_new |= folders
+    missing = sorted(name for hashed in beside_new for name in gone[hashed])
+    if missing and notes is not None:
+        notes.append(
+            f"The source no longer shows {plural(len(missing), 'file')} that the dataset has, such as {missing[0]}. "
+            "If the new files hold those documents again, the dataset now has them twice, unless it uses --dedup."
+        )
+    return {file.path for file in added}

@@ -22,7 +22,7 @@ from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.scan.scan import scan_all
 from tokenbale._pipeline.scan.tokenizing import TextCounts
 from tokenbale._pipeline.spec import RunSpec
-from tokenbale._pipeline.steps.base import LedgerEntry, Selection, StepResult, joined, training_split
+from tokenbale._pipeline.steps.base import LedgerEntry, Selection, StepResult, joined
 from tokenbale._pipeline.steps.filtering import Measured
 from tokenbale.converters.base import Writer
 
@@ -82,7 +82,7 @@ def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None) -> Pla
     names = [name for scan, own in zip(scans, spans, strict=True) for name in own if own[name] or not scan.is_whole]
     by_split = {name: tuple(_corpus(empty, own.get(name, ()), spec) for own in spans) for name in names}
     selection = Selection(
-        by_split, training_split(by_split), tuple(source.label for source in spec.sources), of_documents
+        by_split, spec.training_split(by_split), tuple(source.label for source in spec.sources), of_documents
     )
     results: list[StepResult] = []
     offered: Sequence[int] = ()
@@ -132,9 +132,9 @@ def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None) -> Pla
 
 
 def require_rows(spec: RunSpec, plan: Plan, rows: Mapping[str, int | None]) -> None:
-    """Refuse a split without rows. An addition to a dataset needs them only for training."""
+    """Refuse a split without rows. An addition may be too small for one, and its ledger then says so."""
     for name, count in rows.items():
-        if count == 0 and (spec.earlier is None or name == training_split(rows)):
+        if count == 0 and spec.earlier is None:
             label = spec.sources[0].label
             raise DataError(
                 f"{label}, split {name!r}" if len(rows) > 1 else label, *spec.planner.why_empty(plan.splits[name])

@@ -1,6 +1,6 @@
 """`RunSpec`: every decision of a run, made once by `resolve`. Later stages see neither the verb nor the options."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -14,7 +14,8 @@ from tokenbale._model.manifest import ChatRecord, Config, Separators, TokenizerR
 from tokenbale._model.parts import TOKENS, RowsAre, Source
 from tokenbale._model.per_token import PerToken
 from tokenbale._pipeline.planners.base import Planner
-from tokenbale._pipeline.steps.base import Step
+from tokenbale._pipeline.steps.base import Step, training_split
+from tokenbale._pipeline.steps.decontaminate import Decontaminate
 from tokenbale._version import VERSION
 from tokenbale.converters import formats
 from tokenbale.converters.base import WriteOptions, Writer
@@ -160,6 +161,7 @@ class Earlier:
     config: Config
     root: str
     columns: tuple[pa.Field, ...]  # its per-document columns, which new documents must fit
+    source_splits: tuple[str, ...]  # its splits, without those that `--holdout` made
 
 
 @dataclass(frozen=True)
@@ -196,6 +198,14 @@ class RunSpec:
         files = [(item.source.files, item.source.made_with) for item in self.sources]
         earlier = self.earlier and (self.earlier.config.stamp, len(self.earlier.config.additions))
         return records.fingerprint(self.settings, files, earlier, VERSION, self.library_versions)
+
+    def training_split(self, names: Collection[str]) -> str:
+        """The split to train on, given the sources' splits. An addition may hold nothing but held-out splits."""
+        return training_split({*names, *(self.earlier.source_splits if self.earlier else ())})
+
+    @property
+    def benchmark_digest(self) -> str | None:
+        return next((step.digest for step in self.steps if isinstance(step, Decontaminate)), None)
 
     @property
     def tokenizes(self) -> bool:

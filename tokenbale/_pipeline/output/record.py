@@ -58,12 +58,17 @@ def written_config(
         trained_tokens=None if None in trained or not trained else sum(filter(None, trained)),
         document_lengths=added_histograms(*(result.document_lengths for result in every)),
         inputs=(
-            *(inputs.input_file(file, contents[file]) for source in listed for file in inputs.data_files(source)),
+            *(
+                inputs.input_file(file, source.root, contents[file])
+                for source in listed
+                for file in inputs.data_files(source)
+            ),
             *(item for source in spec.sources for item in inputs.object_inputs(source.source)),
         ),
         hashes=tuple(
             staging.add_sidecar("documents", storage.read(file.path).to_pybytes(), ".hashes") for file in plan.hashes
         ),
+        benchmark_digest=spec.benchmark_digest,
         example=_decoded(spec, next((result.example for result in every if result.example), None)),
     )
     if config.tally.tokens != ledger.written:

@@ -84,11 +84,23 @@ def recorded_options(verb: str, options: Options, config: Config) -> Options:
             f"--append: the dataset was made with --decontaminate {recorded.decontaminate}. Give that file again."
         )
     merged = recorded.updated(options)
-    if verb == "pack" and merged.eos == "auto" and config.separators.eos is not None:
-        merged = replace(merged, eos=config.separators.eos)
-    if verb == "pack" and merged.bos == "auto" and config.separators.bos is not None:
-        merged = replace(merged, bos=config.separators.bos)
+    merged = _with_separators(verb, merged, config)
     return replace(merged, drop_columns=tuple(dict.fromkeys(recorded.drop_columns + options.drop_columns)))
+
+
+def _with_separators(verb: str, options: Options, config: Config) -> Options:
+    """The options with the dataset's EOS and BOS, which new documents get whatever their own sources record."""
+    if config.chat:
+        return options  # its template supplies them
+    for name in ("eos", "bos"):
+        token, asked = getattr(config.separators, name), getattr(options, name)
+        if token is None:
+            continue
+        if verb == "pack" and asked == "auto":
+            options = replace(options, **{name: token})
+        elif verb == "convert" and config.rows_are == "documents" and (asked == "auto" or name not in options.given):
+            options = options.updated(Options.parse(verb, {name: token}))
+    return options
 
 
 def _as_given(value: Any) -> Any:
@@ -115,18 +127,14 @@ def earlier_of(folder: str, config: Config) -> tuple[Earlier, Source]:
             if field.name != config.column and not (field.name == "text" and config.recipe.get("decode"))
         ]
     )
-    return Earlier(config, folder, tuple(others)), source
+    held_out = {name for name, _ in config.recipe.get("holdout", ())}
+    return Earlier(config, folder, tuple(others), tuple(name for name in config.splits if name not in held_out)), source
 
 
 def new_parts(sources: Sequence[Source], earlier: Earlier, workers: int | None, notes: list[str]) -> list[Source]:
     """The sources without the files that were added before. A source that has no other file gets no split."""
     config = earlier.config
-    if not config.inputs:
-        notes.append(
-            "The dataset does not list the files that it was made from, so they cannot be recognised. "
-            "Every file of the sources was added. Files that are added from now on are listed."
-        )
-    known = inputs.already_added(sources, config, earlier.root, workers)
+    known = inputs.already_added(sources, config, earlier.root, workers, notes)
     if known:
         notes.append(f"Skipped {plural(len(known), 'file')} that the dataset already has.")
     rest = [_without(source, known) for source in sources]
@@ -136,6 +144,11 @@ def new_parts(sources: Sequence[Source], earlier: Earlier, workers: int | None, 
             rest[number] = replace(source, splits={})
     if not any(source.parts for source in rest):
         raise NothingNew(sources, notes)
+    if not _lists_its_first_files(config):
+        notes.append(
+            "The dataset does not list the files that it was first made from, so they cannot be recognised. "
+            "If the sources hold any of them, they were added again. Files that --append adds are listed."
+        )
     for source in rest:
         for name in source.splits:
             if name not in config.splits and list(config.splits) == ["train"]:
@@ -144,6 +157,11 @@ def new_parts(sources: Sequence[Source], earlier: Earlier, workers: int | None, 
                     "Add --input-split train."
                 )
     return rest
+
+
+def _lists_its_first_files(config: Config) -> bool:
+    names = {item.name for item in config.inputs}  # a Python object is listed under its own name
+    return all(source.digest or source.name in names for source in config.sources[:1])
 
 
 def _without(source: Source, paths: set[str]) -> Source:
@@ -175,5 +193,16 @@ def require_alike(spec: RunSpec, config: Config) -> None:
         raise UsageError(
             "--append: the dataset was made with another chat template. Give that one with --chat-template."
         )
+    if config.benchmark_digest not in (None, spec.benchmark_digest):
+        raise UsageError(
+            "--append: the texts of --decontaminate have changed since the dataset was made, and its old documents "
+            "were not checked against the new ones. Give the old file, or make the dataset again with --overwrite."
+        )
+    for source in spec.sources if "from_tokenizer" in config.recipe else ():
+        if not (source.tokenizer or source.source.tokenizer):
+            raise UsageError(
+                f"--append: the dataset was made with --from-tokenizer {config.recipe['from_tokenizer']}, and "
+                f"{source.label} does not record its tokenizer. Give --from-tokenizer again."
+            )
     if (spec.column is None) != (config.column is None):
         raise UsageError("--append: either the dataset or the sources hold token ids, and the other does not.")

@@ -38,7 +38,8 @@ def steps_for(
     *,
     masks: Sequence[str],
 ) -> tuple[Step, ...]:
-    _require_training_split(sources, options)
+    if earlier is None:
+        _require_training_split(sources, options)
     cuts_at_token = verb == "pack" and options.strategy == "concat"
     steps: list[Step] = []
     if any(source.condition for source in sources):

@@ -62,7 +62,7 @@ def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages) -> Sca
     workers = Threads(spec.execution.workers).workers
     for position, (split, own_parts) in enumerate(splits.items()):
         parts = bundled(source.source, own_parts, source.text or source.ids)
-        is_training = split == training_split({name for item in spec.sources for name in item.source.splits})
+        is_training = split == spec.training_split({name for item in spec.sources for name in item.source.splits})
         questions = _questions(spec, number, is_training)
         pieces, wanted = result.splits.setdefault(split, []), needed if split == training_split(splits) else None
         config = source.source.config

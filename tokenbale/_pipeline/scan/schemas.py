@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.columns import JSON_TEXT, is_text, mark, require_readable
+from tokenbale._model.columns import JSON_TEXT, mark, require_readable
 from tokenbale._model.per_token import PerToken
+from tokenbale._model.ragged import is_list
 from tokenbale._pipeline.scan.other_columns import per_token_field
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Earlier, RunSpec
 from tokenbale.converters import formats
-from tokenbale.converters.shared.unify import unify, with_mixed_ids_as_text
+from tokenbale.converters.shared.unify import common_type, unify, with_mixed_ids_as_text
 
 
 def stored(spec: RunSpec, scans: Sequence[Scan]) -> pa.Schema:
@@ -55,7 +56,7 @@ def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Sche
         old = known.get(field.name)
         if old is None:
             problem = f"The new documents have a column {field.name!r}, and the dataset does not"
-        elif is_text(old.type) != is_text(field.type) and not mark(old, JSON_TEXT):
+        elif not (mark(old, JSON_TEXT) or _fits(field.type, old.type)):
             problem = (
                 f"The column {field.name!r} holds {field.type} in the new documents, and {old.type} in the dataset"
             )
@@ -63,6 +64,18 @@ def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Sche
             continue
         raise UsageError(f"--append: {problem}. Add --drop-columns {field.name}, or make the dataset again.")
     return pa.schema([*along, *known.values()])
+
+
+def _fits(new: pa.DataType, old: pa.DataType) -> bool:
+    """Whether a cast from `new` to `old` either keeps each value or fails. Arrow would drop a struct's members."""
+    if is_list(new) and is_list(old):
+        return _fits(new.value_type, old.value_type)
+    if pa.types.is_struct(new) and pa.types.is_struct(old):
+        members = {field.name: field.type for field in old}
+        return all(_fits(field.type, members.get(field.name, pa.null())) for field in new)
+    if pa.types.is_floating(new):
+        return bool(pa.types.is_floating(old) and old.bit_width >= new.bit_width)
+    return new == pa.null() or (old != pa.null() and common_type(new, old) is not None)
 
 
 def working(spec: RunSpec, stored: pa.Schema, per_token: Sequence[PerToken], of_documents: bool) -> pa.Schema:

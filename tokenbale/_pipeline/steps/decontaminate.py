@@ -1,5 +1,7 @@
 """`--decontaminate`: drops the training documents that share a run of tokens with a benchmark's texts."""
 
+import hashlib
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -11,12 +13,7 @@ from tokenbale._base.quantities import plural
 from tokenbale._model.overlap import RunIndex
 from tokenbale._model.ragged import Ragged, gather
 from tokenbale._pipeline.steps.base import ScannedRows, StepResult
-from tokenbale._pipeline.steps.filtering import (
-    Filter,
-    Flags,
-    Measured,
-    Verdict,
-)
+from tokenbale._pipeline.steps.filtering import Filter, Flags, Measured, Verdict
 
 if TYPE_CHECKING:
     from tokenbale._tokenizers.queries import Queries
@@ -30,6 +27,13 @@ class Decontaminate(Filter):
     index: RunIndex
 
     reason = "contaminated"
+
+    @property
+    def digest(self) -> str:
+        """A hash of the texts or ids to look for. A dataset records it, so that each addition is checked alike."""
+        ids = self.queries.ids
+        values = self.queries.texts if ids is None else [ids.values.tolist(), ids.lengths.tolist()]
+        return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
 
     def measure(self, rows: ScannedRows) -> dict[str, pa.Array]:
         """The ids of the documents that match, and an empty list for the others."""

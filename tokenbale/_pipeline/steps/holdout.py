@@ -112,6 +112,8 @@ class Holdout(Step):
                 raise UsageError(
                     f"--holdout: the source already has a split {name!r}. Give another name, or --input-split."
                 )
+        if selection.training not in selection.splits:  # an addition of held-out documents alone
+            return StepResult(selection)
         sources = [joined([corpus]) for corpus in selection.splits[selection.training]]
         corpus = joined(sources)
         parts = self._parts(corpus)
