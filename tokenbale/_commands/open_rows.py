@@ -1,5 +1,7 @@
 """`open_rows`: any token dataset as rows by number, for training."""
 
+from dataclasses import replace
+
 from typing_extensions import Unpack
 
 from tokenbale._base.errors import UsageError
@@ -25,6 +27,8 @@ def open_rows(
     `name` chooses a config. `split` is "train" by default, or the only split. The result's `batches` method gives the
     batch of any step on any rank, so a run can resume on other hardware from its step number alone.
 
+    With `length`, documents are packed on the fly into the rows that `pack` would write.
+
     A file without checksums of its own is hashed when this machine first reads it. `hash_files=False` turns that off.
 
     >>> rows = open_rows("packed", split="train")
@@ -35,4 +39,8 @@ def open_rows(
     if len(found) != 1:
         raise UsageError("open_rows reads a single source. To mix several, run `tokenbale pack` on them first.")
     opened, split, column = open_split(found[0], name, split, parsed)
+    if "length" in parsed.given:
+        from tokenbale._reader.packing import packed_on_the_fly
+
+        return Rows(packed_on_the_fly(opened, split, replace(parsed, input_config=name), hash_files=hash_files))
     return Rows(as_stored(opened, split, column, parsed, hash_files=hash_files))

@@ -20,6 +20,7 @@ from tokenbale._storage.storage import File
 class Dataset:
     label: str
     store: Store
+    columns: Sequence[str]  # those of the store that a row shows
     conventions: Conventions
     reads_whole_parts: bool  # a row costs as much to read as all the rows before it in its part
     facts: tuple[object, ...]  # with the content of `unhashed`, they determine the rows

@@ -11,6 +11,11 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 
 
+def cache_folder(name: str) -> str:
+    """A folder for what this machine remembers between runs."""
+    return storage.join(storage.absolute(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "tokenbale", name)
+
+
 def remembered_sha256(file: File) -> str:
     """The file's hash. A file that was written to since it was last hashed is hashed again."""
     # A copy can keep the size and the modification time of the file that it replaces, but not its change time.
@@ -20,8 +25,7 @@ def remembered_sha256(file: File) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _sha256(file: File, changed_at: int) -> str:
-    folder = storage.absolute(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    note = storage.join(folder, "tokenbale", "sha256", records.fingerprint(file, changed_at))
+    note = storage.join(cache_folder("sha256"), records.fingerprint(file, changed_at))
     with suppress(OSError):
         known = storage.read(note).to_pybytes()
         if re.fullmatch(rb"[0-9a-f]{64}", known):

@@ -27,7 +27,7 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.shared.unify import unify
 
 _SAMPLED_ROWS = 32
-_NEED_LENGTH = ("strategy", "tail", "bos_at", "work_dir")
+_NEED_LENGTH = ("strategy", "tail", "bos_at", "seq_lengths", "too_long", "fill", "work_dir")
 
 
 def open_split(location: str, name: str | None, split: str | None, options: Options) -> tuple[Source, str, str]:
@@ -66,9 +66,10 @@ def as_stored(source: Source, split: str, column: str, options: Options, *, hash
     if not len(store):
         raise DataError(source.label, f"its split {split!r} has no rows", "Check the path and the split.")
     conventions = _conventions(source, split, store, options)
-    facts, unhashed = content_of(source, split, hash_files=hash_files)
+    content, unhashed = content_of(source, split, hash_files=hash_files)
     settings = (store.schema.names, column, conventions.eos, conventions.bos, conventions.trailing_pad)
-    return Dataset(source.label, store, conventions, source.parsed, (facts, settings, conventions.fill), unhashed)
+    facts = (content, settings, conventions.fill)
+    return Dataset(source.label, store, store.schema.names, conventions, source.parsed, facts, unhashed)
 
 
 def content_of(source: Source, split: str, *, hash_files: bool) -> tuple[object, Sequence[File]]:
@@ -118,15 +119,12 @@ def _kept_columns(source: Source, schema: pa.Schema, column: str, options: Optio
 def _conventions(source: Source, split: str, store: Store, options: Options) -> Conventions:
     config = source.config
     separators = _separators(source, options)
-    fill = next(token for token in (separators.pad, separators.eos, 0) if token is not None)
+    fill = fill_of(separators)
     id_dtype = dtype_of(store.schema.field(store.column).type)
     if config:
         tally = config.splits[split].tally
         if id_dtype.itemsize > 2 and (tally.smallest_id or 0) >= 0 and (tally.largest_id or 0) < 1 << 16:
             id_dtype = np.dtype("uint16")
-    states_edges = any(
-        field.name == columns.SEQ_LENGTHS or meaning_of(field) in ("positions", "attention") for field in store.schema
-    )
     kind = options.input_rows or source.rows_are
     if kind is None:
         kind = "packed" if _are_packed(store, options) else "documents"
@@ -137,24 +135,37 @@ def _conventions(source: Source, split: str, store: Store, options: Options) -> 
                 "Leave out eos= and bos=, or give length=N to pack the documents with them."
             )
         return Conventions(id_dtype, fill, are_documents=True)
-    trace = _trace(source, split, store)
-    bos = separators.bos if separators.bos_at != "row" else None
-    if not (states_edges or trace or "eos" in options.given) and separators.eos is None and bos is None:
-        log.warning(
-            "The rows of %s seem to be packed, but nothing says where their documents end, so each row is treated as "
-            'one document. Give eos=ID to restart positions after that id, or eos="none" if this is right.',
-            source.label,
-        )
     has_untracked_padding = config.untracked_padding if config else "pad" in options.given
-    return Conventions(
+    conventions = Conventions(
         id_dtype,
         fill,
         width=config.row_length if config else None,
-        trace=trace,
+        trace=_trace(source, split, store),
         eos=separators.eos,
-        bos=bos,
+        bos=separators.bos if separators.bos_at != "row" else None,
         trailing_pad=separators.pad if has_untracked_padding else None,
         padded_rows=config.splits[split].padded_rows if config else {},
+    )
+    warn_of_unknown_ends(source.label, store, conventions, options)
+    return conventions
+
+
+def fill_of(separators: Separators) -> int:
+    """The id that pads the short rows of a batch."""
+    return next(token for token in (separators.pad, separators.eos, 0) if token is not None)
+
+
+def warn_of_unknown_ends(label: str, store: Store, conventions: Conventions, options: Options) -> None:
+    """Warn if nothing says where the documents in these packed rows end."""
+    if conventions.trace or conventions.eos is not None or conventions.bos is not None or "eos" in options.given:
+        return
+    for field in store.schema:
+        if field.name == columns.SEQ_LENGTHS or meaning_of(field) in ("positions", "attention"):
+            return
+    log.warning(
+        "The rows of %s seem to be packed, but nothing says where their documents end, so each row is treated as "
+        'one document. Give eos=ID to restart positions after that id, or eos="none" if this is right.',
+        label,
     )
 
 

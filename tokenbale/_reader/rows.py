@@ -57,7 +57,7 @@ class Rows(Sequence[Row]):
         store = self._dataset.store
         for start in range(0, len(self), limits.PART_ROWS):
             some = self._numbers[start : start + limits.PART_ROWS]
-            for piece in store.read(store.schema.names, np.arange(some.start, some.stop, some.step)):
+            for piece in store.read(self._dataset.columns, np.arange(some.start, some.stop, some.step)):
                 for number in piece.wanted.tolist():
                     yield self._row(piece.table, number - piece.first, number)
 
@@ -117,7 +117,7 @@ class Rows(Sequence[Row]):
                 if number in held:
                     return held.start, table
         store = self._dataset.store
-        piece = next(store.read(store.schema.names, np.array([number])))
+        piece = next(store.read(self._dataset.columns, np.array([number])))
         if len(piece.table) > 1:
             self._keep(piece)
         return piece.first, piece.table
