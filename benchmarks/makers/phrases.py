@@ -1,6 +1,6 @@
-"""10,000 texts to look for, as JSON Lines: phrases.py OUT TEXT
+"""10,000 phrases of 4 to 12 words, one on each line: phrases.py OUT TEXT FIRST
 
-Each `phrase` is 4 to 8 words of the text. Each `question` is 60 words in random order, and one in 100 is left in order.
+Half are cut from the text. The other half have the same kind of words in reverse order, so they hardly ever occur.
 """
 
 import json
@@ -9,18 +9,14 @@ import sys
 from pathlib import Path
 
 
-def main(out, text):
-    chance = random.Random(0)
-    documents = [json.loads(line)["text"].split() for line in Path(text).read_bytes().splitlines()]
-    documents = [words for words in documents if len(words) > 100]
-    with open(out, "w", encoding="utf-8") as lines:
-        for number in range(10_000):
-            words = chance.choice(documents)
-            start = chance.randrange(len(words) - 60)
-            phrase, question = words[start : start + chance.randint(4, 8)], words[start : start + 60]
-            if number % 100:
-                chance.shuffle(question)
-            lines.write(json.dumps({"phrase": " ".join(phrase), "question": " ".join(question)}) + "\n")
+def main(out, text, first):
+    lines, choices, phrases = Path(text).read_bytes().splitlines(), random.Random(0), {first: None}
+    while len(phrases) < 10_000:
+        words, count = json.loads(choices.choice(lines))["text"].split(), choices.randint(4, 12)
+        if len(words) > count:
+            some = words[choices.randrange(len(words) - count) :][:count]
+            phrases[" ".join(some if len(phrases) % 2 else reversed(some))] = None
+    Path(out).write_text("".join(f"{phrase}\n" for phrase in phrases), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -40,6 +40,8 @@ def test_each_report_has_the_keys_that_the_manual_lists(bpe, tmp_path):
         "pack, convert, unpack, repair": tokenbale.convert(source, out),
         "inspect": tokenbale.inspect(out),
         "verify": tokenbale.verify(out),
+        "search": tokenbale.search(out, "the", tokenizer=bpe),
+        "audit": tokenbale.audit(out),
         "card": tokenbale.card(out),
         "census": tokenbale.census(bpe, tmp_path / "census"),
         "inspect of a census": tokenbale.inspect(tmp_path / "census"),

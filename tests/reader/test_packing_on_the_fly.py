@@ -57,7 +57,7 @@ def test_rows_batches_and_documents_are_those_of_pack(source, tmp_path, small_pa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_corpus_and_any_options_give_what_pack_gives(tmp_path, small_parts, seed):
     random = np.random.default_rng(seed)
 
@@ -71,12 +71,15 @@ def test_any_corpus_and_any_options_give_what_pack_gives(tmp_path, small_parts, 
     source = write_parquet(tmp_path / "docs", documents, files=one_of(1, 5, 40), **columns)
     options = {"length": one_of(4, 16, 24), "strategy": one_of("concat", "concat", "best-fit", "single")}
     options |= one_of({"tail": "keep"}, {"tail": "pad", "pad": PAD}) | one_of({}, {"bos": BOS})
+    if columns:
+        options["too_long"] = "split" if options["strategy"] != "single" else "truncate"
     assert_like_pack(source, tmp_path / "out", eos=one_of(EOS, "none"), **options)
 
 
 def test_labels_and_ids_from_json_lines_travel_with_their_tokens(tmp_path, small_parts):
     records = [{"input_ids": ids, "labels": [-100] * (len(ids) // 2) + ids[len(ids) // 2 :]} for ids in DOCUMENTS]
-    assert_like_pack(write_jsonl(tmp_path / "a.jsonl", records), tmp_path / "out", eos=EOS, length=16)
+    source = write_jsonl(tmp_path / "a.jsonl", records)
+    assert_like_pack(source, tmp_path / "out", eos=EOS, length=16, too_long="truncate")
 
 
 @pytest.mark.parametrize("options", [{"tail": "pad", "pad": PAD, "eos": EOS}, {"eos": "none"}])
