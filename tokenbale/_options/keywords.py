@@ -395,4 +395,7 @@ class OpenRowsOptions(TypedDict, total=False):
     pad: int | str | None
     tail: str | None
     strategy: str | None
+    seq_lengths: bool | None
+    too_long: str | None
+    fill: str | Sequence[str] | Mapping[str, float] | None
     work_dir: Location | None
