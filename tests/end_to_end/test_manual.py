@@ -46,12 +46,13 @@ def test_each_report_has_the_keys_that_the_manual_lists(bpe, tmp_path):
         "census": tokenbale.census(bpe, tmp_path / "census"),
         "inspect of a census": tokenbale.inspect(tmp_path / "census"),
         "identify": tokenbale.identify(out, census=tmp_path / "census"),
+        "compare": tokenbale.compare([bpe, bpe]),
     }
     with Hub() as hub:
         pushed = run_command("push", out, "user/name", "--json", env=hub.environment(tmp_path / "home"))
     reports["push"] = json.loads(pushed.stdout)
     sections = re.findall(
-        r"^## Report of (.*?)\n(.*?)(?=^## |\Z)",
+        r"^## Report of (.*?)\n(.*?)(?=^##? |\Z)",
         "".join(page.read_text() for page in ROOT.glob("docs/*.md")),
         re.M | re.S,
     )
