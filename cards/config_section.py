@@ -1,5 +1,8 @@
 """The section of a card that holds what is true of one config only."""
 
+from collections.abc import Iterator, Mapping
+from typing import Any
+
 from tokenbale._base.quantities import plural
 from tokenbale._model.manifest import Config, RepairRecord
 from tokenbale._model.tally import Tally
@@ -10,16 +13,23 @@ from tokenbale.cards.markdown import code, fence, listing, prose, shell_word, ta
 
 _STRATEGIES = {
     "concat": "Documents are joined end to end and cut into rows, so one may continue in the next row.",
-    "best-fit": "Documents are fitted into rows whole. Only those longer than a row are split.",
+    "best-fit": "Documents are fitted into rows whole.",
     "single": "Each row holds one document, or the start of one.",
 }
+_TOO_LONG = {
+    "split": "Only those longer than a row are split.",
+    "truncate": "Those longer than a row are cut short.",
+    "drop": "Those longer than a row were dropped.",
+}
+_HELD_OUT_BY = {"position": "at random", "content": "by a hash of their content"}
 
 
 def config_section(item: ConfigFacts, *, is_only_config: bool) -> str:
     config = item.config
     values = {
         "title": "Contents" if is_only_config else f"Config {code(config.name)}",
-        "summary": " ".join(filter(None, [*_contents(item), *_history(item)])),
+        "summary": " ".join(filter(None, _contents(item))),
+        "history": " ".join(_history(item)),
         "splits": _splits(config),
         "additions": _additions(config),
         "ledger": _ledger(config),
@@ -40,6 +50,7 @@ def _contents(item: ConfigFacts) -> list[str]:
         sentences.append("Each row is one conversation." if config.chat else "Each row is one document.")
     elif config.rows_are == "packed":
         sentences.append(_STRATEGIES.get(str(config.recipe.get("strategy")), ""))
+        sentences.append(_too_long(config))
     if tally.shortest is not None and tally.shortest == tally.longest:
         sentences.append(f"Every row has {plural(tally.shortest, 'token')}.")
     elif tally.shortest is not None:
@@ -58,18 +69,42 @@ def _contents(item: ConfigFacts) -> list[str]:
     return sentences
 
 
+def _too_long(config: Config) -> str:
+    # Unless it is told to, a run never splits a document that has labels.
+    splits_unasked = config.recipe.get("strategy") == "best-fit" and config.trained_tokens is None
+    choice = config.recipe.get("too_long", "split" if splits_unasked else None)
+    return "" if config.recipe.get("strategy") == "concat" and choice == "split" else _TOO_LONG.get(str(choice), "")
+
+
 def _history(item: ConfigFacts) -> list[str]:
     config, sentences = item.config, []
-    for parent in config.made_from:
-        if parent.config in item.changed_parents:
-            sentences.append(f"It was made from a version of {code(parent.config)} that is no longer in this dataset.")
-        else:
-            sentences.append(f"It was made from the config {code(parent.config)}.")
+    current = [code(parent.config) for parent in config.made_from if parent.config not in item.changed_parents]
+    if current:
+        sentences.append(f"It was made from the {'config' if len(current) == 1 else 'configs'} {listing(current)}.")
+    for name in item.changed_parents:
+        sentences.append(f"It was made from a version of {code(name)} that is no longer in this dataset.")
+    sentences += _selection(config.recipe)
     if config.recipe.get("shuffle"):
         sentences.append(f"The source's rows were shuffled, with seed {code(str(config.recipe.get('seed', 0)))}.")
     if config.repair:
         sentences.append(_repair(config.repair))
     return sentences
+
+
+def _selection(recipe: Mapping[str, Any]) -> Iterator[str]:
+    """Which documents were kept, and how the splits were drawn."""
+    if recipe.get("where"):
+        yield f"Only documents for which {code(str(recipe['where']))} holds were kept."
+    if recipe.get("dedup"):
+        yield "Exact copies of a document were dropped."
+    if recipe.get("decontaminate"):
+        yield f"Training documents that share a run of tokens with {code(str(recipe['decontaminate']))} were dropped."
+    if recipe.get("drop_repetitive"):
+        yield "Documents in which a few tokens repeat many times were dropped."
+    if recipe.get("holdout"):
+        rule = str(recipe.get("holdout_by", "position"))
+        how = _HELD_OUT_BY.get(rule) or f"by a hash of their {code(rule.partition(':')[2])}"
+        yield f"The held-out rows were chosen {how}, with seed {code(str(recipe.get('seed', 0)))}."
 
 
 def _repair(record: RepairRecord) -> str:
@@ -110,6 +145,8 @@ def _ledger(config: Config) -> str:
     if not (config.ledger and config.column):
         return ""
     text = f"Every token is accounted for:\n\n{fence(ledger_lines(config.ledger))}"
+    if any(source.used_tokens < (source.training_tokens or 0) for source in config.sources):
+        text += "\n\nTokens of a source that were not taken for the dataset do not count as read."
     dropped = config.ledger.dropped_documents
     if dropped:
         reasons = [f"{count:,} ({prose(reason.replace('_', ' '))})" for reason, count in dropped.items()]

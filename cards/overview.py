@@ -7,10 +7,10 @@ from tokenbale._model.manifest import MANIFEST
 from tokenbale._storage import storage
 from tokenbale.cards import census_columns, plots, template
 from tokenbale.cards.column_descriptions import columns_section
-from tokenbale.cards.details import CardDetails
+from tokenbale.cards.details import RECIPE_FILE, CardDetails
 from tokenbale.cards.facts import ConfigFacts, format_title, names_of, said_once, size_of
 from tokenbale.cards.markdown import code, fence, listing, paragraphs, prose, table
-from tokenbale.cards.source_table import has_own_sources, short_name, source_table
+from tokenbale.cards.source_table import has_own_sources, short_name, source_table, sources_of
 from tokenbale.cards.usage import examples, usage
 
 _BOS_AT = {"document": "each document", "row": "each row", "both": "each document and each row"}
@@ -120,15 +120,15 @@ def _row_kind(item: ConfigFacts) -> str:
         return plural(len(config.schema), "column")
     if item.holds_documents:
         return "a conversation" if config.chat else "a document"
-    if tally.shortest != tally.longest:
-        return f"{tally.shortest:,} to {tally.longest:,} tokens"
     strategy = config.recipe.get("strategy")
     length = plural(tally.longest or 0, "token")
+    if tally.shortest != tally.longest:
+        length = f"{tally.shortest:,} to {length}"
     return f"{length}, packed by {code(str(strategy))}" if strategy else length
 
 
 def _tokenizer_section(configs: Sequence[ConfigFacts]) -> str:
-    parts = [said_once(configs, _tokenizer), said_once(_originals(configs), _tokenizing), _separators(configs)]
+    parts = [said_once(configs, _tokenizer), _statements(_originals(configs)), _separators(configs)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -150,7 +150,19 @@ def _tokenizer(item: ConfigFacts) -> str:
     return f"{' '.join(sentences)}\n\n{hashes}"
 
 
-def _tokenizing(item: ConfigFacts) -> str:
+def _statements(configs: Sequence[ConfigFacts]) -> str:
+    """Each sentence about tokenizing once. One that does not hold for every config names those that it holds for."""
+    owners: dict[str, list[ConfigFacts]] = {}
+    for item in configs:
+        for sentence in _tokenizing(item):
+            owners.setdefault(sentence, []).append(item)
+    groups: dict[str, list[str]] = {}
+    for sentence, members in owners.items():
+        groups.setdefault("" if len(members) == len(configs) else f"For {names_of(members)}:", []).append(sentence)
+    return "\n\n".join(" ".join([start, *sentences]).strip() for start, sentences in sorted(groups.items()))
+
+
+def _tokenizing(item: ConfigFacts) -> list[str]:
     """What the run saw while it tokenized. Nothing is said of text that it never saw."""
     text, chat, sentences = item.config.text, item.config.chat, []
     if text and text.unknown_tokens:
@@ -165,7 +177,7 @@ def _tokenizing(item: ConfigFacts) -> str:
         sentences.append(f"Conversations were rendered with the chat template that {code(MANIFEST)} records.")
         sentences.append(f"The labels train on {_TRAINED.get(chat.train_on, code(chat.train_on))}.")
         sentences += [f"The template's {code(name)} was {code(value)}." for name, value in chat.variables.items()]
-    return " ".join(sentences)
+    return sentences
 
 
 def _separators(configs: Sequence[ConfigFacts]) -> str:
@@ -202,13 +214,14 @@ def _lengths(item: ConfigFacts, files: dict[str, bytes]) -> str:
         histogram, noun = item.tally.histogram, "document" if item.holds_documents else "row"
     else:
         return ""
+    noun = "conversation" if item.config.chat and noun == "document" else noun
     plot = plots.lengths_plot(histogram, noun)
     return _image(files, f"lengths-{item.name}", plot, f"A bar chart of the lengths of the {noun}s")
 
 
 def _sources(item: ConfigFacts, files: dict[str, bytes]) -> str:
     text = source_table(item.config)
-    tokens = [(short_name(source), source.used_tokens) for source in item.config.sources]
+    tokens = [(short_name(source), source.used_tokens) for source in sources_of(item.config)]
     if not text or len(tokens) < 2 or not any(count for _, count in tokens):
         return text
     image = _image(files, f"sources-{item.name}", plots.sources_plot(tokens), "A bar chart of the sources' shares")
@@ -220,7 +233,7 @@ def closing(configs: Sequence[ConfigFacts], details: CardDetails) -> str:
     licences = listing([code(name) for name in details.license or ()])
     values = {
         "checking": _checking(configs, details),
-        "license": f"The header of this card gives the licence: {licences}." if licences else "",
+        "license": f"The publisher releases this dataset under {licences}." if licences else "",
         "citation": fence(details.citation.expandtabs(2).splitlines(), "bibtex") if details.citation else "",
     }
     return template.fill("closing", values)
@@ -236,7 +249,9 @@ def _checking(configs: Sequence[ConfigFacts], details: CardDetails) -> str:
     if any(item.config.written_by for item in configs):
         points.append(f"`tokenbale verify` checks each file against its SHA-256 in {code(MANIFEST)}.")
     if details.recipe_file:
-        recipe = code(details.recipe_file)
+        recipe = (
+            f"[{code(RECIPE_FILE)}]({RECIPE_FILE})" if details.recipe_file == RECIPE_FILE else code(details.recipe_file)
+        )
         points.append(f"The recipe {recipe} declares this dataset. With its sources, `tokenbale build` makes it again.")
     versions = [item.config.written_by for item in configs if item.config.written_by]
     versions += [f"{name} {version}" for item in configs for name, version in item.config.library_versions.items()]

@@ -1,9 +1,10 @@
 """The table of a config's sources."""
 
 import re
+from dataclasses import replace
 
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import Config, SourceRecord
+from tokenbale._model.manifest import Config, Dropped, SourceRecord
 from tokenbale.cards.facts import format_title
 from tokenbale.cards.markdown import code, prose, table
 
@@ -11,12 +12,44 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def has_own_sources(config: Config) -> bool:
-    """Whether a config has sources other than the configs that it was made from."""
-    return len(config.sources) > len(config.made_from)
+    """Whether a config has more to say of its sources than that it was made from one other config."""
+    return len(sources_of(config)) > min(len(config.made_from), 1)
+
+
+def sources_of(config: Config) -> list[SourceRecord]:
+    """The config's sources. One that was appended from again is listed once."""
+    first = len(config.sources) - sum(len(addition.sources) for addition in config.additions)
+    sources: list[SourceRecord] = []
+    for number, source in enumerate(config.sources):
+        same = [at for at, other in enumerate(sources) if _identity(other) == _identity(source)]
+        if number >= first and len(same) == 1:
+            sources[same[0]] = _joined(sources[same[0]], source)
+        else:
+            sources.append(source)
+    return sources
+
+
+def _identity(source: SourceRecord) -> tuple[object, ...]:
+    return short_name(source), source.format, source.license, source.language
+
+
+def _joined(old: SourceRecord, new: SourceRecord) -> SourceRecord:
+    dropped = dict(old.dropped)
+    for reason, item in new.dropped.items():
+        before = dropped.get(reason, Dropped(0, 0))
+        dropped[reason] = Dropped(before.documents + item.documents, before.tokens + item.tokens)
+    return replace(
+        old,
+        rows=old.rows + new.rows,
+        tokens=old.tokens + new.tokens,
+        used_tokens=old.used_tokens + new.used_tokens,
+        separators=None if old.separators is None or new.separators is None else old.separators + new.separators,
+        dropped=dropped,
+    )
 
 
 def source_table(config: Config) -> str:
-    sources = config.sources
+    sources = sources_of(config)
     if not has_own_sources(config):
         return ""
     used = sum(source.used_tokens for source in sources)
@@ -28,7 +61,7 @@ def source_table(config: Config) -> str:
     remarks = []
     if any(source.tokens for source in sources):
         if all(source.separators is not None for source in sources):
-            cells["Tokens read:"] = [_count(source, source.tokens - (source.separators or 0)) for source in sources]
+            cells["Tokens:"] = [_count(source, source.tokens - (source.separators or 0)) for source in sources]
             if any(source.separators for source in sources):
                 cells["Separators added:"] = [f"{source.separators:,}" for source in sources]
         else:
@@ -42,12 +75,14 @@ def source_table(config: Config) -> str:
             cells["Share:"] = shares
     if any(source.training_tokens is not None for source in sources):
         remarks.append("Tokens used, shares and epochs are those of the training split.")
+    if any(item.documents and not item.tokens for source in sources for item in source.dropped.values()):
+        remarks.append("Documents that were dropped before they were tokenized count as rows, but add no tokens.")
     if any(source.language for source in sources):
-        cells["Language"] = [", ".join(map(code, source.language)) for source in sources]
+        cells["Language"] = [", ".join(map(code, source.language)) or "not stated" for source in sources]
     if any(source.license for source in sources):
-        cells["Licence"] = [", ".join(map(code, source.license)) for source in sources]
+        cells["Licence"] = [", ".join(map(code, source.license)) or "not stated" for source in sources]
         remarks.append("Each licence is the one that the source's own card states. It applies to that source.")
-    dropped = [f"- Dropped from {code(source.name)}: {_dropped(source)}." for source in sources if source.dropped]
+    dropped = [f"- Dropped from {code(source.name)}: {_dropped(source)}." for source in sources if _dropped(source)]
     parts = [table(list(cells), list(zip(*cells.values(), strict=True))), " ".join(remarks), "\n".join(dropped)]
     return "\n\n".join(filter(None, parts))
 
@@ -73,7 +108,10 @@ def _epochs(source: SourceRecord) -> str:
 
 
 def _dropped(source: SourceRecord) -> str:
-    return "; ".join(
-        f"{plural(item.documents, 'document')} with {plural(item.tokens, 'token')} ({prose(reason.replace('_', ' '))})"
-        for reason, item in source.dropped.items()
-    )
+    parts = []
+    for reason, item in source.dropped.items():
+        # Text that a condition rejects may never be tokenized, so its tokens are not known to be 0.
+        tokens = f" with {plural(item.tokens, 'token')}" if item.tokens else ""
+        if item.documents:
+            parts.append(f"{plural(item.documents, 'document')}{tokens} ({prose(reason.replace('_', ' '))})")
+    return "; ".join(parts)

@@ -1,15 +1,16 @@
-"""Install tokenbale in `.venv-demo`, pack the MDS sample and open the result: python3 scripts/demo.py"""
+"""Install tokenbale in `.venv-demo`, build the example recipe and open the result: python3 scripts/demo.py"""
 
 import os
+import shutil
 import subprocess
 import sys
 
 from environments import ROOT, ensure
 
-PACK = "pack examples/mds -o out/demo --eos 50256 --overwrite"
+BUILD = "build examples/recipe.yaml -o out/demo"
 OPEN = """\
 from datasets import load_dataset
-dataset = load_dataset("out/demo", split="train")
+dataset = load_dataset("out/demo", "packed-1024", split="train")
 print(dataset)
 print(dataset.features)
 print(dataset[0]["input_ids"][:12])
@@ -25,6 +26,8 @@ def show(shown, command):
 
 if __name__ == "__main__":
     python = ensure("demo")
-    show(f"$ tokenbale {PACK}", [python.with_name("tokenbale"), *PACK.split()])
+    shutil.rmtree(ROOT / "out" / "demo", ignore_errors=True)  # so that the demo shows a whole build each time
+    show("$ cat examples/recipe.yaml", [python, "-c", "print(open('examples/recipe.yaml').read(), end='')"])
+    show(f"$ tokenbale {BUILD}", [python.with_name("tokenbale"), *BUILD.split()])
     show("\n".join(f">>> {line}" for line in OPEN.splitlines()), [python, "-c", OPEN])
     print(f"\nThe command is {python.with_name('tokenbale').relative_to(ROOT)}, and the card is out/demo/README.md.")

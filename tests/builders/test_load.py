@@ -14,6 +14,7 @@ from support.corpora import (
     write_jsonl,
     write_parquet,
 )
+from support.hub import Hub
 from support.paths import ROOT
 from support.tokenizers import reference_ids, sample_texts, special_id
 from tokenbale import DataError, UsageError
@@ -125,3 +126,33 @@ def test_a_stream_stops_where_its_files_were_replaced(to, tmp_path):
     write(2)
     with pytest.raises(tokenbale.DataError, match="changed during the run"):
         ids(dataset)
+
+
+def test_a_builder_lists_the_configs_of_its_own_source(tmp_path):
+    for name in ("web", "code"):
+        tokenbale.convert(write_parquet(tmp_path / name, [[1, 2]]), tmp_path / "out", config=name)
+    builder, other = CorpusBuilder(tmp_path / "out", "code"), CorpusBuilder(SAMPLE)
+    assert list(builder.builder_configs) == ["web", "code", "documents", "packed-1024"]
+    assert [config.name for config in builder.BUILDER_CONFIGS] == list(builder.builder_configs)
+    assert all(isinstance(config, datasets.BuilderConfig) for config in builder.BUILDER_CONFIGS)
+    assert (builder.config.name, builder.DEFAULT_CONFIG_NAME) == ("code", "web")
+    assert "web" not in other.builder_configs
+
+
+@both_ways
+def test_a_revision_chooses_a_branch_or_a_commit(streaming, tmp_path, monkeypatch):
+    url = "hf://datasets/user/name"
+    with Hub() as hub:
+        hub.serve_this_process(monkeypatch, tmp_path / "home")
+        commits = [
+            hub.seed("user/name", write_parquet(tmp_path / str(token), [[token]]), branch=branch)
+            for token, branch in ((1, "main"), (2, "main"), (3, "draft"))
+        ]
+        for revision, token in ((None, 2), ("draft", 3), (commits[0], 1)):
+            assert ids(tokenbale.load(url, split="train", streaming=streaming, revision=revision)) == [[token]]
+        with pytest.raises(tokenbale.TokenbaleError, match="absent"):
+            tokenbale.load(url, revision="absent")
+        with pytest.raises(UsageError, match="Give only one"):
+            tokenbale.load(f"{url}@main", revision="draft")
+    with pytest.raises(UsageError, match="for a dataset on the Hub"):
+        tokenbale.load(SAMPLE, revision="draft")

@@ -3,6 +3,7 @@ import pytest
 
 import tokenbale
 from support.corpora import flat, read_rows, write_jsonl, write_parquet
+from support.tokenizers import reference_ids, write_tokenizer
 from tokenbale import UsageError
 
 EOS = 50256
@@ -57,3 +58,36 @@ def test_plain_load_dataset_fails_on_binary_output_and_the_card_says_what_to_use
     with pytest.raises(FileNotFoundError, match=r"tokenbale\.load"):
         datasets.load_dataset(str(tmp_path / "out"))
     assert "tokenbale.load(" in (tmp_path / "out" / "README.md").read_text()
+
+
+def test_the_card_counts_unknown_tokens_dropped_documents_and_additions_of_real_runs(tmp_path):
+    tokenizer, out = write_tokenizer(tmp_path / "words", "WordPiece"), tmp_path / "out"
+    batches = [["the water \u2603", "the water \u2603", "the"], ["people \u2603", "the"]]
+    for number, texts in enumerate(batches):
+        write_jsonl(tmp_path / f"web/{number}.jsonl", ({"text": text} for text in texts))
+        tokenbale.convert(tmp_path / "web", out, tokenizer=tokenizer, dedup=True, append=True)
+    card, tokens = (out / "README.md").read_text(), flat(reference_ids(tokenizer, flat(batches)))
+    assert tokens.count(reference_ids(tokenizer, ["\u2603"])[0][0]) == 3
+    assert f"The unknown token stands for {3 / len(tokens):.2%} of the tokens (3)." in card
+    assert card.count("| `web` | JSON Lines |") == 1
+    assert f"| `web` | JSON Lines | 5 | {len(tokens)} |" in card
+    assert "- Dropped from `web`: 2 documents with" in card
+    assert "| 1 | `web` | 1 |" in card
+
+
+@pytest.mark.parametrize(
+    ("too_long", "words"), [(None, "are split"), ("drop", "were dropped"), ("truncate", "are cut short")]
+)
+def test_the_card_says_what_became_of_long_documents(too_long, words, tmp_path):
+    source = write_parquet(tmp_path / "source", [[1] * 9, [2]])
+    tokenbale.pack(source, tmp_path / "out", eos=EOS, length=4, strategy="best-fit", too_long=too_long)
+    assert f"longer than a row {words}." in (tmp_path / "out" / "README.md").read_text()
+
+
+def test_replacing_a_config_warns_about_those_made_from_it(tmp_path):
+    out = tmp_path / "out"
+    tokenbale.convert(write_parquet(tmp_path / "a", [[1, 2], [3]]), out, config="a")
+    tokenbale.pack(out, out, config="b", eos=EOS, length=2)
+    report = tokenbale.convert(write_parquet(tmp_path / "c", [[4]]), out, config="a", overwrite=True)
+    assert "'b' was made from an earlier version of 'a'" in notes(report)
+    assert "It was made from a version of `a` that is no longer" in (out / "README.md").read_text()

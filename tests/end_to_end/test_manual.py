@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import re
@@ -65,7 +66,7 @@ def test_each_report_has_the_keys_that_the_manual_lists(bpe, tmp_path):
 
 
 def lay_out(folder, hub):
-    """What the recipes start from. A local folder stands in for each model of the Hub."""
+    """What the how-to page starts from. A local folder stands in for each model of the Hub."""
     for seed, name in enumerate(("openai-community/gpt2", "FacebookAI/roberta-base", "google/gemma-2-2b")):
         write_tokenizer(folder / name, seed=seed)
     gpt2, texts = folder / "openai-community/gpt2", sample_texts(600)
@@ -94,8 +95,8 @@ def lay_out(folder, hub):
 
 
 @pytest.mark.slow
-def test_the_recipes_run(tmp_path):
-    page = (ROOT / "docs" / "recipes.md").read_text()
+def test_the_how_to_commands_run(tmp_path):
+    page = (ROOT / "docs" / "how-to.md").read_text()
     with Hub() as hub:
         for large, small in (SMALLER | {"50256": str(lay_out(tmp_path, hub))}).items():
             page = page.replace(large, small)
@@ -120,3 +121,25 @@ def test_the_recipes_run(tmp_path):
         assert {path.partition("/")[0] for path in hub.files("user/sae-rows")} >= {"data", "best-fit", "sae_lens.json"}
     assert read_rows(tmp_path / "text", column="text") == sample_texts(600)
     assert len(read_rows(tmp_path / "tokens")) == 600
+
+
+@pytest.mark.slow
+def test_the_slurm_loop_ends_in_every_job_when_one_meets_a_broken_line(tmp_path):
+    (script,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs" / "how-to.md").read_text(), re.S)
+    write_tokenizer(tmp_path / "openai-community/gpt2")
+    (tmp_path / "texts").mkdir()
+    for number, ending in enumerate([b"", b"{broken\n"]):
+        (tmp_path / f"texts/{number}.jsonl.gz").write_bytes(gzip.compress(b'{"text": "a b"}\n' * 3000 + ending))
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_COUNT": "2"}
+    script = script.replace("sleep 30", "sleep 0.1").replace("tokenbale ", f"{sys.executable} -m tokenbale ")
+    jobs = [
+        subprocess.Popen(
+            [shutil.which("bash"), "-c", script], cwd=tmp_path, env=environment | {"SLURM_ARRAY_TASK_ID": task}
+        )
+        for task in "01"
+    ]
+    try:
+        assert [job.wait(120) for job in jobs] == [1, 1]
+    finally:
+        for job in jobs:
+            job.kill()

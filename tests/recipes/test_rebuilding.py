@@ -9,7 +9,7 @@ from support.corpora import published, read_rows, run_command
 from support.tokenizers import write_tokenizer
 from tokenbale._model.manifest import read_manifest
 
-EVERY = ["documents", "code", "packed"]
+EVERY = ["documents", "packed", "code"]
 
 
 def header(folder):
@@ -49,6 +49,7 @@ def same_size_edit(project):
         (lambda p: next(p.out.glob("code/*.parquet")).unlink(), ["code"], "is missing"),
     ],
 )
+@pytest.mark.slow
 def test_only_what_changed_and_what_was_made_from_it_is_built_again(project, tmp_path, change, stale, reason):
     project.build()
     change(project)
@@ -64,6 +65,7 @@ def test_only_what_changed_and_what_was_made_from_it_is_built_again(project, tmp
     assert published(project.out) == published(tmp_path / "anew")
 
 
+@pytest.mark.slow
 def test_a_comment_a_new_time_of_change_or_a_spelled_out_default_makes_nothing_stale(project):
     project.build()
     os.utime(project.folder / "web/0.jsonl", (1, 1))
@@ -97,6 +99,7 @@ def test_a_changed_card_rewrites_only_the_card_and_takes_back_what_the_recipe_dr
     assert "from 0 to 5" not in card.read_text()
 
 
+@pytest.mark.slow
 def test_a_config_that_left_the_recipe_is_named_and_kept(project):
     project.build()
     project.edit("  packed: {run: pack, from: documents, length: 32, shuffle: true}\n", "")
@@ -109,6 +112,7 @@ def test_a_config_that_left_the_recipe_is_named_and_kept(project):
 
 
 @pytest.mark.parametrize("options", [{}, {"task": "0/1"}])
+@pytest.mark.slow
 def test_a_config_made_by_hand_is_replaced_only_on_request(project, options):
     source, bpe = project.folder / "code", project.folder / "bpe"
     tokenbale.pack(source, project.out, config="code", column="body", length=16, tokenizer=bpe)
@@ -124,6 +128,7 @@ def test_a_config_made_by_hand_is_replaced_only_on_request(project, options):
     assert project.build(overwrite=True).built == []
 
 
+@pytest.mark.slow
 def test_rows_that_were_appended_by_hand_are_not_lost(project):
     project.build()
     tokenbale.pack(project.folder / "web", project.out, config="code", append=True, column="text")
@@ -131,6 +136,7 @@ def test_rows_that_were_appended_by_hand_are_not_lost(project):
         project.build()
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_what_a_build_writes_and_writes_nothing(project):
     planned = project.build(dry_run=True)
     assert not project.out.exists()
@@ -140,6 +146,7 @@ def test_a_dry_run_counts_what_a_build_writes_and_writes_nothing(project):
         assert facts["ledger"] == built.by_config[name]["ledger"]
 
 
+@pytest.mark.slow
 def test_tasks_give_the_same_files(project, tmp_path):
     tokenbale.build(project.recipe, tmp_path / "alone")
     waiting = {0, 1, 2}
@@ -155,6 +162,7 @@ def test_tasks_give_the_same_files(project, tmp_path):
 
 
 @pytest.mark.parametrize("moves", [0, 3, 7, 12, 19])
+@pytest.mark.slow
 def test_a_build_that_is_stopped_in_a_commit_resumes(project, tmp_path, monkeypatch, moves):
     from tokenbale._storage import storage
 
@@ -174,6 +182,7 @@ def test_a_build_that_is_stopped_in_a_commit_resumes(project, tmp_path, monkeypa
     assert published(project.out) == published(tmp_path / "alone")
 
 
+@pytest.mark.slow
 def test_a_source_of_which_only_the_start_is_read_is_still_watched(project, small_parts):
     project.recipe.write_text("configs:\n  a: {run: pack, sources: web, tokenizer: bpe, length: 8, max_tokens: 40}\n")
     for number in range(1, 30):
@@ -219,6 +228,7 @@ def test_append_adds_new_files_and_leaves_the_old_shards(project):
 
 
 @pytest.mark.parametrize("change", [same_size_edit, lambda p: p.edit("[web]", "[web], shuffle: true")])
+@pytest.mark.slow
 def test_a_growing_config_is_replaced_only_on_request(project, tmp_path, change):
     project.recipe.write_text(GROWING)
     project.build()
@@ -231,6 +241,7 @@ def test_a_growing_config_is_replaced_only_on_request(project, tmp_path, change)
     assert published(project.out) == published(tmp_path / "anew")
 
 
+@pytest.mark.slow
 def test_the_command_tells_a_stale_dataset_from_a_wrong_recipe(project):
     assert run_command("build", project.recipe, "-o", project.out, "--check").returncode == 1
     assert not project.out.exists()

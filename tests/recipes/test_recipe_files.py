@@ -114,6 +114,7 @@ def test_a_mistake_is_named_with_its_line_before_any_work(project, old, new, mes
     assert not project.out.exists()
 
 
+@pytest.mark.slow
 def test_a_recipe_saved_on_windows_with_anchors_reads_the_same(project, tmp_path):
     tokenbale.build(project.recipe, tmp_path / "plain")
     project.edit("packed: {run: pack,", "packed: {<<: &packing {run: pack},")
@@ -144,7 +145,7 @@ def test_the_published_recipe_has_no_absolute_path_and_no_comment(project, tmp_p
     assert copy["defaults"] == {"tokenizer": "bpe", "seed": 1}
     assert copy["configs"]["documents"]["sources"][0] == {"path": "web/*.jsonl", "weight": 70}
     documents = configs_of(project.out)["documents"]
-    assert {"pyarrow", "tokenizer"} <= documents.library_versions.keys()
+    assert {"pyarrow", "tokenizers"} <= documents.library_versions.keys()
     assert all(source.digest for source in documents.sources)
     (tmp_path / "web").rename(project.folder / "web")
     project.recipe.write_bytes((project.out / "recipe.yaml").read_bytes())

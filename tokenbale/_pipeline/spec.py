@@ -190,7 +190,7 @@ class RunSpec:
         """Of the libraries that the written bytes depend on."""
         versions = {"pyarrow": pa.__version__, "zstd": ".".join(map(str, zstandard.ZSTD_VERSION))}
         tokenizer = next((source.tokenizer for source in self.sources if source.tokenizer), None)
-        return versions | {"tokenizer": tokenizer.library_version} if tokenizer else versions
+        return versions | {tokenizer.library_name: tokenizer.library_version} if tokenizer else versions
 
     @cached_property
     def identity(self) -> str:

@@ -13,7 +13,10 @@ from tokenbale._storage import storage, yaml_files
 
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in ["map", "seq", "str", "int", "float", "bool", "null", "timestamp", "value"]}
-_FIX = "Correct the recipe. A value that starts with * or holds ': ' needs quotes."
+_FIX = (
+    "Indent with plain spaces and not with tabs, and put a plain space after each colon. "
+    "A value that starts with * or ` or holds ': ' needs quotes."
+)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from tokenbale._options.options import Options
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.resolve.recipe import INCIDENTAL, as_typed
 from tokenbale._pipeline.run import destination_of
-from tokenbale._pipeline.steps.decontaminate import Decontaminate
 from tokenbale._recipes.recipe import OF_ONE_SOURCE
 from tokenbale._recipes.requests import Resolved
 from tokenbale._storage import storage
@@ -59,7 +58,7 @@ def with_record(config: Config, found: Resolved, manifest: Manifest) -> Config:
     sources = []
     for at, item in enumerate(found.spec.sources):
         state = None
-        if at in found.request.labels:
+        if at in found.request.parents:
             state = _parent_state(item.label, manifest, may_grow=found.request.options.append)
         elif not found.request.options.append and config.sources[at].digest is None:
             state = _listing_state(item.source)
@@ -84,8 +83,7 @@ def _shaping(values: dict[str, Any]) -> dict[str, Any]:
 def _config_options(found: Resolved) -> str:
     spec, record = found.spec, found.spec.tokenizer_record
     values = {name: value for name, value in _shaping(spec.recipe).items() if name not in OF_ONE_SOURCE}
-    benchmarks = [step.index for step in spec.steps if isinstance(step, Decontaminate)]
-    return _hash(found.request.verb, values, record and (record.hash, record.eos, record.bos), benchmarks)
+    return _hash(found.request.verb, values, record and (record.hash, record.eos, record.bos), spec.benchmark_digest)
 
 
 def _source_options(found: Resolved, at: int) -> str:
@@ -143,7 +141,7 @@ def _changed_source(found: Resolved, old: Config, manifest: Manifest, folder: st
     memo = inputs.read_memo(folder, old.name)
     for at, (item, record, built) in enumerate(zip(found.spec.sources, old.sources, old.built.sources, strict=True)):
         source = item.source
-        if at in found.request.labels:
+        if at in found.request.parents:
             if built.state != _parent_state(item.label, manifest):
                 return f"it was made from an earlier version of {item.label}"
         elif record.digest is None:
@@ -164,7 +162,7 @@ def _on_growing(found: Resolved, old: Config, manifest: Manifest, folder: str) -
     if reason:
         return Verdict("write", reason, protected)
     states = {source.state for source in old.built.sources}
-    for name in found.request.labels.values():
+    for name in found.request.parents.values():
         was_read = any(parent.config == name for parent in old.made_from)
         if was_read and states.isdisjoint(
             {_parent_state(name, manifest), _parent_state(name, manifest, may_grow=True)}

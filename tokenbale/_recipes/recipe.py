@@ -208,11 +208,18 @@ def _value(entry: Entry) -> Any:
 
 
 def _order(configs: Mapping[str, ConfigRecipe], entries: Mapping[str, Entry]) -> tuple[str, ...]:
-    sorter = graphlib.TopologicalSorter[str](dict.fromkeys(configs, ()))
-    for name, config in configs.items():
-        sorter.add(name, *config.parents)
+    """The file's order, except that a config waits for those that it is made from."""
+    sorter = graphlib.TopologicalSorter({name: config.parents for name, config in configs.items()})
     try:
-        return tuple(sorter.static_order())
+        sorter.prepare()
     except graphlib.CycleError as error:
         circle = error.args[1]
         raise entries[circle[0]].error(f"a config cannot be made from itself: {' -> '.join(circle)}.") from None
+    order: list[str] = []
+    ready: set[str] = set()
+    while sorter.is_active():
+        ready.update(sorter.get_ready())
+        order.append(next(name for name in configs if name in ready))
+        ready.remove(order[-1])
+        sorter.done(order[-1])
+    return tuple(order)

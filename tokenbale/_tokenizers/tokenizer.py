@@ -113,6 +113,10 @@ class Tokenizer:
         return library.version_for(self.data, self.record.name)
 
     @property
+    def library_name(self) -> str:
+        return library.name_for(self.data)
+
+    @property
     def codec(self) -> library.Codec:
         """The loaded tokenizer, which works on lists of strings."""
         with _loading:

@@ -23,7 +23,7 @@ class Request:
     sources: Sequence[str | Source]
     options: Options
     source_options: Sequence[Options] = ()  # if set, the options that were given for each source alone
-    labels: Mapping[int, str] = field(default_factory=dict)  # by position, for sources that their path does not name
+    parents: Mapping[int, str] = field(default_factory=dict)  # by position, sources that are the destination's configs
 
     def open(self, options: Options) -> list[Opened]:
         """Each source, opened and sound, with the options that apply to it."""
@@ -42,7 +42,13 @@ class Request:
             item.require_sound()
             if not item.parts or not len(item.schema):
                 raise DataError(item.root, "it holds no rows", "Check the path, and that its writer finished.")
-            if len(opened) in self.labels:
-                item = replace(item, label=self.labels[len(opened)])
+            if len(opened) in self.parents:
+                item = _as_parent(item, self.parents[len(opened)])
             opened.append(Opened(item, own, location))
         return opened
+
+
+def _as_parent(source: Source, config: str) -> Source:
+    """The source under its config's name. The folder's name, card and other configs say nothing about it."""
+    inventory = tuple(entry for entry in source.inventory if entry.role != "ignored")
+    return replace(source, label=config, license=(), language=(), inventory=inventory)
