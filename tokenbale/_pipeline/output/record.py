@@ -7,6 +7,7 @@ import numpy as np
 
 from tokenbale._base.errors import DataError
 from tokenbale._model.manifest import Config, Example, Parent, Split, encode_schema
+from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ragged
 from tokenbale._model.tally import added_histograms
 from tokenbale._pipeline import inputs
@@ -59,7 +60,7 @@ def written_config(
         document_lengths=added_histograms(*(result.document_lengths for result in every)),
         inputs=(
             *(
-                inputs.input_file(file, source.root, contents[file])
+                inputs.input_file(file, _root_of(source, file, staging), contents[file])
                 for source in listed
                 for file in inputs.data_files(source)
             ),
@@ -102,6 +103,12 @@ def _splits(spec: RunSpec, plan: Plan, results: Mapping[str, Sequence[Written]],
         if split.shards:
             splits[name] = replace(split, tail_padding=plan.splits[name].tail_padding)
     return splits
+
+
+def _root_of(source: Source, file: storage.File, staging: Staging) -> str:
+    """The outermost folder whose name is recorded with a file. The destination's name is not, as copies have others."""
+    is_parent = source.root == staging.destination.folder
+    return storage.parent(file.path) if is_parent else source.root
 
 
 def _parents(spec: RunSpec, staging: Staging) -> tuple[Parent, ...]:
