@@ -189,7 +189,11 @@ class TurnFinder:
             for number, piece in pieces.items():
                 outline.headers[number] = self._header_in(rendering.text[slice(*piece.spans[0])], number, shapes)
                 following = (self._marker.match(rendering.text, stop) for _, stop in piece.spans)
-                outline.next_markers[number] = tuple(match[0] for match in following if match)
+                # The header of a second assistant's turn does not make the model stop.
+                header = self._headers[0].fixed.strip()
+                outline.next_markers[number] = tuple(
+                    match[0] for match in following if match and match[0].strip() != header
+                )
             self._check(rendering.text, self._turns(rendering, pieces, outline), words, shapes)
         except Uncertain as error:
             return replace(outline, doubt=str(error))
