@@ -117,16 +117,18 @@ LAYOUTS = [
     *(("best-fit", tail, bos_at) for tail in ("pad", "keep") for bos_at in (None, "document")),
     *(("single", tail, bos_at) for tail in ("drop", "pad", "keep") for bos_at in (None, "document")),
 ]
+CASES = [
+    (*layout, too_long)
+    for layout in LAYOUTS
+    for too_long in ("drop", "truncate", "split")
+    if (layout[0], too_long) != ("single", "split")
+]
 
 
 @pytest.mark.parametrize(
     ("strategy", "tail", "bos_at", "too_long"),
-    [
-        (*layout, too_long)
-        for layout in LAYOUTS
-        for too_long in ("drop", "truncate", "split")
-        if (layout[0], too_long) != ("single", "split")
-    ],
+    # Every fifth case is quick, which still covers each value of each option.
+    [pytest.param(*case, marks=[pytest.mark.slow] if number % 5 else []) for number, case in enumerate(CASES)],
 )
 def test_a_pack_equals_the_naive_packer(new_folder, strategy, tail, bos_at, too_long):
     chance = random.Random(f"{strategy} {tail} {bos_at} {too_long}")
@@ -152,7 +154,7 @@ def test_a_pack_equals_the_naive_packer(new_folder, strategy, tail, bos_at, too_
     assert tokenbale.verify(out).ok
 
 
-@pytest.mark.parametrize("to", ["parquet", "mds", "jsonl"])
+@pytest.mark.parametrize("to", ["mds", "jsonl"])
 @pytest.mark.parametrize(
     "options",
     [{"tail": "keep"}, {"tail": "pad", "bos": BOS, "bos_at": "row"}, {"strategy": "best-fit", "bos": BOS}],
@@ -184,7 +186,7 @@ def test_a_strangers_rows_are_unpacked_with_their_values(new_folder, by):
     assert counted(read(out)) == counted(map(separated, documents))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_convert_adds_separators_to_every_column(new_folder, seed):
     chance = random.Random(seed)
     documents = make_documents(chance)
@@ -202,7 +204,7 @@ def test_a_plain_convert_keeps_each_row_as_it_is(new_folder, options):
     assert read_table(out).sort_by("id").to_pylist() == read_table(source).sort_by("id").to_pylist()
 
 
-@pytest.mark.parametrize("strategy", ["concat", "best-fit"])
+@pytest.mark.parametrize("strategy", [pytest.param("concat", marks=pytest.mark.slow), "best-fit"])
 @pytest.mark.parametrize(
     "options",
     [

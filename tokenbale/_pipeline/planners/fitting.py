@@ -79,8 +79,12 @@ def _rows(
 class BestFit(Packer):
     seed: int = 0  # of the rows' order
 
+    def window_size(self, corpus: Corpus) -> int:
+        """Labels and masks make a token several times as large in memory, so a window then holds fewer."""
+        return window_tokens(self.length) // (4 if corpus.per_token else 1)
+
     def plan(self, split: SplitTask) -> SplitPlan:
-        corpus, step = split.corpus, window_tokens(self.length)
+        corpus, step = split.corpus, self.window_size(split.corpus)
         windows = corpus.tokens // step + 1  # an empty last document starts at the very end
         count = min(-(-corpus.tokens // split.job_size) or 1, windows)
         cuts = [windows * number // count * step for number in range(count + 1)]
@@ -105,7 +109,7 @@ class BestFitJob(Job):
     def _batches(self) -> Iterator[tuple[int, pa.Table]]:
         held, current = list[pa.Table](), 0
         for table, positions in self.window.rows():
-            numbers = positions // window_tokens(self.packer.length)
+            numbers = positions // self.packer.window_size(self.window.near)
             for start, stop in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(numbers)]):
                 if held and numbers[start] != current:
                     yield current, tables.concat(held)
