@@ -7,6 +7,7 @@ import datasets
 import pytest
 
 import tokenbale
+from support.chats import assistant, user, write_chat_model
 from support.corpora import flat, naive_pack, published, read_rows, read_table, write_jsonl
 from support.curation import EOS, OVERLAP, bare, benchmark, naive, records, write_records
 from support.paths import ROOT
@@ -66,7 +67,7 @@ def test_each_night_adds_its_own_padded_rows(to, tmp_path):
     assert [opened[at]["input_ids"].tolist() for at in range(len(opened))] == rows
 
     whole = published(out)
-    assert "already complete" in str(tokenbale.pack(tmp_path / "source", out, append=True))
+    assert tokenbale.pack(tmp_path / "source", out, append=True).appended["rows"] == 0
     assert published(out) == whole
     tokenbale.convert(out, tmp_path / "copy")
     tokenbale.pack(tmp_path / "copy", tmp_path / "recut", length=8)
@@ -219,6 +220,22 @@ def test_ids_get_the_separator_that_the_text_got(bpe, tmp_path):
         tokenbale.convert(
             write_jsonl(tmp_path / "d.jsonl", [{"text": texts[3]}]), tmp_path / "out", append=True, tokenizer=other
         )
+
+
+@pytest.mark.parametrize(("verb", "options"), [(tokenbale.convert, {}), (tokenbale.pack, {"length": 128})])
+def test_conversations_are_added_with_their_labels(verb, options, tmp_path):
+    model, reports = write_chat_model(tmp_path / "model"), []
+    for night in range(2):
+        chats = [{"messages": [user(text), assistant("Yes.")]} for text in sample_texts(3, seed=night, longest=5)]
+        source = write_jsonl(tmp_path / f"{night}.jsonl", chats + chats[:1])
+        reports.append(verb(source, tmp_path / f"alone{night}", tokenizer=model, dedup=True, **options))
+        grown = verb(
+            source, tmp_path / "out", append=True, **({} if night else {"tokenizer": model, "dedup": True, **options})
+        )
+    alone = [row for night in range(2) for row in read_table(tmp_path / f"alone{night}").to_pylist()]
+    assert read_table(tmp_path / "out").to_pylist() == alone
+    assert grown.trained_tokens == sum(report.trained_tokens for report in reports)
+    assert grown.ledger["dropped_documents"] == {"duplicate": 2}
 
 
 def test_ids_of_the_old_tokenizer_are_not_added_as_they_are(bpe, tmp_path):

@@ -7,7 +7,18 @@ import pytest
 
 import tokenbale
 from support.corpora import naive_pack, published, read_rows, read_table, run_command, write_jsonl
-from support.curation import CONDITIONS, EOS, OVERLAP, bare, benchmark, naive, records, runs, write_records
+from support.curation import (
+    CONDITIONS,
+    EOS,
+    OVERLAP,
+    bare,
+    benchmark,
+    naive,
+    records,
+    run_as_tasks,
+    runs,
+    write_records,
+)
 from support.tokenizers import reference_ids, sample_texts, special_id
 from tokenbale import DataError, UsageError
 
@@ -124,19 +135,6 @@ def test_the_report_names_the_texts_that_matched(tmp_path):
     matched = [row for row, ids in enumerate(benchmark(0)) if runs(ids, OVERLAP) & present]
     assert [item["row"] for item in report.contamination["matched"]] == matched != []
     assert (report.contamination["texts"], report.contamination["too_short"]) == (5, 1)
-
-
-def run_as_tasks(function, *arguments, **options):
-    for _ in range(30):
-        unfinished = 0
-        for task in ("1/2", "0/2"):
-            try:
-                function(*arguments, task=task, **options)
-            except tokenbale.Unfinished:
-                unfinished += 1
-        if not unfinished:
-            return
-    pytest.fail("the tasks never finished")
 
 
 @pytest.mark.slow

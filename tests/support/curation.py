@@ -5,6 +5,8 @@ import random
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import tokenbale
+
 EOS = 999
 OVERLAP = 5
 # Each condition in SQL and in Python. The second gives None where SQL gives null.
@@ -96,3 +98,16 @@ def naive(sources, *, where=None, dedup=False, queries=(), drop_repetitive=False
         else:
             kept.setdefault(split, []).append(item)
     return kept, dropped
+
+
+def run_as_tasks(function, *arguments, **options):
+    for _ in range(30):
+        unfinished = 0
+        for task in ("1/2", "0/2"):
+            try:
+                function(*arguments, task=task, **options)
+            except tokenbale.Unfinished:
+                unfinished += 1
+        if not unfinished:
+            return
+    raise AssertionError("the tasks never finished")

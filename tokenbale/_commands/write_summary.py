@@ -50,11 +50,12 @@ def outcome_report(outcome: Outcome, folder: str, trainer: str | None = None, *,
     what = f"{_counts(config)} in {plural(len(files), config.format + ' file')}"
     place = folder if config.name == DEFAULT_CONFIG else f"{folder}, config {config.name}"
     new = outcome.added or config
+    if outcome.added:
+        facts["appended"] = {"rows": new.tally.rows, "tokens": new.tally.tokens, "ledger": new.ledger}
     if outcome.was_complete:
         headline = f"{place} was already complete: {what}."
     elif outcome.added:
         headline = f"Added {_counts(new)} to {place}. It now has {what}."
-        facts["appended"] = {"rows": new.tally.rows, "tokens": new.tally.tokens, "ledger": new.ledger}
     else:
         headline = f"Wrote {place}: {what} ({show_size(facts['bytes'])})."
     lines = [

@@ -13,7 +13,7 @@ from tokenbale._execution.executors import Threads
 from tokenbale._execution.stages import Stages
 from tokenbale._execution.starting import executor_for
 from tokenbale._model import records
-from tokenbale._model.manifest import CARD, DEFAULT_CONFIG, WORK, Config
+from tokenbale._model.manifest import CARD, DEFAULT_CONFIG, WORK, Config, Ledger
 from tokenbale._model.parts import Source
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.output import dropped_list, replacing
@@ -84,7 +84,8 @@ def already_done(spec: RunSpec, destination: Destination) -> Outcome | None:
 def nothing_new(destination: Destination, found: NothingNew) -> Outcome:
     config = destination.manifest.get(destination.config)
     assert config
-    return Outcome(config, found.sources, tuple(found.notes), was_complete=True)
+    added = replace(config, splits={}, sources=(), ledger=Ledger(0, 0, 0, 0), trained_tokens=None)
+    return Outcome(config, found.sources, tuple(found.notes), added, was_complete=True)
 
 
 def require_room(spec: RunSpec, destination: Destination) -> None:
