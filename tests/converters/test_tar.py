@@ -112,3 +112,15 @@ def test_a_held_out_member_does_not_land_in_train(name, tmp_path):
     with pytest.raises(DataError, match="the archive is read as train"):
         tokenbale.convert(source, tmp_path / "out")
     assert tokenbale.convert(source, tmp_path / "out", split_files=["train=all.tar"]).rows == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["shard.tar", "shard.tar.gz"])
+def test_samples_from_the_real_webdataset_writer_are_read(name, tmp_path):
+    webdataset = pytest.importorskip("webdataset")
+    rows = [{"id": f"{n:04}.txt", "text": f"caf\u00e9\n{n}", "json": {"number": n}} for n in range(20)]
+    with open(tmp_path / name, "wb") as file, webdataset.TarWriter(file, compress=name.endswith("gz")) as writer:
+        for row in rows:
+            writer.write({"__key__": row["id"][:4], "txt": row["text"], "json": row["json"]})
+    assert read_table(tmp_path / name).to_pylist() == rows
+    assert tokenbale.verify(tmp_path / name).ok

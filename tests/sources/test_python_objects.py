@@ -1,6 +1,8 @@
 """Datasets, tables and iterables as sources."""
 
 import gc
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -164,3 +166,18 @@ def test_an_option_that_cannot_work_is_refused_before_a_row_is_taken(options, ca
     with pytest.raises(UsageError, match=cause):
         tokenbale.convert(rows, tmp_path / "out", **options)
     assert len(list(rows)) >= len(ROWS) - 1
+
+
+ON_RAY = """
+import sys, tokenbale
+rows = ({"input_ids": [number, 1]} for number in range(50))
+tokenbale.convert(rows, sys.argv[1] + "/out", ray="local", workers=1, work_dir=sys.argv[1] + "/work")
+"""
+
+
+@pytest.mark.slow
+def test_ray_reads_an_object_from_the_work_folder(tmp_path):
+    pytest.importorskip("ray")
+    subprocess.run([sys.executable, "-c", ON_RAY, tmp_path], check=True, timeout=300)
+    assert read_rows(tmp_path / "out") == [[number, 1] for number in range(50)]
+    assert not list(tmp_path.glob("work/.tokenbale-objects-*"))
