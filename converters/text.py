@@ -12,7 +12,7 @@ import pyarrow as pa
 from tokenbale._base import limits
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.parts import Source
-from tokenbale._model.tables import table_of
+from tokenbale._model.tables import strings_of, table_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import DatasetsReading, Format, Listing
@@ -79,8 +79,12 @@ class Documents(ParsedPart):
             stored_size += file.size
             size += len(data)
             if size >= batch_bytes or number == len(self.files):
-                yield table_of({"id": pa.array(ids, pa.string()), "text": pa.array(texts, pa.string())}), stored_size
+                yield _table(id=ids, text=texts), stored_size
                 ids, texts, stored_size, size = [], [], 0, 0
+
+
+def _table(**columns: list[str]) -> pa.Table:
+    return table_of({name: strings_of(values).cast(pa.string()) for name, values in columns.items()})
 
 
 def _content(file: File) -> bytes:
@@ -109,9 +113,9 @@ class Samples(ParsedPart):
                 texts.append(text)
                 size += len(text) + 8
                 if size >= batch_bytes:
-                    yield table_of({"text": pa.array(texts, pa.string())}), stored.tell() - counted
+                    yield _table(text=texts), stored.tell() - counted
                     texts, size, counted = [], 0, stored.tell()
-            yield table_of({"text": pa.array(texts, pa.string())}), self.file.size - counted
+            yield _table(text=texts), self.file.size - counted
 
     def _lines(self, lines: Iterator[str]) -> Iterator[str]:
         return lines if self.keep_linebreaks else (line.removesuffix("\n") for line in lines)

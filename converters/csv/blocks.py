@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tokenbale._model.ragged import Ints, from_numpy, lengths_of
+from tokenbale._model.ragged import Ints, from_numpy, lengths_of, to_numpy
 from tokenbale.converters.shared.parsed import BOM, count_lines
 
 _NEWLINE = ord("\n")
@@ -105,7 +105,7 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
         return table
     is_empty = np.ones(table.num_rows, bool)
     for column in table.columns:
-        is_empty &= (lengths_of(column) == 0) | pc.utf8_is_space(column).to_numpy()
+        is_empty &= (lengths_of(column) == 0) | (to_numpy(pc.utf8_is_space(column).cast(pa.uint8())) == 1)
         if not is_empty.any():
             return table
     return table.filter(from_numpy((~is_empty).view(np.uint8)).cast(pa.bool_()))

@@ -19,6 +19,7 @@ from tokenbale._base.reading import ReadOptions
 from tokenbale._model.columns import TEXT_NAMES
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import lengths_of
+from tokenbale._model.tables import strings_of
 from tokenbale.converters.base import Listing
 from tokenbale.converters.csv.blocks import Lines, parse_block
 from tokenbale.converters.shared import card_options, layouts, parsed
@@ -221,7 +222,7 @@ class CsvFile(ParsedPart):
         """A table of `rows`, and then of the rows of `more`."""
         fields = list(zip(*rows, strict=True)) or [()] * len(names)
         columns = [
-            pa.chunked_array([pa.array(values, pa.string()), *(more.column(number).chunks if more else ())])
+            pa.chunked_array([strings_of(values).cast(pa.string()), *(more.column(number).chunks if more else ())])
             for number, values in enumerate(fields)
         ]
         while columns and not names[len(columns) - 1] and not lengths_of(columns[-1]).any():

@@ -60,6 +60,14 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
     return tables[0] if len(tables) == 1 else pa.concat_tables(tables, promote_options="permissive")
 
 
+def strings_of(texts: Iterable[str]) -> pa.Array:
+    """Makes an array of large strings. Unlike `pa.array`, this does not import pandas."""
+    encoded = list(map(str.encode, texts))
+    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
 def table_of(columns: dict[str, pa.Array | pa.ChunkedArray]) -> pa.Table:
     """Makes a table. Unlike `pa.table`, this does not import pandas."""
     return pa.Table.from_arrays(list(columns.values()), list(columns))

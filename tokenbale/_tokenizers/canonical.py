@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenbale._model.ragged import from_numpy, offsets_of
+from tokenbale._model.ragged import from_numpy
+from tokenbale._model.tables import strings_of
 
 _ESCAPED = ["\\", '"', *map(chr, range(32))]  # the backslash is first, because escaping the others adds more
 
@@ -36,7 +37,7 @@ class Entries:
     def __init__(self, tokens: Iterable[str], ids: Iterable[int]) -> None:
         self._ids = from_numpy(np.fromiter(ids, np.int64))
         self._digits = self._ids.cast(pa.large_string())
-        self._tokens = self._escaped = _strings(tokens)
+        self._tokens = self._escaped = strings_of(tokens)
         every_byte = _joined(self._tokens)
         for character in _ESCAPED:
             if character.encode() in every_byte:
@@ -54,17 +55,9 @@ class Entries:
         return b"[%b]" % _joined(_fill(',[{},"{}"]', self._digits, self._escaped).take(order))[1:]
 
 
-def _strings(texts: Iterable[str]) -> pa.Array:
-    """Make an array of strings. Unlike `pa.array`, this does not import pandas."""
-    encoded = list(map(str.encode, texts))
-    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
-
-
 def _fill(template: str, first: pa.Array, second: pa.Array) -> pa.Array:
     """Put the two values of each row in place of the template's two `{}`."""
-    before, between, after, nothing = _strings([*template.split("{}"), ""])
+    before, between, after, nothing = strings_of([*template.split("{}"), ""])
     return pc.binary_join_element_wise(before, first, between, second, after, nothing)
 
 
