@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import json
 import logging
 import os
@@ -85,12 +86,22 @@ def _add_argument(parser: argparse.ArgumentParser, word: str) -> None:
     parser.add_argument(word, nargs=count, metavar=word.strip("[.]"), help=about)
 
 
+def _import_verb(name: str) -> Any:
+    """Import a verb and its libraries. What they define is never garbage, so the collector need not look at it."""
+    gc.disable()
+    try:
+        return getattr(tokenbale, name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(words: Sequence[str]) -> int:
     name = _top_parser().parse_args(words[:1] or ["--help"]).verb
     values = vars(verb_parser(name).parse_intermixed_args(words[1:]))
     as_json = values.pop("json")
     arguments = [values.pop(word) for word in (VERBS[name].arguments or "").split()]
-    report = getattr(tokenbale, name)(*arguments, **values)
+    report = _import_verb(name)(*arguments, **values)
     print(json.dumps(dict(report)) if as_json else report, flush=True)
     return 0 if report["ok"] else 1
 

@@ -53,6 +53,9 @@ class ShardPart(TypedPart):
             part = replace(self, run=range(shard.first, shard.first + len(shard.offsets) - 1))
             yield shard.first - self.run.start, part._table(shard, columns)
 
+    def read_start(self, columns: Sequence[str], count: int) -> pa.Table:
+        return replace(_ShardStart(**vars(self)), run=self.run[:count]).read(columns)
+
     def stored(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         yield self._table(self.shard(), columns)
 
@@ -92,3 +95,13 @@ class ShardPart(TypedPart):
             problem = f"column {cells.name!r} is not flat here, as it is in the first rows"
             require(arrays.shapes.lengths == 1, cells.fault, problem)
         return arrays
+
+
+@dataclass(frozen=True, repr=False)
+class _ShardStart(ShardPart):
+    """Early rows of a shard, from only as many of its bytes as they need."""
+
+    def shard(self) -> Shard:
+        shard = Shard.peek(self.file, self.codec, self.run.stop)
+        is_enough = len(shard.offsets) > self.run.stop and shard.header.layout == self.entry.layout
+        return shard.only(self.run) if is_enough else super().shard()

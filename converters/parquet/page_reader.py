@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 
 from tokenbale._base import limits
 from tokenbale._base.errors import RESTORE, DataError
-from tokenbale._model.ragged import Ints, is_list, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, is_list, offsets_of
+from tokenbale._model.tables import has_nulls
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.parquet.page_decoder import Page, PageDecoder, Struct
@@ -30,6 +31,30 @@ class _Footer:
     schema: pa.Schema
     first_rows: Ints  # of each row group, and the total
     paged: dict[str, tuple[list[Struct], list[Struct]]]  # a column's schema elements, and its chunk in each row group
+
+
+def is_ours(metadata: pq.FileMetaData) -> bool:
+    """Whether `PageWriter` wrote the file."""
+    return (metadata.created_by or "").startswith("tokenbale ")
+
+
+def read_own_groups(file: File, columns: Sequence[str], groups: range) -> pa.Table | None:
+    """Whole row groups of a file from `PageWriter`, faster than pyarrow reads them. None for other columns."""
+    with _naming(file):
+        footer = _read_footer(file)
+        if not (columns and footer.paged.keys() >= set(columns)):
+            return None
+        fields, arrays = [footer.schema.field(name) for name in columns], []
+        for field in fields:
+            pages = [page for group in groups for page in _PagedColumn(file, footer, field.name, group).pages()]
+            if field.type.value_type != pa.int32() or any(map(has_nulls, pages)):
+                return None
+            rows = list(map(Ragged.from_arrow, pages))
+            ids = np.concatenate([page.values for page in rows], dtype=np.int32)
+            arrays.append(
+                Ragged.from_lengths(ids, np.concatenate([page.lengths for page in rows])).to_arrow(field.type)
+            )
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
 def read_around(file: File, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
@@ -103,8 +128,7 @@ class _PagedColumn:
         start = chunk[3].get(11) or chunk[3][9]
         dictionary_size = self._locations[0][1] - start  # a dictionary lies before the first page of rows
         dictionary = Page.parse(self._read(start, dictionary_size)) if dictionary_size else None
-        is_ours = (footer.metadata.created_by or "").startswith("tokenbale ")
-        self._decoder = PageDecoder(elements, chunk[3][4], dictionary, is_ours)
+        self._decoder = PageDecoder(elements, chunk[3][4], dictionary, is_ours(footer.metadata))
         self._held: tuple[int, pa.Array] | None = None
 
     def around(self, row: int) -> tuple[int, pa.Array]:
@@ -113,10 +137,20 @@ class _PagedColumn:
         first, stop = self._first_rows[number : number + 2].tolist()
         if self._held is None or self._held[0] != first:
             location = self._locations[number]
-            page = Page.parse(self._read(location[1], location[2]))
-            limits.check_size(self._path, "a page", page.header[2], limits.ROW_BYTES, RESTORE)
-            self._held = first, self._decoder.decode(page, stop - first)
+            self._held = first, self._decode(self._read(location[1], location[2]), stop - first)
         return self._held
+
+    def pages(self) -> Iterator[pa.Array]:
+        """The rows of each page. All pages are fetched at once."""
+        start, last = self._locations[0][1], self._locations[-1]
+        data = self._read(start, last[1] + last[2] - start)
+        for location, rows in zip(self._locations, np.diff(self._first_rows).tolist(), strict=True):
+            yield self._decode(data[location[1] - start :][: location[2]], rows)
+
+    def _decode(self, data: pa.Buffer, rows: int) -> pa.Array:
+        page = Page.parse(data)
+        limits.check_size(self._path, "a page", page.header[2], limits.ROW_BYTES, RESTORE)
+        return self._decoder.decode(page, rows)
 
     def _read(self, start: int, size: int) -> pa.Buffer:
         if min(start, size) < 0:

@@ -21,7 +21,7 @@ from tokenbale.converters.base import Block, Listing
 from tokenbale.converters.parquet import page_reader
 from tokenbale.converters.shared import card_options, layouts
 from tokenbale.converters.shared.typed_tables import TypedPart, check_file, shared_schema
-from tokenbale.converters.shared.unify import on_lost_features, plain
+from tokenbale.converters.shared.unify import conform, on_lost_features, plain
 
 _BATCH_BYTES = 8 * limits.MIB
 _MANY_FOOTERS = 256  # more than these take too long to fetch from a store
@@ -33,6 +33,7 @@ class _Footer:
     schema: pa.Schema
     rows: list[int]  # of each row group
     sizes: list[int]  # decoded
+    is_ours: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +45,7 @@ class RowGroups(TypedPart):
     groups: range
     skip: int  # rows of the first group that lie before `start`
     batch_rows: int
+    is_bare: bool = False  # whole groups from `PageWriter`, which need no general decoder
 
     @property
     def rows(self) -> int:
@@ -55,6 +57,13 @@ class RowGroups(TypedPart):
     @property
     def has_checksums(self) -> bool:
         return True
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        table = page_reader.read_own_groups(self.file, columns, self.groups) if self.is_bare else None
+        if table is None:
+            return super().read(columns)
+        storage.require_unchanged(self.file)
+        return conform(table, pa.schema(map(self.schema.field, columns)), self.where)
 
     def read_around(self, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
         for first, table in page_reader.read_around(self.file, columns, rows + self.start):
@@ -155,7 +164,7 @@ def _read_footer(file: File) -> _Footer:
             raise pa.ArrowInvalid("the counts in its footer disagree")
         for count, size in zip(rows, sizes, strict=True):
             limits.check_size(file.path, "a row", size // max(count, 1), limits.ROW_BYTES, "Split the longest rows.")
-        return _Footer(plain(reader.schema_arrow, file.path), rows, sizes)
+        return _Footer(plain(reader.schema_arrow, file.path), rows, sizes, page_reader.is_ours(reader.metadata))
 
 
 def _decoded_size(group: pq.RowGroupMetaData) -> int:
@@ -187,7 +196,8 @@ def _cut(file: File, footer: _Footer, schema: pa.Schema) -> Iterator[RowGroups]:
             step = batch_rows * max(1, limits.PART_BYTES // _BATCH_BYTES)
         for skip in range(0, rows, step):
             stop = start + min(skip + step, rows)
-            yield RowGroups(file, schema, start + skip, stop, range(first, group + 1), skip, batch_rows)
+            is_bare = footer.is_ours and step >= rows
+            yield RowGroups(file, schema, start + skip, stop, range(first, group + 1), skip, batch_rows, is_bare)
         first, start, rows, size = group + 1, start + rows, 0, 0
 
 

@@ -7,6 +7,7 @@ MIB = 1 << 20
 # Not limits: the size that readers aim at for one part.
 PART_BYTES = 64 * MIB
 PART_ROWS = 1 << 20
+HELD_BYTES = 8 * PART_BYTES  # of the rows that stay in memory between the scan and the write
 
 ROW_BYTES = 1024 * MIB
 SHARD_BYTES = 4096 * MIB - 1  # one unit that must be decoded whole; MDS offsets have 32 bits

@@ -126,6 +126,11 @@ class Corpus:
             raise DataError(span.part.where, f"it had {was}, and now has {now}", CHANGED)
         return table
 
+    def read_start(self, span: Span, tokens: int) -> pa.Table:
+        """A span's first rows, which hold at least so many tokens unless they are all of its rows."""
+        table = span.part.read_start(self.schema.names, tokens)
+        return table if lengths_of(table[self.column]).sum() >= tokens else self.read(span)
+
     def read_again(self, span: Span) -> pa.Table:
         """Like `read`, but the thread keeps its last few spans in memory, for a task that comes back to them."""
         recent: list[tuple[Span, pa.Table]] = vars(_recent).setdefault("spans", [])

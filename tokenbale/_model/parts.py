@@ -37,6 +37,13 @@ class Part(ABC):
         """The same rows in tables of bounded size. Parts that cannot be cut up front, like a gzip file, override it."""
         yield self.read(columns)
 
+    def read_start(self, columns: Sequence[str], count: int) -> pa.Table:
+        """At least the first `count` rows, or all of fewer. Override it where that costs less than the whole part.
+
+        It may skip checks that need the whole file, so use it only on a part that the run also reads whole.
+        """
+        return self.read(columns)
+
     def read_around(self, columns: Sequence[str], rows: Ints) -> Iterator[tuple[int, pa.Table]]:
         """Tables that hold at least these ascending rows, each with the number of its first row, in order.
 

@@ -21,7 +21,7 @@ from tokenbale._sources import objects
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 
-_FILES_IN_A_TASK, _BYTES_IN_A_TASK = 1000, 256 << 20
+_FILES_IN_A_TASK, _BYTES_IN_A_TASK = 1000, 64 << 20
 _BLOCK = 1 << 20
 _IF_CHANGED = (
     "Put the old file back and its new documents in a new file, or make the dataset again with --overwrite. "

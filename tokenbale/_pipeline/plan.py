@@ -62,9 +62,9 @@ class Plan:
         return Ledger(read, gains.total(), losses.total(), written, dict(+gains), dict(+losses), dict(+documents))
 
 
-def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None) -> Plan:
+def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None, *, held_bytes: int = 0) -> Plan:
     said = list(spec.notes)
-    scans = scan_all(spec, stages)
+    scans = scan_all(spec, stages, held_bytes)
     _require_read(scans)
     kinds = row_kinds.of_all(spec.separators, scans, said)
     rows_are, of_documents = spec.planner.rows_are(kinds), set(kinds) - {None} == {"documents"}

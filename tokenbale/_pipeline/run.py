@@ -171,7 +171,8 @@ def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outco
         if execution.work_dir:
             stages.executor.require_shared(destination.path(WORK))
         try:
-            plan = make_plan(spec, stages)
+            # A step needs the memory itself, and with `--task` another process reads the rows next.
+            plan = make_plan(spec, stages, held_bytes=0 if spec.steps or execution.task else limits.HELD_BYTES)
             results = _write(spec, plan, stages, staging.folder)
             whole = [
                 item.source

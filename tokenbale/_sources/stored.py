@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import RESTORE, DataError
@@ -73,6 +74,7 @@ class StoredPart(Part):
     sidecar: HashedFile | None
     writer: Writer = field(compare=False)
     schema: pa.Schema = field(compare=False)
+    row_length: int | None = None  # if the manifest says that all rows of the shard have it
 
     @property
     def where(self) -> str:
@@ -86,6 +88,8 @@ class StoredPart(Part):
         return f"{self.where}, row {self.first + row}"
 
     def lengths(self, column: str) -> Ints:
+        if column == self.writer.column and self.row_length is not None and self.inner[0].rows == self.count:
+            return np.full(self.count, self.row_length, np.int64)
         if column != self.writer.column or not self.writer.needs_tokens:
             return super().lengths(column)
         if self.writer.keeps_boundaries:
@@ -94,14 +98,17 @@ class StoredPart(Part):
         return to_numpy(read_sidecar(self.sidecar, [ROW_LENGTH], self.first, self.count).column(0))
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        return concat(list(self.batches(columns)))
+        return concat(list(self._tables(columns, at_once=True)))
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        return self._tables(columns, at_once=False)
+
+    def _tables(self, columns: Sequence[str], *, at_once: bool) -> Iterator[pa.Table]:
         wanted = pa.schema([self.schema.field(name) for name in columns])
         own, beside = self._by_place(columns)
         others = read_sidecar(self.sidecar, beside, self.first, self.count) if self.sidecar and beside else None
         done = 0
-        tables: Iterable[pa.Table] = self._stored(own) or [others]
+        tables: Iterable[pa.Table] = self._stored(own, at_once) or [others]
         for table in tables:
             if others is not None and table is not others:
                 for name in beside:
@@ -137,7 +144,7 @@ class StoredPart(Part):
             found = stored_rows.cut_from_stream(self.inner, self.lengths(token_column), rows)
         return ((first, table.select(names).rename_columns(columns)) for first, table in found)
 
-    def _stored(self, columns: list[str]) -> Iterator[pa.Table] | None:
+    def _stored(self, columns: list[str], at_once: bool) -> Iterator[pa.Table] | None:
         if not columns:
             return None
         for hashed_file in self.files:
@@ -149,7 +156,8 @@ class StoredPart(Part):
             rows = Ragged.from_lengths(stream.values, self.lengths(token_column))
             return iter([pa.Table.from_arrays([rows.to_arrow()], columns)])
         names = [TOKENS if self.writer.needs_tokens and name == token_column else name for name in columns]
-        return (table.rename_columns(columns) for table in self.inner[0].batches(names))
+        tables = [self.inner[0].read(names)] if at_once else self.inner[0].batches(names)
+        return (table.rename_columns(columns) for table in tables)
 
 
 def writer_of(config: Config) -> Writer:
@@ -212,7 +220,10 @@ def open_config(listing: Listing, manifest: Manifest, config: Config) -> Source:
         if sum(counts) != shard.tally.rows or not inner or (not sidecar and _needs_sidecar(config, writer)):
             return DataError(files[0].file.path, "it does not hold the rows that the manifest lists", RESTORE)
         placed = zip(groups, offsets_of(counts).tolist(), counts, strict=False)
-        return [StoredPart(group, first, count, files, sidecar, writer, schema) for group, first, count in placed]
+        length = shard.tally.longest if shard.tally.shortest == shard.tally.longest else None
+        return [
+            StoredPart(group, first, count, files, sidecar, writer, schema, length) for group, first, count in placed
+        ]
 
     with ThreadPoolExecutor(16 if storage.is_remote(root) else 2) as pool:
         opened = {name: list(pool.map(open_shard, split.shards)) for name, split in config.splits.items()}

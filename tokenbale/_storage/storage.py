@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import CHANGED, DataError
 from tokenbale._storage import remote
+from tokenbale._storage.syncing import SyncingFile
 
 
 @dataclass(frozen=True)
@@ -189,10 +190,9 @@ def create(path: str) -> Iterator[BinaryIO]:
     os.makedirs(parent(path), exist_ok=True)
     temporary = join(parent(path), f".{uuid.uuid4().hex}.tmp")
     try:
-        with open(temporary, "wb") as file:
+        with SyncingFile(temporary) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            file.sync()
         os.replace(temporary, path)
     except OSError as error:
         if error.errno and not error.filename:

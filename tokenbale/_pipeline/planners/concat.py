@@ -121,11 +121,12 @@ class ConcatJob(Job):
     def _slices(self) -> Iterator[tuple[pa.Table, int, bool]]:
         """Few enough rows to stay in the processor's cache, their position, and whether they are this job's own."""
         for number, (span, position) in enumerate(zip(self.corpus.spans, self.corpus.starts.tolist(), strict=False)):
-            table = self.corpus.read(span)
+            is_own = number < self.own
+            table = self.corpus.read(span) if is_own else self.corpus.read_start(span, self.packer.length)
             offsets = offsets_of(lengths_of(table[self.corpus.column]))
             cuts = {0, len(table), *np.searchsorted(offsets, np.arange(0, offsets[-1], _SLICE_TOKENS)).tolist()}
             for start, stop in pairwise(sorted(cuts)):
-                yield table.slice(start, stop - start), position + int(offsets[start]), number < self.own
+                yield table.slice(start, stop - start), position + int(offsets[start]), is_own
             del table
 
     def _tokens_of(self, table: pa.Table) -> tuple[Tokens, Ints]:
@@ -178,7 +179,7 @@ class ConcatJob(Job):
         count = int((offsets[:-1] < kept).sum() + ((offsets[:-1] == kept) & (offsets[1:] == kept)).sum())
         starts, stops = offsets[:count], np.minimum(offsets[1 : count + 1], kept)
         inside = inserted[(inserted >= offsets[0]) & (inserted < (stops[-1] if count else offsets[0]))]
-        cuts = np.sort(np.concatenate([starts, inside[~np.isin(inside, starts)]]))
+        cuts = np.sort(np.concatenate([starts, inside[~np.isin(inside, starts)]])) if len(inside) else starts
         pieces = 1 + np.maximum(np.searchsorted(inside, stops) - np.searchsorted(inside, starts, "right"), 0)
         places = base + cuts + np.searchsorted(inserted, cuts, "right")
         sizes = np.diff(np.append(cuts, stops[-1:]))

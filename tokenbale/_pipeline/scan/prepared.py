@@ -1,7 +1,7 @@
 """A source's part as the steps and planners want it: one schema, checked ids, no padding, and separators in place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, lengths_
 from tokenbale._model.token_rows import token_rows
 from tokenbale._pipeline.scan import masks
 from tokenbale._pipeline.scan.alignment import attended, require_aligned, segment_totals
+from tokenbale._pipeline.scan.held import Held
 from tokenbale._pipeline.spec import IdLimit
 from tokenbale.converters.shared.unify import conform
 
@@ -54,6 +55,7 @@ class Prepared(Part):
     bos: int | None = None
     source: int = 0
     first_row: int = 0
+    held: Held = field(default_factory=Held, compare=False, repr=False)
 
     @property
     def where(self) -> str:
@@ -64,8 +66,13 @@ class Prepared(Part):
 
     def stored(self, also: Sequence[str] = ()) -> pa.Table:
         """The rows as the source stores them."""
+        names = self._stored_names(also)
+        table = self.held.take(names)
+        return self.inner.read(names) if table is None else table
+
+    def _stored_names(self, also: Sequence[str] = ()) -> list[str]:
         names = [self.ids, *self.others, *self.own_per_token, *self.masks, *self.padding.columns, *also]
-        return self.inner.read(list(dict.fromkeys(filter(None, names))))
+        return list(dict.fromkeys(filter(None, names)))
 
     def tokens(self, stored: pa.Table) -> tuple[Tokens, Ints]:
         """The tokens without padding and before separators are added, and the rows' offsets."""
@@ -79,7 +86,14 @@ class Prepared(Part):
         return Tokens(ids, tokens.others), offsets
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        stored = self.stored()
+        return self._prepared(self.stored(), columns)
+
+    def read_start(self, columns: Sequence[str], count: int) -> pa.Table:
+        if self.padding.at_ends:
+            return self.read(columns)
+        return self._prepared(self.inner.read_start(self._stored_names(), count).slice(0, count), columns)
+
+    def _prepared(self, stored: pa.Table, columns: Sequence[str]) -> pa.Table:
         made = {
             SOURCE: from_numpy(np.full(stored.num_rows, self.source, np.int32)),
             ROW: from_numpy(np.arange(stored.num_rows) + self.first_row),

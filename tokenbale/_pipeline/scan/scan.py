@@ -19,6 +19,7 @@ from tokenbale._model.tables import has_nulls, row_bytes, table_of
 from tokenbale._pipeline.condition import VERDICT
 from tokenbale._pipeline.scan import other_columns, row_kinds
 from tokenbale._pipeline.scan.alignment import Alignment
+from tokenbale._pipeline.scan.held import Allowance, Held
 from tokenbale._pipeline.scan.prepared import PaddingMarks, Prepared
 from tokenbale._pipeline.scan.results import Piece, Scan, Scanned
 from tokenbale._pipeline.scan.text_cache import cached
@@ -45,18 +46,22 @@ class _Questions:
     is_training: bool
 
 
-def scan_all(spec: RunSpec, stages: Stages) -> list[Scan]:
-    """Scan the sources in order, each as far as the run's token budget needs it."""
-    scans, budget = [], spec.token_budget
+def scan_all(spec: RunSpec, stages: Stages, held_bytes: int = 0) -> list[Scan]:
+    """Scan the sources in order, each as far as the run's token budget needs it.
+
+    Up to `held_bytes` of the rows stay in memory until they are next read.
+    """
+    scans, budget, allowance = [], spec.token_budget, Allowance(held_bytes)
     for number in range(len(spec.sources)):
-        scans.append(_scan(spec, number, budget[number] if isinstance(budget, tuple) else budget, stages))
+        needed = budget[number] if isinstance(budget, tuple) else budget
+        scans.append(_scan(spec, number, needed, stages, allowance))
         if isinstance(budget, int):
             training = scans[-1].splits.get(training_split(scans[-1].splits), ())
             budget = max(budget - sum(piece.found.counts.own_tokens for piece in training), 0)
     return scans
 
 
-def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages) -> Scan:
+def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages, allowance: Allowance) -> Scan:
     source, result = spec.sources[number], Scan(spec.sources[number])
     splits = source.source.splits
     workers = Threads(spec.execution.workers).workers
@@ -77,7 +82,8 @@ def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages) -> Sca
                 at_ends = tuple(
                     (row - first, count) for row, count in padded.items() if 0 <= row - first < (part.rows or 0)
                 )
-                tasks.append((prepare(spec, source, part, stored, at_ends), stages.path(f"Measured/{name}/{at}.arrow")))
+                prepared = replace(prepare(spec, source, part, stored, at_ends), held=Held(allowance))
+                tasks.append((prepared, stages.path(f"Measured/{name}/{at}.arrow")))
                 first += part.rows or 0
             sizes = [part.rows or 0 for part, _ in readable]
             found = stages.map(
@@ -178,6 +184,7 @@ def _scan_part(questions: _Questions, task: tuple[Prepared, str]) -> Scanned:
 
 def _scan_rows(questions: _Questions, part: Prepared, path: str) -> Scanned:
     stored = part.stored(questions.extra_columns)
+    part.held.offer(stored)
     others = part.kept(stored, part.others)
     counts = Counts(stored.num_rows, other_bytes=int(row_bytes(others).sum()))
     found = Scanned(counts, with_nulls=tuple(name for name in part.others if has_nulls(others[name])))
