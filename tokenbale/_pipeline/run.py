@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from tokenbale._pipeline.resolve.appending import NothingNew
 from tokenbale._pipeline.resolve.request import Request
 from tokenbale._pipeline.resolve.run_spec import resolve
 from tokenbale._pipeline.spec import Execution, RunSpec
-from tokenbale._storage import remote, storage
+from tokenbale._storage import downloads, remote, storage
 from tokenbale._storage.retry import Unreachable
 from tokenbale.cards.details import CardDetails
 from tokenbale.cards.render import check_card
@@ -167,7 +167,8 @@ def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outco
     # A work folder may serve several destinations, and receipts name the files that are staged in one of them.
     name = records.fingerprint(spec.identity, destination.folder) if execution.work_dir else spec.identity
     memo = inputs.read_memo(destination.folder, destination.config)
-    with stages_in(execution.work_dir or destination.path(WORK), name, execution) as stages:
+    work = execution.work_dir or destination.path(WORK)
+    with stages_in(work, name, execution) as stages, _downloading_once(sources, work):
         if execution.work_dir:
             stages.executor.require_shared(destination.path(WORK))
         try:
@@ -204,6 +205,12 @@ def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outco
     return Outcome(
         config, sources, (*config.notes, *warnings), written if spec.earlier else None, plan.skipped, plan.report
     )
+
+
+def _downloading_once(sources: Sequence[Source], work: str) -> AbstractContextManager[None]:
+    """Keep what is downloaded in the work folder, if that is on a local disk."""
+    sizes = {file.path: file.size for source in sources for file in source.files if storage.is_remote(file.path)}
+    return downloads.keeping(sizes, work) if sizes and not storage.is_remote(work) else nullcontext()
 
 
 def _write(spec: RunSpec, plan: Plan, stages: Stages, staging: str) -> dict[str, list[Written]]:

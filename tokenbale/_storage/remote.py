@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import BinaryIO, Protocol, cast
 
 from tokenbale._base.limits import MIB
-from tokenbale._storage import buckets
+from tokenbale._storage import buckets, downloads
 from tokenbale._storage.remote_file import RemoteFile
 from tokenbale._storage.retry import retrying, status_of
 from tokenbale._storage.urls import Entry, check, glob_root, is_web, scheme
@@ -73,6 +73,11 @@ def open_file(url: str) -> BinaryIO:
 
 
 def read(url: str, start: int, stop: int | None) -> bytes:
+    copy = downloads.copy_of(url)
+    return copy.read(start, stop, partial(_download, url)) if copy else _download(url, start, stop)
+
+
+def _download(url: str, start: int, stop: int | None) -> bytes:
     reader = _reader(url)
     if stop is not None and stop <= start:  # servers answer an empty range with the whole file
         _existing(url)
