@@ -37,10 +37,13 @@ ENVIRONMENTS = {
     "training": ["-e . --group test torch==2.13.0 transformers trl grain tokenizers<1"],
     # Apart too, since litdata brings a torchvision that breaks transformers.
     "litdata": ["torch==2.13.0", "litdata"],
+    # What people tokenize text with instead, for the benchmark. transformers pins tokenizers 0.2x.
+    "text-peers": ["datatrove==0.10.1 orjson regex transformers", "--no-deps megatron-core==0.16.1"],
     # What our output must open in, where tokenbale is not installed.
     "old-readers": ["datasets==3.6.* pyarrow==15.* numpy<2 duckdb==1.1.* polars==1.0.*"],
     "new-readers": ["datasets pyarrow duckdb polars thrift"],
 }
+WITH_SHIM = ("reference", "text-peers")
 
 
 def python_in(folder):
@@ -51,7 +54,7 @@ def ensure(name):
     """The Python of this environment, which is made, or brought up to date, if need be."""
     folder, steps = ROOT / f".venv-{name}", ENVIRONMENTS[name]
     python, stamp = python_in(folder), folder / "installed.txt"
-    recipes = [SHIM] if name == "reference" else [ROOT / "pyproject.toml"] if "-e ." in steps[0] else []
+    recipes = [SHIM] if name in WITH_SHIM else [ROOT / "pyproject.toml"] if "-e ." in steps[0] else []
     wanted = "\n".join([str(ROOT), *steps, *(recipe.read_text(encoding="utf-8") for recipe in recipes)])
     wanted += "".join(Path(file).read_text(encoding="utf-8") for file in pins_for(name)[1:])
     if python.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
@@ -61,7 +64,7 @@ def ensure(name):
         create(folder)
     for step in steps:
         pip_install(python, *step.split(), *pins_for(name))
-    if name == "reference":
+    if name in WITH_SHIM:
         shutil.copy(SHIM, _site_packages(python))
     stamp.write_text(wanted, encoding="utf-8")
     return python

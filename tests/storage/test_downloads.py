@@ -36,7 +36,7 @@ def test_any_ranges_read_the_same_with_any_room(tmp_path, monkeypatch, fetched, 
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
     random = np.random.default_rng(0)
     with downloads.keeping({URL: len(DATA)}, str(tmp_path)):
-        for start, size in zip(random.integers(0, 11_000, 100).tolist(), random.integers(0, 500, 100).tolist()):
+        for start, size in random.integers(0, [11_000, 500], (100, 2)).tolist():
             assert storage.read(URL, start, start + size).to_pybytes() == DATA[start : start + size]
         assert storage.read(URL).to_pybytes() == DATA
     assert (sum(size for _, size in fetched) == len(DATA)) == (free == 10**9)
