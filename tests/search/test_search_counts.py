@@ -53,6 +53,7 @@ def assert_plain_counts(corpus, texts, seed, folder, **options):
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr("tokenbale._search.matching._CHUNK", 64)
+    monkeypatch.setattr("tokenbale._search.byte_search._FEWEST_TO_SIEVE", 1)
 
 
 @settings(max_examples=200)

@@ -11,9 +11,9 @@ from tokenbale._storage import storage
 pytestmark = pytest.mark.slow
 
 
-def test_a_bucket_gives_the_reports_that_a_folder_gives_and_is_not_written_to(tmp_path, bpe):
+def test_a_bucket_gives_the_reports_that_a_folder_gives_and_is_not_written_to(tmp_path, tmp_path_factory, bpe):
     texts = write_texts(tmp_path / "texts.jsonl", sample_texts(50) * 2)
-    with S3(tmp_path / "s3") as s3:
+    with S3(tmp_path_factory.mktemp("s3")) as s3:
         for target in ("parquet", "mds", "megatron"):
             url, local = f"{s3.folder()}/{target}", tmp_path / target
             for folder in (url, local):

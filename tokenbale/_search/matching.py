@@ -11,18 +11,17 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import ahocorasick_rs
 import numpy as np
 import pyarrow as pa
 
 from tokenbale._model.document_hashes import bytes_of
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, gather, offsets_of
+from tokenbale._search.byte_search import ByteSearch
 
 _CHUNK = 1 << 18  # tokens at a time
 _FEW_PHRASES = 16
 _ANCHORS = 24  # of each phrase
 _SAMPLE = 1 << 16
-_DFA_BYTES = 1 << 16  # of phrases. A DFA is quickest, but takes up to a kilobyte for each of their bytes.
 
 
 @dataclass(frozen=True)
@@ -102,8 +101,7 @@ class Matcher:
 
     def _find_in_windows(self, values: Ints, starts: Ints, stops: Ints) -> Matches:
         text = self.spell(gather(values, starts, stops))
-        found = self._automaton.find_matches_as_indexes(text.values.tobytes(), overlapping=True)
-        phrases, first_bytes, end_bytes = np.fromiter(chain.from_iterable(found), np.int64).reshape(-1, 3).T
+        phrases, first_bytes, end_bytes = self._in_bytes.find(text.values).T
         firsts = np.searchsorted(text.offsets, first_bytes, "right") - 1
         lasts = np.searchsorted(text.offsets, end_bytes) - 1
         joins = offsets_of(stops - starts)
@@ -139,10 +137,8 @@ class Matcher:
         return pa.Array.from_buffers(pa.large_binary(), len(self.spelling), buffers)
 
     @cached_property
-    def _automaton(self) -> ahocorasick_rs.BytesAhoCorasick:
-        kinds = ahocorasick_rs.Implementation
-        kind = kinds.DFA if sum(map(len, self.phrases)) <= _DFA_BYTES else kinds.ContiguousNFA
-        return ahocorasick_rs.BytesAhoCorasick(self.phrases, implementation=kind)
+    def _in_bytes(self) -> ByteSearch:
+        return ByteSearch(self.phrases)
 
 
 def _anchor(spelling: Ragged, phrase: bytes, place: int) -> _Anchor:

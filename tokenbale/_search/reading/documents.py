@@ -23,6 +23,7 @@ class Documents:
     lacks_start: Ints | None = None  # True where the document may have begun elsewhere
     lacks_end: Ints | None = None
     labels: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # of `id`, `source` and `source_row`
+    own_sources: pa.ChunkedArray | None = None  # a column `source`, where it says more than `labels` does
     counts: Counts = field(default_factory=Counts)  # what this batch adds to the corpus's totals
     borrowed: int = 0  # tokens at the end that belong to the next batch. A match may end in them.
 

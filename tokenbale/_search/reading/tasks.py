@@ -117,6 +117,7 @@ class OriginsTask:
                 row_starts=used_starts - first if len(used_starts) else np.zeros(1, np.int64),
                 lacks_end=to_numpy(table[origins.LOST]) > 0,
                 labels=_labels(table) | {"source": names, "source_row": table[ROW]},
+                own_sources=_labels(table).get("source") if len(self.sources) == 1 else None,
                 # The plan counts every token as padding, until a document claims it.
                 counts=Counts(padding=0 if self.layout.has_row_bos else -len(values)),
             )
