@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 import tokenbale
+from support.chats import assistant, user, write_chat_model
 from support.corpora import flat, naive_pack, published, random_documents, read_rows, write_jsonl, write_parquet
 from support.searching import naive_repetition_start, runs, write_rows, write_texts
 from support.tokenizers import BOS, reference_ids, sample_texts, special_id, write_tokenizer
@@ -170,6 +171,23 @@ def test_sources_come_from_origins_or_from_a_column(tmp_path, bpe):
     assert {item["name"]: item["tokens"] for item in tokenbale.audit(tmp_path / "out").sources} == expected
     named = write_texts(tmp_path / "named.jsonl", texts, source=["web.jsonl"] * 4 + ["code.jsonl"] * 2)
     assert {item["name"]: item["tokens"] for item in tokenbale.audit(named, tokenizer=bpe).sources} == expected
+    tokenbale.pack(named, tmp_path / "named", tokenizer=bpe, length=16, tail="keep")
+    assert {item["name"]: item["tokens"] for item in tokenbale.audit(tmp_path / "named").sources} == expected
+
+
+def test_an_example_of_repetition_says_what_repeats(tmp_path):
+    documents = [[5, 6, *[1, 1, 2] * 32, 7], [3] * 64, [9, *list(range(13)) * 40]]
+    examples = tokenbale.audit(write_parquet(tmp_path / "ids", documents)).repetitive["examples"]
+    assert [list(map(int, item["run"].split())) for item in examples] == [[1, 1, 2], [3], list(range(13))]
+
+
+def test_packed_conversations_are_whole_documents(tmp_path):
+    model, answers = write_chat_model(tmp_path / "model"), ["Down by the river.", "Up the hill.", "Down by the river."]
+    chats = write_jsonl(tmp_path / "a.jsonl", ({"messages": [user("Where?"), assistant(text)]} for text in answers))
+    tokenbale.pack(chats, tmp_path / "out", tokenizer=model, length=128)
+    report = tokenbale.audit(tmp_path / "out")
+    assert (report.documents, report.findings, report.duplicates["documents"]) == (3, ["duplicates"], 1)
+    assert tokenbale.search(tmp_path / "out", "river.<|im_end|>").count == 2
 
 
 def test_the_page_never_replaces_a_file_of_another_kind(tmp_path):

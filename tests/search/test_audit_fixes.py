@@ -50,6 +50,15 @@ def test_an_option_that_drops_documents_drops_exactly_those_of_its_finding(tmp_p
     assert after.text_tokens == before.text_tokens - before[name]["tokens"]
 
 
+@pytest.mark.parametrize("name", ["duplicates", "repetitive", "empty", "tiny"])
+def test_the_option_also_cleans_a_held_out_split(tmp_path, name):
+    for split, documents in {"train": CLEAN[:3], "validation": CLEAN[3:] + FAULTY[name]}.items():
+        write_jsonl(tmp_path / "ids" / f"{split}.jsonl", ({"input_ids": ids} for ids in documents))
+    before = tokenbale.audit(tmp_path / "ids")
+    assert before.findings == [name]
+    assert tokenbale.audit(follow(before[name], "convert", tmp_path / "ids", tmp_path / "out")).findings == []
+
+
 @pytest.mark.parametrize("verb", ["convert", "pack"])
 def test_dedup_takes_held_out_documents_out_of_training(tmp_path, verb):
     for split, documents in {"train": CLEAN[:50], "validation": CLEAN[45:]}.items():

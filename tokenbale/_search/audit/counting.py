@@ -10,7 +10,7 @@ import pyarrow as pa
 from tokenbale._model.document_hashes import hash_rows
 from tokenbale._model.overlap import RunIndex
 from tokenbale._model.ragged import Ints, to_numpy
-from tokenbale._model.repetition import repetition_starts
+from tokenbale._model.repetition import LONGEST_RUN, REPEATS, repetition_starts
 from tokenbale._search.audit.copies import RECORD
 from tokenbale._search.excerpts import Speller
 from tokenbale._search.reading.documents import Documents
@@ -107,8 +107,7 @@ class _Batch:
         lengths, is_whole = self._lengths, ~self._documents.is_fragment
         self._note("empty", np.flatnonzero((lengths == 0) & is_whole & ~self._is_bare))
         self._note("tiny", np.flatnonzero((lengths > 0) & (lengths < TINY) & is_whole))
-        starts = repetition_starts(self._text)
-        self._note("repetitive", np.flatnonzero(starts >= 0), starts[starts >= 0])
+        self._check_repetition()
         self._check_separators(is_whole)
         self._check_unknown_tokens()
         matched: list[int] = []
@@ -147,6 +146,14 @@ class _Batch:
         ]
         self._findings[name] = Finding(len(numbers), int(self._lengths[numbers].sum()), examples)
 
+    def _check_repetition(self) -> None:
+        starts = repetition_starts(self._text)
+        numbers = np.flatnonzero(starts >= 0)
+        self._note("repetitive", numbers, starts[numbers])
+        for item, number in zip(self._findings["repetitive"].examples, numbers, strict=False):
+            run = _repeated_run(self._text.slice(number, number + 1).values[starts[number] :])
+            item["run"] = self._audit.speller.spell(run).decode(errors="replace")
+
     def _check_separators(self, is_whole: Ints) -> None:
         layout, text, filled = self._documents.layout, self._text, self._lengths > 0
         is_doubled = self._is_bare & is_whole
@@ -183,6 +190,12 @@ class _Batch:
             "(not stated)" if name is None else str(name) for name in encoded.dictionary[: len(tokens)].to_pylist()
         ]
         return Counter(dict(zip(names, tokens, strict=True)))
+
+
+def _repeated_run(ids: Ints) -> Ints:
+    """The shortest run that repeats at the start of these ids."""
+    runs = (ids[:size] for size in range(1, LONGEST_RUN + 1))
+    return next(run for run in runs if np.array_equal(ids[: len(run) * REPEATS], np.tile(run, REPEATS)))
 
 
 def _frequencies(values: Ints) -> Ints:

@@ -74,10 +74,13 @@ def size_of(finding: Mapping[str, Any]) -> str:
 
 
 def remark(item: Mapping[str, Any]) -> str:
-    """What an example equals or overlaps, if anything."""
+    """What an example equals, repeats or overlaps, if anything."""
     if "same_as" in item:
         first = item["same_as"]
-        return f"Same as {first['split']}, row {first['row']}. It is in that split {plural(item['copies'], 'time')}."
+        often = f" It is in that split {item['copies']:,} times." if item["copies"] > 1 else ""
+        return f"Same as {first['split']}, row {first['row']}.{often}"
+    if "run" in item:
+        return f'It repeats "{terminal.one_line(item["run"])}".'
     if "query" in item:
         return f"Overlaps the benchmark's row {item['query']['row']} ({item['query']['split']})."
     return ""
