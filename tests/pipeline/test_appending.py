@@ -302,3 +302,32 @@ def test_a_damaged_list_of_hashes_is_an_error(tmp_path):
     assert not tokenbale.verify(tmp_path / "out").ok
     with pytest.raises(DataError, match=storage.name(str(path))):
         tokenbale.convert(write_records(tmp_path / "b.parquet", records(1, 5)), tmp_path / "out", append=True)
+
+
+def test_a_forgotten_config_does_not_start_another_dataset(tmp_path):
+    source = write_records(tmp_path / "a.parquet", records(0, 5))
+    tokenbale.convert(source, tmp_path / "out", config="web", append=True)
+    with pytest.raises(UsageError, match="--config with one of: web"):
+        tokenbale.convert(source, tmp_path / "out", append=True)
+
+
+def test_packed_datasets_are_added_with_their_padding_and_their_documents(tmp_path):
+    every = []
+    for night in range(2):
+        every += (items := records(night, 10, f"night{night}"))
+        source = write_records(tmp_path / f"{night}.parquet", items)
+        tokenbale.pack(source, tmp_path / f"packed{night}", eos=EOS, length=16, tail="pad", pad=PAD)
+        tokenbale.convert(tmp_path / f"packed{night}", tmp_path / "out", to="mds", append=True)
+    assert tokenbale.verify(tmp_path / "out").findings == []
+    tokenbale.unpack(tmp_path / "out", tmp_path / "documents")
+    assert read_table(tmp_path / "documents").to_pylist() == every
+    tokenbale.pack(tmp_path / "out", tmp_path / "recut", length=8)
+    assert read_rows(tmp_path / "recut") == naive_pack(ids_of(every), 8, EOS)
+
+
+def test_rows_that_only_look_packed_can_be_added_as_documents(tmp_path):
+    tokenbale.pack(write_jsonl(tmp_path / "a.jsonl", [{"input_ids": [1] * 7}]), tmp_path / "out", eos=EOS, length=8)
+    source = write_jsonl(tmp_path / "b.jsonl", [{"input_ids": [2] * 7}] * 9)
+    with pytest.raises(UsageError, match="--input-rows"):
+        tokenbale.pack(source, tmp_path / "out", append=True)
+    assert tokenbale.pack(source, tmp_path / "out", append=True, input_rows="documents").rows == 10

@@ -12,7 +12,9 @@ from support.corpora import published, read_rows, run_command
 from support.curation import EOS, records, run_as_tasks, write_records
 from support.hub import Hub
 from support.killing import Launcher
+from support.s3 import S3
 from tokenbale import DataError
+from tokenbale._storage import storage
 
 pytestmark = pytest.mark.slow
 
@@ -93,3 +95,19 @@ def test_a_push_uploads_no_old_shard(tmp_path):
         on_hub = hub.files("user/name")
     for name, data in published(out).items():
         assert name == "README.md" or on_hub[name] == data
+
+
+def test_a_dataset_in_a_bucket_grows_from_a_bucket(tmp_path):
+    source = grown_source(tmp_path)
+    tokenbale.pack(source, tmp_path / "old", append=True)
+    (tmp_path / "s3").mkdir()
+    with S3(tmp_path / "s3") as s3:
+        url, out = s3.folder({"0.parquet": (source / "0.parquet").read_bytes()}), s3.folder()
+        tokenbale.pack(url, out, **OPTIONS)
+        storage.write(f"{url}/1.parquet", (source / "1.parquet").read_bytes())
+        digests = [tokenbale.pack(url, out, append=True).digest for _ in range(2)]
+        assert digests == [tokenbale.inspect(tmp_path / "old").digest] * 2
+        assert tokenbale.verify(out).findings == []
+        storage.write(f"{url}/1.parquet", write_records(tmp_path / "other.parquet", records(5, 9)).read_bytes())
+        with pytest.raises(DataError, match="has changed"):
+            tokenbale.pack(url, out, append=True)

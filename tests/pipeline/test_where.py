@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import tokenbale
+from support.chats import assistant, user, write_chat_model
 from support.corpora import read_rows, write_jsonl, write_parquet
 from support.curation import records, write_records
 from support.tokenizers import sample_texts
@@ -105,6 +106,16 @@ def test_rejected_text_is_not_tokenized(bpe, tmp_path, monkeypatch):
     assert [text for text in texts if text in seen] == texts[1::2]
     assert report.ledger["dropped_documents"] == {"filtered": 10}
     assert any("not tokenized" in note for note in report.notes)
+
+
+def test_it_sees_the_text_and_the_conversation_that_are_tokenized(bpe, tmp_path):
+    source = write_jsonl(tmp_path / "a.jsonl", [{"text": "Long river."}, {"text": None}, {"text": "Long."}])
+    report = tokenbale.convert(source, tmp_path / "texts", tokenizer=bpe, where="text LIKE '%river%'")
+    assert (report.rows, report.filtered_null) == (1, 1)
+    chats = [{"id": turns, "messages": [user("Why?"), assistant("So.")] * turns} for turns in (1, 2, 9)]
+    options = {"tokenizer": write_chat_model(tmp_path / "model"), "where": "len(messages) > 2 AND num_tokens < 100"}
+    tokenbale.convert(write_jsonl(tmp_path / "b.jsonl", chats), tmp_path / "chats", **options)
+    assert read_rows(tmp_path / "chats", column="id") == [2]
 
 
 @pytest.mark.parametrize("condition", ["scor > 1", "meta.langg = 'en'", "id > 3", "score", "score = 'high'", "id = 3"])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from tokenbale._storage.storage import File
 
 _FILES_IN_A_TASK, _BYTES_IN_A_TASK = 1000, 64 << 20
 _BLOCK = 1 << 20
+_HASH = re.compile("[0-9a-f]{32}")  # a store's tag may be only a time, which different files can share
 _IF_CHANGED = (
     "Put the old file back and its new documents in a new file, or make the dataset again with --overwrite. "
     "If it is another file with the same name, rename it."
@@ -148,7 +150,9 @@ def already_added(
                 added.add(file)
                 found.add(item)
 
-    absent = {(item.size, item.content): item for item in config.inputs if item not in found}
+    absent = {
+        (item.size, item.content): item for item in config.inputs if item not in found and _HASH.search(item.content)
+    }
     earlier_folders = defaultdict[str, set[str]](set)  # for a folder, the hashes of those that its files came from
     for file in alike:
         moved = absent.get((file.size, contents[file]))

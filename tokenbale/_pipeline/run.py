@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tokenbale._base import limits, skips
-from tokenbale._base.errors import CHANGED, DataError, TokenbaleError, Unfinished
+from tokenbale._base.errors import CHANGED, DataError, TokenbaleError, Unfinished, UsageError
 from tokenbale._execution.executors import Threads
 from tokenbale._execution.stages import Stages
 from tokenbale._execution.starting import executor_for
@@ -67,6 +67,9 @@ def destination_of(request: Request, folder: str) -> Destination:
 def spec_for(request: Request, destination: Destination) -> RunSpec:
     """Resolve the request, and check that its sources lie apart from the destination. May raise `NothingNew`."""
     old = destination.manifest.get(destination.config) if request.options.append else None
+    if request.options.append and old is None and destination.manifest.configs and not destination.config_is_named:
+        names = ", ".join(config.name for config in destination.manifest.configs)
+        raise UsageError(f"--append: the dataset has no default config. Give --config with one of: {names}.")
     spec = resolve(request, appends_to=(destination.folder, old) if old else None)
     destination.require_apart(
         [(item.location, item.source) for item in spec.sources if item.location], spec.execution.work_dir

@@ -38,8 +38,10 @@ def appended(old: Config, new: Config) -> Config:
 
 
 def _require_same_kind(old: Config, new: Config) -> None:
+    fix = "Write them to another config."
     if old.rows_are != new.rows_are or bool(old.origins_files) != bool(new.origins_files):
         problem = "only one of the dataset and the new rows was made from whole documents"
+        fix = "If the new source's rows were taken for the wrong kind, give --input-rows. Otherwise use another config."
     elif old.row_length != new.row_length or old.sidecar_columns != new.sidecar_columns:
         problem = "the new rows have another length or other columns than the dataset's"
     elif any(
@@ -50,7 +52,7 @@ def _require_same_kind(old: Config, new: Config) -> None:
         problem = "the new rows have other separators than the dataset's"
     else:
         return
-    raise UsageError(f"--append: {problem}. Nothing was changed. Write them to another config.")
+    raise UsageError(f"--append: {problem}. Nothing was changed. {fix}")
 
 
 def _split(old: Split, new: Split) -> Split:

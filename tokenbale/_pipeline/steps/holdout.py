@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.quantities import plural
-from tokenbale._execution.spill import SpillPart, write_spill
+from tokenbale._execution.spill import SpillPart, read_spill, write_spill
 from tokenbale._execution.stages import Scratch, Stages
 from tokenbale._model import separators, tables
 from tokenbale._model.columns import JSON_TEXT, mark, named
@@ -17,7 +17,7 @@ from tokenbale._model.corpus import Corpus, Counts, Span
 from tokenbale._model.document_hashes import can_hash, hash_rows, hash_values
 from tokenbale._model.parts import Part
 from tokenbale._model.permutation import Permutation, scrambled
-from tokenbale._model.ragged import Ints, Ragged, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, from_numpy, offsets_of, to_numpy
 from tokenbale._pipeline.steps.base import Edges, Selection, Step, StepResult, joined
 from tokenbale.converters.shared.unify import conform
 
@@ -26,8 +26,8 @@ from tokenbale.converters.shared.unify import conform
 class ByPosition:
     """Gives exact shares, but a document's split changes when documents are added before it or after it."""
 
-    def places(self, table: pa.Table, part: "Remaining") -> Ints:
-        return Permutation(part.total, part.seed, "holdout")(np.arange(len(table)) + part.first_row)
+    def places(self, table: pa.Table, span: "_Splitting") -> Ints:
+        return Permutation(span.total, span.seed, "holdout")(np.arange(len(table)) + span.first_row)
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class ByHash:
     column: str | None  # None for the ids
     edges: Edges
 
-    def places(self, table: pa.Table, part: "Remaining") -> Ints:
+    def places(self, table: pa.Table, span: "_Splitting") -> Ints:
         if self.column is None:
-            hashes = hash_rows(separators.strip(Ragged.from_arrow(table[part.corpus.column]), *self.edges))
+            hashes = hash_rows(separators.strip(Ragged.from_arrow(table[span.corpus.column]), *self.edges))
         else:
-            hashes = hash_values(self._values(table, self.column, part.where))
-        return (scrambled(hashes[:, 0], part.seed, "holdout") >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
+            hashes = hash_values(self._values(table, self.column, span.part.where))
+        return (scrambled(hashes[:, 0], span.seed, "holdout") >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
 
     @staticmethod
     def _values(table: pa.Table, column: str, where: str) -> pa.ChunkedArray:
@@ -62,8 +62,8 @@ _HASH_BITS = 53
 
 
 @dataclass(frozen=True)
-class Remaining(Part):
-    """The rows of a span that stay in the training split."""
+class _Splitting:
+    """A span whose rows are to be given their splits."""
 
     corpus: Corpus  # of one span
     first_row: int
@@ -73,30 +73,41 @@ class Remaining(Part):
     ends: tuple[int, ...]  # a row whose place is below `ends[k]` is in one of the first k + 1 held-out splits
 
     @property
+    def part(self) -> Part:
+        return self.corpus.spans[0].part
+
+
+@dataclass(frozen=True)
+class Remaining(Part):
+    """The rows of a span that stay in the training split."""
+
+    corpus: Corpus  # of one span
+    held: str  # a scratch file with the numbers of its other rows
+
+    @property
     def where(self) -> str:
         return self.corpus.spans[0].part.where
 
-    def with_splits(self) -> tuple[pa.Table, Ints]:
-        table = self.corpus.read(self.corpus.spans[0])
-        return table, np.searchsorted(self.ends, self.rule.places(table, self), "right")
-
     def read(self, columns: Sequence[str]) -> pa.Table:
-        table, splits = self.with_splits()
-        return tables.take(table.select(list(columns)), np.flatnonzero(splits == len(self.ends)))
+        table = self.corpus.read(self.corpus.spans[0]).select(list(columns))
+        held = to_numpy(read_spill(self.held)["row"])
+        return tables.take(table, np.delete(np.arange(table.num_rows), held)) if len(held) else table
 
 
 @dataclass(frozen=True)
 class _Held:
-    counts: tuple[Counts, ...]
-    scratch: tuple[Scratch, ...]
+    counts: tuple[Counts, ...]  # for each held-out split
+    scratch: tuple[Scratch, ...]  # the documents of each, and then the numbers of all those rows
 
 
-def _hold(task: tuple[Remaining, str]) -> _Held:
-    part, path = task
-    table, splits = part.with_splits()
-    held = [tables.take(table, np.flatnonzero(splits == number)) for number in range(len(part.ends))]
-    files = (write_spill(f"{path}-{number}.arrow", item) for number, item in enumerate(held))
-    return _Held(tuple(Counts.of(item, part.corpus.column) for item in held), tuple(files))
+def _hold(task: tuple[_Splitting, str]) -> _Held:
+    span, path = task
+    table = span.corpus.read(span.corpus.spans[0])
+    splits = np.searchsorted(span.ends, span.rule.places(table, span), "right")
+    held = [tables.take(table, np.flatnonzero(splits == number)) for number in range(len(span.ends))]
+    rows = tables.table_of({"row": from_numpy(np.flatnonzero(splits < len(span.ends)))})
+    files = (write_spill(f"{path}-{number}.arrow", item) for number, item in enumerate([*held, rows]))
+    return _Held(tuple(Counts.of(item, span.corpus.column) for item in held), tuple(files))
 
 
 @dataclass(frozen=True)
@@ -116,9 +127,12 @@ class Holdout(Step):
             return StepResult(selection)
         sources = [joined([corpus]) for corpus in selection.splits[selection.training]]
         corpus = joined(sources)
-        parts = self._parts(corpus)
-        tasks = [(part, stages.path(f"Holding out/{number}")) for number, part in enumerate(parts)]
-        found = list(zip(parts, stages.map("Holding out", _hold, tasks, _Held), strict=True))
+        splitting = self._splitting(corpus)
+        tasks = [(item, stages.path(f"Holding out/{number}")) for number, item in enumerate(splitting)]
+        results = stages.map("Holding out", _hold, tasks, _Held)
+        found = [
+            (Remaining(item.corpus, held.scratch[-1].path), held) for item, held in zip(splitting, results, strict=True)
+        ]
         left = (Span(part, part.corpus.counts.less(Counts.total(held.counts))) for part, held in found)
         training = tuple(joined([source.of(islice(left, len(source.spans)))]) for source in sources)
         splits = {selection.training: training}
@@ -134,14 +148,13 @@ class Holdout(Step):
                 empty, change = (selection.training, "smaller") if split.spans else (name, "larger")
                 raise UsageError(
                     f"--holdout {name}={share:g}: the source has {plural(corpus.counts.rows, 'document')}, "
-                    "so the split "
-                    f"{empty!r} would be empty. Give a {change} fraction."
+                    f"so the split {empty!r} would be empty. Give a {change} fraction."
                 )
         return StepResult(selection.with_splits(splits))
 
-    def _parts(self, corpus: Corpus) -> list[Remaining]:
+    def _splitting(self, corpus: Corpus) -> list[_Splitting]:
         rows = corpus.counts.rows
         places = rows if isinstance(self.rule, ByPosition) else 1 << _HASH_BITS
         ends = tuple(offsets_of([round(share * places) for _, share in self.shares])[1:].tolist())
         firsts = zip(corpus.spans, corpus.first_rows.tolist(), strict=False)
-        return [Remaining(corpus.of([span]), first, rows, self.seed, self.rule, ends) for span, first in firsts]
+        return [_Splitting(corpus.of([span]), first, rows, self.seed, self.rule, ends) for span, first in firsts]
