@@ -72,6 +72,7 @@ def test_padding_is_added_when_asked_for_and_is_not_trained(chats, out, model, o
     "record",
     [
         ONE,
+        {"messages": json.dumps(ONE["messages"])},
         {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello"}]},
         {"prompt": "Hi", "completion": "Hello"},
         {"prompt": [user("Hi")], "completion": [assistant("Hello")]},
@@ -103,6 +104,24 @@ def test_a_text_column_wins_and_the_note_names_the_other(tmp_path, new_folder, m
     assert "--column messages" in notes(tokenbale.convert(source, as_text := new_folder(), tokenizer=model))
     assert "labels" not in read_table(as_text).column_names
     tokenbale.convert(source, out := new_folder(), tokenizer=model, column="messages")
+    assert shown(out) == [ONE_SHOWN]
+
+
+def test_strings_under_the_name_messages_stay_text_unless_they_hold_messages(tmp_path, new_folder, model, shown):
+    (source := tmp_path / "chats.csv").write_text("messages\n[Hi] Hello\n", encoding="utf-8")
+    tokenbale.convert(source, as_text := new_folder(), tokenizer=model)
+    assert read_table(as_text).column_names == ["input_ids"]
+    quoted = json.dumps(ONE["messages"]).replace('"', '""')
+    source.write_text(f'messages\n"{quoted}"\n[Hi]\n', encoding="utf-8")
+    report = tokenbale.convert(source, out := new_folder(), tokenizer=model, on_error="skip")
+    assert shown(out) == [ONE_SHOWN] and "its 'messages' is not valid JSON" in str(report)
+
+
+def test_old_ids_and_labels_beside_conversations_are_named(tmp_path, new_folder, model, shown):
+    with_ids = write_jsonl(tmp_path / "ids.jsonl", [ONE | {"input_ids": [5]}])
+    assert "add --column messages" in notes(tokenbale.convert(with_ids, new_folder(), tokenizer=model))
+    with_tags = write_jsonl(tmp_path / "tags.jsonl", [ONE | {"labels": ["polite"]}])
+    assert "replaces the column 'labels'" in notes(tokenbale.convert(with_tags, out := new_folder(), tokenizer=model))
     assert shown(out) == [ONE_SHOWN]
 
 

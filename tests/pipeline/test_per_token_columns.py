@@ -132,6 +132,11 @@ def test_a_column_in_the_sidecar_loses_its_padding_too(table, out, new_folder, s
     assert read_rows(back, column="words") == [["a", "b"], None, ["c"]]
 
 
+def test_an_added_eos_stays_in_the_last_document_of_a_numbered_mask(table, out):
+    tokenbale.convert(table([[3, 4, 5, 0]], attention_mask=[[1, 2, 2, 0]]), out, eos=1)
+    assert read_table(out).to_pylist() == [{"input_ids": [3, 4, 5, 1], "attention_mask": [1, 2, 2, 2]}]
+
+
 def test_a_hole_in_an_attention_mask_names_the_row(table, out):
     with pytest.raises(DataError, match="row 0: its attention_mask has a 0 between two 1s"):
         tokenbale.pack(table(attention_mask=[[1, 0, 1], [1, 1]]), out, **PACK)

@@ -1,5 +1,7 @@
 """Which columns of a table hold conversations. Every run asks this, so it imports nothing heavy."""
 
+import re
+
 import pyarrow as pa
 
 from tokenbale._model.columns import JSON_TEXT, is_text, mark
@@ -8,6 +10,7 @@ from tokenbale._model.ragged import is_list
 MESSAGE_NAMES = ("messages", "conversations", "conversation")
 PROMPT, COMPLETION, TOOLS, SYSTEM = "prompt", "completion", "tools", "system"
 VARIABLES = "chat_template_kwargs"
+_JSON_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|from|content|value)"\s*:')
 
 
 def plain_name(name: str) -> str:
@@ -36,6 +39,18 @@ def conversation_columns(schema: pa.Schema, asked_column: str | None) -> tuple[s
     if asked is not None and _is_plain_text(fields[asked]):
         return None  # `--column prompt` on a column of strings asks for that text alone
     return pair[0].name, pair[1].name, tools, variables
+
+
+def may_hold_json_messages(field: pa.Field) -> bool:
+    return plain_name(field.name) in MESSAGE_NAMES and _is_plain_text(field)
+
+
+def starts_with_json_messages(column: pa.ChunkedArray) -> bool:
+    """Whether one of the first strings is the JSON text of a list of messages."""
+    if not is_text(column.type):
+        return False
+    starts = (value.as_buffer().to_pybytes()[:200] for value in column.slice(0, 8) if value.is_valid)
+    return any(_JSON_MESSAGES.match(start.decode(errors="replace")) for start in starts)
 
 
 def _holds_messages(field: pa.Field) -> bool:

@@ -149,6 +149,8 @@ def _messages(value: Any, column: str, role_of_text: str | None) -> list[Message
         raise Malformed(f"it has no {column!r}")
     if isinstance(value, str) and role_of_text:
         return [{"role": role_of_text, "content": value}]
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = parse_json(value, f"its {column!r}")
     if not isinstance(value, list):
         raise Malformed(f"its {column!r} is not a list of messages such as {_EXAMPLE}")
     if not value:

@@ -100,7 +100,8 @@ class PerToken:
         if self.meaning == "mask":
             return np.where(kinds == EOS, previous, 0)
         if self.meaning == "attention":
-            return np.asarray(kinds != PAD)
+            # Some masks number the documents of a row, as in 1 1 2 2 0.
+            return np.where((kinds == EOS) & (previous != 0), previous, kinds != PAD)
         return np.full(len(kinds), self.fill)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tokenbale._base import skips
 from tokenbale._base.errors import NoEffect, UsageError
-from tokenbale._chat.columns import conversation_columns
+from tokenbale._chat.columns import conversation_columns, may_hold_json_messages, starts_with_json_messages
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.manifest import ChatRecord
@@ -78,6 +78,7 @@ def _tokenized(
     notes: list[str],
 ) -> SourceSpec | None:
     """The spec of a source of text or conversations, or None if it has neither."""
+    schema = _with_json_messages(spec, schema)
     conversation = conversation_columns(schema, options.column)
     text = columns.text_column(schema, options.column, spec.label)
     if conversation and text in conversation and columns.mark(schema.field(text), columns.JSON_TEXT):
@@ -99,8 +100,13 @@ def _tokenized(
             gets_separators=False,
         )
         roles = dict.fromkeys(conversation, Role.CONVERSATION)
-        old_ids += [name for name in schema.names if name in (LABELS, "attention_mask") and old_ids]
+        old_ids += [name for name in schema.names if name == LABELS or (name == "attention_mask" and old_ids)]
     else:
+        if conversation:
+            notes.append(
+                f"{spec.label} was read as token ids, from the column {old_ids[0]!r}. To tokenize its conversations "
+                f"again, add --column {conversation[0]}."
+            )
         return None
     for name in old_ids:
         notes.append(f"The column {next(iter(roles))!r} was tokenized, and the result replaces the column {name!r}.")
@@ -108,6 +114,22 @@ def _tokenized(
     return replace(
         spec, roles=roles | others | dict.fromkeys(old_ids, Role.DROPPED), tokenizer=tokenizer, rows_are="documents"
     )
+
+
+def _with_json_messages(spec: SourceSpec, schema: pa.Schema) -> pa.Schema:
+    """The schema with a mark on each column of strings that holds messages as JSON text, as a CSV file would."""
+    for position, field in enumerate(schema):
+        if may_hold_json_messages(field):
+            table = _first_batch(spec, field.name)
+            if table and field.name in table.column_names and starts_with_json_messages(table[field.name]):
+                schema = schema.set(position, field.with_metadata({columns.JSON_TEXT: b"1"}))
+    return schema
+
+
+def _first_batch(spec: SourceSpec, column: str) -> pa.Table | None:
+    names = ALL_COLUMNS if spec.source.parsed else [column]
+    with skips.collecting(), closing(table for table in spec.source.parts[0].batches(names)) as tables:
+        return next(tables, None)
 
 
 def require_known_columns(names: Sequence[str], sources: Sequence[Source]) -> None:
@@ -140,10 +162,7 @@ def require_tokens(spec: SourceSpec, options: Options) -> None:
 
 def first_rows(spec: SourceSpec) -> Ragged | None:
     """The source's first batch of ids, as evidence for a message."""
-    part = spec.source.parts[0]
-    names = ALL_COLUMNS if spec.source.parsed else [spec.ids or ""]
-    with skips.collecting(), closing(table for table in part.batches(names)) as tables:
-        table = next(tables, None)
+    table = _first_batch(spec, spec.ids or "")
     if not table or columns.mark(table.field(spec.ids), columns.JSON_TEXT):
         return None
-    return token_rows(table, spec.ids, part.locate)
+    return token_rows(table, spec.ids, spec.source.parts[0].locate)

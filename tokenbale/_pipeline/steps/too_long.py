@@ -133,7 +133,7 @@ class TruncateTooLong(Step):
                 entries.append(LedgerEntry("truncated", place.source, place.split, 0, cut.own_tokens, cut.eos))
                 count += excess.documents
             spans.append(span)
-        notes = (f"Cut {plural(count, 'document')} to {self.length:,} tokens.",) if count else ()
+        notes: tuple[str, ...] = (f"Cut {plural(count, 'document')} to {self.length:,} tokens.",) if count else ()
         with_masks = [corpus for corpus in cut_corpora if corpus.per_token]
         untrained = sum(stages.map("Checking cut documents", partial(_left_untrained, self.length), with_masks, int))
         if untrained:
