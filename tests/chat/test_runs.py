@@ -61,6 +61,18 @@ def test_a_pack_has_whole_conversations_and_no_padding(chats, out, model, shown)
     assert json.dumps(CHATML) in (out / "tokenbale.json").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("consumer", [{}, {"consumer": "trl"}])
+@pytest.mark.parametrize(("strategy", "rows"), [("single", 2), ("best-fit", 1)])
+def test_no_short_conversation_is_dropped_or_padded_unasked(chats, out, model, strategy, rows, consumer):
+    report = tokenbale.pack(chats, out, tokenizer=model, strategy=strategy, **consumer)
+    assert (report.rows, report.ledger["added"], report.ledger["dropped"]) == (rows, 0, 0)
+
+
+def test_a_system_column_that_is_not_used_is_named(tmp_path, out, model):
+    source = write_jsonl(tmp_path / "system.jsonl", [ONE | {"system": "Be brief."}])
+    assert "'system' is not part of the conversations" in notes(tokenbale.convert(source, out, tokenizer=model))
+
+
 @pytest.mark.parametrize("options", [{"tail": "pad"}, {"pad": 0}])
 def test_padding_is_added_when_asked_for_and_is_not_trained(chats, out, model, options):
     tokenbale.pack(chats, out, tokenizer=model, length=100, **options)

@@ -32,7 +32,10 @@ def for_trainer(verb: str, options: Options) -> Options:
     if options.consumer is None:
         return options
     trainer = trainers.get(options.consumer)
-    options = replace(options, **trainer.option_defaults(options.given, packs=verb == "pack"))
+    given = options.given
+    if options.strategy == trainer.pack_defaults.get("strategy"):
+        given -= {"strategy"}  # spelling out the trainer's own strategy changes nothing
+    options = replace(options, **trainer.option_defaults(given, packs=verb == "pack"))
     for name, allowed in trainer.allowed_values(options.strategy).items():
         value = getattr(options, name)
         if value is not None and value not in allowed:
@@ -44,11 +47,15 @@ def for_data(verb: str, options: Options, has_conversations: bool) -> Options:
     """The options with the strategy and the tail that suit the data."""
     if verb == "pack" and has_conversations and "strategy" not in options.given:
         options = replace(options, strategy="best-fit")
-    if options.strategy != "best-fit" or options.tail != "drop" or "tail" in options.given:
+    drops_nothing = options.strategy == "best-fit" or (options.strategy == "single" and has_conversations)
+    if not drops_nothing or options.tail != "drop" or "tail" in options.given:
         return options
     # Trainers that take `labels` and `seq_lengths`, such as TRL, need lengths that add up to the whole row.
-    is_table = options.consumer is None and not formats.writer(options.to).needs_tokens
-    return replace(options, tail="keep" if has_conversations and is_table and options.pad is None else "pad")
+    if options.consumer:
+        takes_any_length = trainers.get(options.consumer).pack_defaults.get("tail") == "keep"
+    else:
+        takes_any_length = not formats.writer(options.to).needs_tokens
+    return replace(options, tail="keep" if has_conversations and takes_any_length and options.pad is None else "pad")
 
 
 def require_companions(options: Options) -> None:

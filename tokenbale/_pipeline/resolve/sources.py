@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tokenbale._base import skips
 from tokenbale._base.errors import NoEffect, UsageError
-from tokenbale._chat.columns import conversation_columns, may_hold_json_messages, starts_with_json_messages
+from tokenbale._chat.columns import SYSTEM, conversation_columns, may_hold_json_messages, starts_with_json_messages
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.manifest import ChatRecord
@@ -100,6 +100,11 @@ def _tokenized(
             gets_separators=False,
         )
         roles = dict.fromkeys(conversation, Role.CONVERSATION)
+        if SYSTEM in schema.names and SYSTEM not in conversation:
+            notes.append(
+                f"The column {SYSTEM!r} is not part of the conversations. To use it, make it the first message of "
+                "each, with the role 'system'."
+            )
         old_ids += [name for name in schema.names if name == LABELS or (name == "attention_mask" and old_ids)]
     else:
         if conversation:
