@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
+from tokenbale.converters.shared.file_names import extension_of
 
 CardUse = Literal["all", "files", "none"]  # how much of a folder's card to believe
 
@@ -85,7 +86,22 @@ class Listing:
 
     def ending(self, *suffixes: str) -> list[File]:
         """The files whose names end in one of these lower-case suffixes, in any letter case."""
+        if not any(f"{suffix}\0" in self._joined_paths for suffix in suffixes):
+            return []
         return [file for file in self.files if file.path.lower().endswith(suffixes)]
+
+    @cached_property
+    def _joined_paths(self) -> str:
+        """Every format asks for its own files, and one search of this tells most of them that there are none."""
+        return "\0".join(file.path for file in self.files).lower() + "\0"
+
+    @cached_property
+    def by_extension(self) -> dict[str, list[File]]:
+        """The files by their extension, as `extension_of` gives it."""
+        groups: dict[str, list[File]] = {}
+        for file in self.files:
+            groups.setdefault(extension_of(file.path), []).append(file)
+        return groups
 
     def relative(self, file: File) -> str:
         return storage.relative(file.path, self.root)

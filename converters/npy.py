@@ -164,7 +164,7 @@ def claim(listing: Listing) -> Claim:
     lists = [found for file in files if (found := _csv_of(listing, file))] if listing.is_folder else []
     masks = {found for file in files if (found := _mask_of(listing, file))}
     files = [file for file in files if file not in masks]
-    ruled_out = dict.fromkeys(claims.side_arrays(files), "its name shows that it does not hold token ids")
+    ruled_out = dict.fromkeys(claims.side_arrays(listing, files), "its name shows that it does not hold token ids")
     for series in claims.sampled_series(files):
         try:
             _read_header(series[0], io.BytesIO(claims.first_bytes(series[0])))

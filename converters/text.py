@@ -155,6 +155,11 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "text")
     stated = card_options.obeyed(layout, _CARD_OPTIONS)
     encoding, sample_by = card_options.encoding_of(stated), stated.get("sample_by", "document")
+    if layout.configs and "sample_by" not in stated:
+        layout.notes.append(
+            "Each text file is read as one document, although `load_dataset` would make a row of each line. "
+            "To get lines, add `sample_by: line` to the config in the card."
+        )
     if sample_by == "document":
         return parsed.source_of(layout, options, partial(_documents, listing.root, encoding))
     keep_linebreaks = stated.get("keep_linebreaks", False)

@@ -98,7 +98,8 @@ def read_index(file: File) -> list[Entry | DataError]:
 
 def _entry(value: Any, where: str) -> Entry | DataError:
     if isinstance(value, dict) and value.get("format", "mds") != "mds":
-        return DataError(where, f"its format is {value['format']!r}, not 'mds'", "Name its data files with a glob.")
+        fix = "To read the shards without this index, name them with a glob, such as 'shard.*.csv'."
+        return DataError(where, f"its format is {value['format']!r}, not 'mds'", fix)
     try:
         entry = records.load(Entry, value)
         entry.check()

@@ -16,6 +16,7 @@ from tokenbale.converters.shared import claims, flat
 from tokenbale.converters.shared.flat import Flat, Missing, companion
 from tokenbale.converters.shared.splits import splits_by_name
 
+_OF_A_KEY = re.compile(r"(.*)_[^_/]+_(document|sentence)")
 _WEIGHT = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 
 
@@ -70,8 +71,22 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
         return flat.source_of("megatron", listing, splits, options, notes, files=listing.files)
     files = [file for file in prefixes_of(listing).values() if not _is_empty_pair(listing, file)]
     by_split = splits_by_name(listing, files or list(prefixes_of(listing).values()), notes)
+    _note_other_keys([storage.relative(file.path[:-4], listing.root) for file in files], notes)
     pairs = {split: flat.open_each(opener, [file.path[:-4] for file in items]) for split, items in by_split.items()}
     return flat.source_of("megatron", listing, pairs, options, notes)
+
+
+def _note_other_keys(prefixes: Sequence[str], notes: list[str]) -> None:
+    """Megatron writes one pair for each of its `--json-keys`. Say so if another key's pair joins that of the text."""
+    known = set(prefixes)
+    for match in filter(None, map(_OF_A_KEY.fullmatch, prefixes)):
+        text = f"{match[1]}_text_document"
+        if text in known and text != match[0]:
+            notes.append(
+                f"Both {text} and {match[0]} are read, although their names suggest that they were made from the "
+                "same documents. To read only one, give its path as the source."
+            )
+            return
 
 
 def _is_empty_pair(listing: Listing, file: File) -> bool:

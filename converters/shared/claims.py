@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.listing import Claim, Evidence, Listing
+from tokenbale.converters.shared.conventions import has_side_name
 from tokenbale.converters.shared.file_names import COMPRESSION, extension_of
 from tokenbale.converters.shared.streams import start_of
 
@@ -14,6 +15,7 @@ _SIDE_ARRAY = re.compile(
     r"(^|[-._])(masks?|labels?|offsets?|lengths?|lens|idx|index|indices|boundaries|(position|segment|doc)_ids)[-._\d]",
     re.I,
 )
+_CORPUS_EXTENSIONS = ("bin", "npy", "jsonl", "parquet", "arrow")
 _MOST_SAMPLES = 64  # each look into a file may be a request to a server
 
 
@@ -33,10 +35,18 @@ def sampled_series(files: Iterable[File]) -> list[list[File]]:
     return list(groups.values())[:_MOST_SAMPLES]
 
 
-def side_arrays(files: Sequence[File]) -> list[File]:
-    """The files named like `offsets.npy` or `train_labels.bin`, if there are others that may hold the ids."""
-    found = [file for file in files if _SIDE_ARRAY.search(storage.name(file.path))]
-    return found if len(found) < len(files) else []
+def is_side_array(file: File) -> bool:
+    """Whether a file is named like `offsets.npy` or `train_labels.bin`."""
+    return bool(_SIDE_ARRAY.search(storage.name(file.path)))
+
+
+def side_arrays(listing: Listing, files: Sequence[File]) -> list[File]:
+    """Those of `files` that are named like a side array, if another file of any format may hold the corpus."""
+    found = list(filter(is_side_array, files))
+    if not found or len(found) < len(files):
+        return found
+    others = (file for extension in _CORPUS_EXTENSIONS for file in listing.by_extension.get(extension, ()))
+    return found if any(not (is_side_array(file) or has_side_name(file.path)) for file in others) else []
 
 
 def top_folders(folders: Collection[str]) -> list[str]:
@@ -58,19 +68,21 @@ def by_extension(
     """
 
     def claim(listing: Listing) -> Claim:
-        own = {file for file in listing.files if extension_of(file.path) in extensions}
+        own = {file for extension in extensions for file in listing.by_extension.get(extension, ())}
         if start:
             own.update(_by_content(listing, re.compile(start), own))
-        return Claim(tuple(file for file in listing.files if file in own), evidence=evidence, has_header=has_header)
+        data = tuple(file for file in listing.files if file in own) if own else ()
+        return Claim(data, evidence=evidence, has_header=has_header)
 
     return claim
 
 
 def _by_content(listing: Listing, start: re.Pattern[bytes], known: set[File]) -> list[File]:
     """The files that start in the right way, among those whose names tell nothing, such as Hive's `000000_0`."""
-    unknown = [file for file in listing.files if file.size and file not in known]
+    files: Sequence[File] = listing.files
     if not listing.names_tell_nothing:
-        unknown = [file for file in unknown if _has_only_a_number(file.path)]
+        files = [file for file in listing.by_extension.get("", ()) if _has_only_a_number(file.path)]
+    unknown = [file for file in files if file.size and file not in known]
     return [file for series in sampled_series(unknown) if start.match(_first_content(series[0])) for file in series]
 
 

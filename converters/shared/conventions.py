@@ -106,12 +106,11 @@ def leftovers(files: Mapping[str, File]) -> dict[File, str]:
 
 
 def _by_name(files: Mapping[str, File], rules: list[tuple[re.Pattern[str], str]]) -> Iterator[tuple[File, str]]:
+    any_rule = re.compile("|".join(pattern.pattern for pattern, _ in rules), re.I | re.S)
     for path, file in files.items():
         name = storage.name(path)
-        for pattern, reason in rules:
-            if pattern.fullmatch(name):
-                yield file, reason
-                break
+        if any_rule.fullmatch(name):
+            yield file, next(reason for pattern, reason in rules if pattern.fullmatch(name))
 
 
 def _from_the_top(folder: str) -> list[str]:
@@ -147,8 +146,9 @@ def json_descriptions(files: Mapping[str, File], *, has_index: bool) -> dict[Fil
     `has_index` says that the folder also holds data with an index, which is not among `files`.
     """
     found = {file: "it describes the dataset" for path, file in files.items() if storage.name(path) == "index.json"}
-    suspects = [file for path, file in files.items() if _may_be_description(path) and file not in found]
-    others = [file for path, file in files.items() if not _may_be_description(path)]
+    doubtful = set(filter(_may_be_description, files))
+    suspects = [file for path, file in files.items() if path in doubtful and file not in found]
+    others = [file for path, file in files.items() if path not in doubtful]
     records = next((file for file in others if file.size and extension_of(file.path) in _JSON), None)
     if suspects and not (others or has_index):
         records = max(suspects, key=lambda file: (not has_side_name(file.path), file.size))
@@ -158,9 +158,17 @@ def json_descriptions(files: Mapping[str, File], *, has_index: bool) -> dict[Fil
     sample = start_of(records, _SAMPLE_BYTES) if records and suspects else b""
     for file in suspects:
         keys = _keys_of_description(file)
-        if not all(json.dumps(key).encode() in sample for key in keys):
+        is_list_of_names = (
+            has_side_name(file.path) and _is_plain_list(start_of(file, 64)) and not _is_plain_list(sample)
+        )
+        if is_list_of_names or not all(json.dumps(key).encode() in sample for key in keys):
             found[file] = "it describes the dataset, and holds none of its records"
     return found
+
+
+def _is_plain_list(start: bytes) -> bool:
+    """Whether JSON starts as an array of strings or numbers, as a list of file names does."""
+    return bool(re.match(rb'\s*\[\s*["\d]', start))
 
 
 def _may_be_description(path: str) -> bool:

@@ -16,6 +16,8 @@ from tokenbale._storage.storage import File
 # A card lists this missing file to stop `load_dataset` on a format that it would misread. Its error quotes the name.
 NOT_LOADABLE = "open-this-dataset-with-tokenbale.load"
 
+SEPARATE_HEADER = ".huggingface.yaml"  # `datasets` reads this file too, and lets it override the card
+
 _HEADER = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
 _NOT_READING_OPTIONS = ("config_name", "data_files", "data_dir", "default", "description", "version")
 _FIX = "Correct the card, or name the data files with a glob, which reads them without it."
@@ -37,7 +39,9 @@ class Card:
 
 def read_card(folder: str) -> Card | None:
     """The folder's card, if it has one that lists configs or counts rows."""
-    file = storage.stat(storage.join(folder, CARD))
+    file = storage.stat(storage.join(folder, SEPARATE_HEADER))
+    if file is None or b"configs" not in _header_text(file):
+        file = storage.stat(storage.join(folder, CARD))
     if file is None or not re.search(rb"configs|dataset_info", _header_text(file)):
         return None
     try:
@@ -60,7 +64,9 @@ def stated_values(card: File, key: str) -> tuple[str, ...]:
 @lru_cache(maxsize=4)
 def _header_text(file: File) -> bytes:
     limits.check_size(file.path, "the card", file.size, limits.YAML_BYTES, _FIX)
-    text = storage.read(file.path).to_pybytes()
+    text: bytes = storage.read(file.path).to_pybytes()
+    if storage.name(file.path) == SEPARATE_HEADER:
+        return text
     if text.startswith((b"\xff\xfe-\0-\0-\0", b"\xfe\xff\0-\0-\0-")):
         raise DataError(file.path, "it is UTF-16, not UTF-8, so its YAML header cannot be read", "Save it as UTF-8.")
     match = _HEADER.match(re.sub(rb"\r\n?", b"\n", text))
@@ -72,7 +78,8 @@ def _header(file: File, *, all_text: bool) -> Any:
     """The parsed header. Names are read as text, so that a config may be called `no` or `1.10`."""
     from tokenbale._storage import yaml_files
 
-    return yaml_files.load(_header_text(file), file.path, _FIX, first_line=2, all_text=all_text)
+    first_line = 1 if storage.name(file.path) == SEPARATE_HEADER else 2
+    return yaml_files.load(_header_text(file), file.path, _FIX, first_line=first_line, all_text=all_text)
 
 
 def _configs(file: File, header: dict[str, Any]) -> dict[str, CardConfig]:

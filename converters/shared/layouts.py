@@ -10,17 +10,26 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import DEFAULT_CONFIG
+from tokenbale._model.manifest import CARD, DEFAULT_CONFIG
 from tokenbale._model.parts import InventoryEntry, Part, Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.listing import Listing
 from tokenbale.converters.shared.file_names import some
 from tokenbale.converters.shared.globs import matching as matching
-from tokenbale.converters.shared.layout_cards import Card, CardConfig, read_card
-from tokenbale.converters.shared.splits import Kind, Splits, finish, named_splits, splits_by_name
+from tokenbale.converters.shared.layout_cards import SEPARATE_HEADER, Card, CardConfig, read_card
+from tokenbale.converters.shared.splits import (
+    Kind,
+    Splits,
+    finish,
+    held_out_split,
+    named_splits,
+    splits_by_name,
+    warn_of_held_out,
+)
 
 _SERIES = re.compile(r"(.*?)(\d+)-of-(\d{1,7})(?!\d)[^/]*")
+_MOST_CARDS = 256  # of sub-folders; each may be a request to a server
 _BY_GLOB = "To read the files as they are, name them with a glob."
 
 
@@ -94,6 +103,8 @@ def layout_of(listing: Listing, options: ReadOptions, format: str) -> Layout:
     configs = card.configs if card and card.configs else {DEFAULT_CONFIG: CardConfig()}
     name = options.input_config or next(iter(configs))
     if name not in configs:
+        if not (card and card.configs):
+            raise UsageError(f"--input-config {name}: no card lists configs for this source. Leave out --input-config.")
         raise UsageError(f"{listing.root} has no config {name!r}. Give --input-config one of: {', '.join(configs)}.")
     if card:
         _take_from_card(layout, card, name, with_counts=listing.card == "all" and not listing.split_files)
@@ -103,6 +114,8 @@ def layout_of(listing: Listing, options: ReadOptions, format: str) -> Layout:
         folder = replace(listing, root=storage.join(listing.root, configs[name].folder).rstrip("/"))
         inside = [file for path, file in files.items() if path.startswith(configs[name].folder)]
         splits = named_splits(folder, inside, layout.notes, kind)
+        if listing.is_folder and listing.card != "none":
+            splits = _with_inner_cards(listing, splits)
     listed = {file for members in splits.values() for file in members}
     unlisted = [file for file in files.values() if file not in listed]
     if len(configs) > 1:
@@ -111,6 +124,8 @@ def layout_of(listing: Listing, options: ReadOptions, format: str) -> Layout:
         unlisted = []
     if configs[name].patterns and not listing.split_files:
         layout.splits = splits  # the card has the last word, even where it lists one file in two splits
+        elsewhere = {file for split, members in splits.items() if split != "train" for file in members}
+        warn_of_held_out(listing, [file for file in splits.get("train", ()) if file not in elsewhere], layout.notes)
     else:
         layout.splits = finish(listing, splits, layout.notes, unlisted=unlisted)
     _note_unlisted(listing, layout, unlisted, configs[name])
@@ -132,7 +147,32 @@ def _take_from_card(layout: Layout, card: Card, config: str, *, with_counts: boo
         layout.counts = card.counts.get(config, {})
     if config in card.configs and card.configs[config].options:
         layout.card_options = card.configs[config].options
+    if layout.card_options or storage.name(card.file.path) == SEPARATE_HEADER:
         layout.indexes.append(card.file)
+
+
+def _with_inner_cards(listing: Listing, splits: Splits) -> Splits:
+    """Move out of train what the card of a sub-folder holds out, as in a folder of several cloned datasets."""
+    folders = [storage.parent(file.path) for file in listing.set_aside if storage.name(file.path) == CARD]
+    moved: dict[File, str] = {}
+    for folder in sorted(set(folders) - {listing.root}, key=lambda folder: (folder.count("/"), folder))[:_MOST_CARDS]:
+        try:
+            card = read_card(folder)
+        except DataError:
+            continue  # a README among documents need not be a card
+        for config in card.configs.values() if card else ():
+            for name, patterns in config.patterns.items():
+                split = held_out_split(name)
+                if split:
+                    inside = (file for file in splits.get("train", ()) if file.path.startswith(folder + "/"))
+                    files = {storage.relative(file.path, folder): file for file in inside}
+                    moved |= {files[path]: split for path in matching(files, patterns)}
+    if not moved:
+        return splits
+    result = {split: [file for file in members if file not in moved] for split, members in splits.items()}
+    for file, split in moved.items():
+        result.setdefault(split, []).append(file)
+    return {split: members for split, members in result.items() if members}
 
 
 def _splits_by_card(files: Mapping[str, File], config: CardConfig, layout: Layout) -> Splits:

@@ -21,9 +21,9 @@ Splits = dict[str, list[File]]
 Kind = Literal["shards", "documents", "datasets", "merged"]
 
 _WORDS = {
-    "train": "train|training",
-    "validation": "validation|validate|valid|dev|val",
-    "test": "test|testing|eval|evals|evaluation",
+    "train": "train|training|trn",
+    "validation": "validation|validate|valid|vali|dev|val",
+    "test": "test|testing|tst|devtest|eval|evals|evaluation",
     "holdout": "hold[-_]?out|held[-_]?out",
 }
 _ANY_WORD = "(?:" + "|".join(f"(?P<{split}>{words})" for split, words in _WORDS.items()) + ")(?:set)?"
@@ -32,6 +32,8 @@ _HELD_OUT_WORD = re.compile("|".join(words for split, words in _WORDS.items() if
 _PLAIN = re.compile(rf"{_ANY_WORD}(?:[-._ 0-9]|-of-)*", re.I)
 _HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*")
 _SPLIT_KEY = re.compile(r"split|(^|_)(data|sub)?set$|fold$|partition|stage|phase", re.I)
+_FLAG = re.compile(rf"is_?{_ANY_WORD}=(?P<value>true|false|1|0)", re.I)  # a partition such as `is_test=true`
+_VARIANT = re.compile(r"train(_[a-z]+)?(?=$|[-._]\d)", re.I)  # `train_sft` in `train_sft-00000-of-00001`
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z]|data(?![a-z]))")  # between the words of `StoriesValid` or `testdata`
 _UNION = re.compile(r"(all|full|combined|merged|train(val|dev))([-._ ]?data(set)?)?", re.I)
 _OVERRIDE = "To choose the splits yourself, give --split-files NAME=GLOB."
@@ -60,21 +62,33 @@ def named_splits(listing: Listing, files: Sequence[File], notes: list[str], kind
     named = {file: rule.split_of(path) for file, path in paths.items()}
     unions = [file for file, path in paths.items() if named[file] is None and rule.is_union(path)]
     for file in unions:
-        listing.ignore(file, "its name suggests that it joins the splits beside it")
+        listing.ignore(file, "its name suggests that it repeats the rows of all splits")
         del named[file]
     if unions and not listing.split_files:
         left_out = some([listing.relative(file) for file in unions])
-        notes.append(f"Left out {left_out}, whose name suggests that it joins the splits beside it. {_OVERRIDE}")
+        notes.append(
+            f"Left out {left_out}. Such a name suggests a file that repeats the rows of all splits. {_OVERRIDE}"
+        )
     unnamed = [listing.relative(file) for file, split in named.items() if split is None]
     if unnamed and len(unnamed) < len(named) and not listing.split_files:
         notes.append(
-            f"The splits come from the names of files and folders. These name no split, and are read as train: "
+            f"Some file or folder names show a split. The files whose names show none are read as train: "
             f"{some(unnamed)}. {_OVERRIDE}"
         )
+    if not listing.split_files:
+        _note_variants([paths[file] for file, split in named.items() if split == "train"], notes)
     splits: Splits = {split: [] for split in _WORDS}
     for file, split in named.items():
         splits.setdefault(split or "train", []).append(file)
     return {split: members for split, members in splits.items() if members} or {"train": []}
+
+
+def _note_variants(training_paths: Sequence[tuple[str, ...]], notes: list[str]) -> None:
+    """Say so where names such as `train_sft` and `train_gen`, which may be meant as two splits, become one."""
+    matches = (_VARIANT.match(name) for name in {name for path in training_paths for name in path})
+    variants = sorted({match[0].lower() for match in matches if match})
+    if len(variants) > 1:
+        notes.append(f"The files with these names are all read into the one split train: {some(variants)}. {_OVERRIDE}")
 
 
 def _hub_splits(listing: Listing, files: Sequence[File], notes: list[str]) -> Splits:
@@ -118,6 +132,12 @@ def warn_of_held_out(listing: Listing, training_files: Sequence[File], notes: li
         notes.append(f"Read as train, although the name suggests held-out data: {some(suspects)}. {_OVERRIDE}")
 
 
+def held_out_split(name: str) -> str | None:
+    """The held-out split that a name such as `dev` or `test_sft` stands for, if any."""
+    mention = _mention(name)
+    return mention.split if mention and mention.split != "train" else None
+
+
 def names_a_split(path: str) -> bool:
     return any(_mention(step.rpartition("=")[2]) for step in _stem(path).split("/"))
 
@@ -146,6 +166,11 @@ def _looks_held_out(path: str) -> bool:
 def _mention(name: str, *, is_folder: bool = False) -> _Mention | None:
     """The split that a name mentions last: `train_test` is a test set."""
     key, sign, value = name.partition("=")
+    flag = _FLAG.fullmatch(name) if is_folder else None
+    if flag:
+        split = next(split for split in _WORDS if flag[split])
+        opposite = "holdout" if split == "train" else "train"
+        return _Mention(split if flag["value"].lower() in ("true", "1") else opposite, True)
     if is_folder and sign and _SPLIT_KEY.search(key):
         name = value
     words = list(_MENTION.finditer(name))

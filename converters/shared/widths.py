@@ -46,13 +46,14 @@ def why_not_ids(start: bytes, dtype: str | None) -> str | None:
         return None
     if _is_text(start):
         return "it holds text, not token ids"
-    if _are_floats(start):
+    if _are_floats(start) or _are_half_floats(start):
         return "it holds floating-point numbers, not token ids"
     return None
 
 
 def _is_text(start: bytes) -> bool:
-    text = start.decode("utf-8-sig", "replace")[:-3]  # the sample may end within a character
+    encoding = "utf-16" if start.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    text = start.decode(encoding, "replace")[:-3]  # the sample may end within a character
     return len(text) >= 12 and not re.search(r"[\0-\x08\x0e-\x1f\x7f\ufffd]", text)
 
 
@@ -65,6 +66,16 @@ def _are_floats(start: bytes) -> bool:
     exponents = (bits >> 23) & 0xFF
     is_usual = (exponents > 127 - 16) & (exponents < 127 + 8)
     return bool(is_usual.mean() > 0.98 and np.ptp(bits & 0xFFFF) > 1 << 15)
+
+
+def _are_half_floats(start: bytes) -> bool:
+    """The same for float16 and bfloat16. As ids they would form two equal clusters, with no small id at all."""
+    bits = np.frombuffer(start[: len(start) // 2 * 2], "<u2")
+    bits = bits[bits != 0]
+    if len(np.unique(bits)) < 128:
+        return False
+    sizes, negative_share = bits & 0x7FFF, (bits >> 15).mean()
+    return bool(((sizes > 0x0800) & (sizes < 0x4C00)).mean() > 0.98 and 0.35 < negative_share < 0.65)
 
 
 def infer_dtype(sample: Ints, sizes: Ints, where: str) -> tuple[str, str]:

@@ -49,7 +49,7 @@ def compare_with_datasets(seed, folder, extension):
     for name in {name for names in theirs.values() for name in names}:
         their_splits = {split for split, names in theirs.items() if name in names}
         if name not in our_split:
-            assert re.search("underscore|unfinished|joins the splits", reasons[name])
+            assert re.search("underscore|unfinished|repeats the rows of all splits", reasons[name])
         elif our_split[name] not in their_splits:
             # `datasets` heeds folder names alone if there are any, and knows neither capitals nor `split=`.
             steps = name.removesuffix(f".{extension}").lower().replace("=", "/").split("/")
@@ -60,7 +60,7 @@ def compare_with_datasets(seed, folder, extension):
             assert our_split[name] != "train" or "train" in their_splits or is_wrapped, name
     # `datasets` drops a file whose name tells no split. We keep it, and say so where it goes to train.
     for name in set(ours.get("train", ())) - {name for names in theirs.values() for name in names}:
-        assert "train" in name or "These name no split, and are read as train" in " ".join(source.notes), name
+        assert "train" in name or "whose names show none are read as train" in " ".join(source.notes), name
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -81,5 +81,5 @@ def test_rows_agree_with_pyarrow(first_seed, tmp_path):
         (folder / "README.md").unlink(missing_ok=True)  # pyarrow would take it for Parquet
         theirs = names_in(pyarrow.dataset.dataset(folder).to_table().to_pylist())
         ours = [name for names in read(folder).values() for name in names]
-        left_out = [entry.path for entry in opened(folder).ignored if re.search("in data/|joins the", entry.reason)]
+        left_out = [entry.path for entry in opened(folder).ignored if re.search("in data/|of all splits", entry.reason)]
         assert Counter(ours + left_out) == Counter(theirs), seed

@@ -213,14 +213,12 @@ def test_a_sample_or_a_copy_beside_the_data_is_named(repeat, tmp_path):
     assert f"a sample or a copy of the others: {repeat}. " in notes(make(tmp_path, repeat))
 
 
-def test_the_shards_of_streamings_json_writer_are_read_as_the_error_advises(tmp_path):
-    shard = {"format": "json", "samples": 1, "raw_data": {"basename": "shard.00000.json", "bytes": 1, "hashes": {}}}
-    make(
-        tmp_path, "shard.00000.json", {"shard.00000.json.meta": b"\1", "index.json": {"version": 2, "shards": [shard]}}
-    )
-    with pytest.raises(DataError, match="Name its data files with a glob"):
+def test_the_shards_of_streamings_csv_writer_are_read_as_the_error_advises(tmp_path):
+    shard = {"format": "csv", "samples": 1, "raw_data": {"basename": "shard.00000.csv", "bytes": 1, "hashes": {}}}
+    make(tmp_path, "shard.00000.csv", {"shard.00000.csv.meta": b"\1", "index.json": {"version": 2, "shards": [shard]}})
+    with pytest.raises(DataError, match="name them with a glob"):
         opened(tmp_path)
-    assert read(tmp_path / "shard.*.json") == {"train": ["shard.00000.json"]}
+    assert read(tmp_path / "shard.*.csv") == {"train": ["shard.00000.csv"]}
 
 
 def saved(*names):

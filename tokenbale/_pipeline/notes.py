@@ -73,11 +73,18 @@ def _on_text(scan: Scan) -> Iterator[str]:
     if counts.special_strings:
         commonest = max(counts.special_strings, key=counts.special_strings.__getitem__)
         count = sum(counts.special_strings.values())
-        held = f"{source.label} holds {plural(count, 'special-token string')}, such as {commonest}"
-        if source.tokenizer.special_tokens == "text":
-            yield f"{held}. They were encoded as plain text. To give them their own ids, add --special-tokens ids."
+        held = f"{source.label} holds {count:,} special-token strings, such as {commonest}. Each"
+        if count == 1:
+            held = f"{source.label} holds the special-token string {commonest}. It"
+        if source.tokenizer.special_tokens == "ids":
+            yield f"{held} became its special token's id, as --special-tokens ids asks."
+        elif source.tokenizer.specials.in_model:
+            yield (
+                f"{held} was encoded as plain text, but this tokenizer can turn even plain text into a special "
+                "token's id. To get that id every time, add --special-tokens ids."
+            )
         else:
-            yield f"{held}. They were given their own ids, as --special-tokens ids asks."
+            yield f"{held} was encoded as plain text. To get the special token's id instead, add --special-tokens ids."
     if source.chat:
         yield from chat_notes(counts.chat, source.tokenizer.special_tokens)
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tokenbale._base.errors import DataError, TokenbaleError, UsageError
-from tokenbale._base.quantities import plural
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.manifest import MANIFEST
 from tokenbale._model.parts import ALL_COLUMNS
@@ -13,7 +12,8 @@ from tokenbale._storage import remote, storage
 from tokenbale._storage.storage import File
 from tokenbale.converters import formats
 from tokenbale.converters.listing import EVIDENCE, Claim, Listing
-from tokenbale.converters.shared import conventions, globs, table_logs
+from tokenbale.converters.shared import conventions, globs, json_shards, table_logs
+from tokenbale.converters.shared.claims import is_side_array
 from tokenbale.converters.shared.file_names import some, stem_of
 from tokenbale.converters.shared.layout_cards import CardConfig, read_card
 from tokenbale.converters.shared.splits import names_a_split
@@ -26,7 +26,8 @@ Claims = dict[str, Claim]  # by the format's name
 
 def choose_format(listing: Listing, options: ReadOptions, location: str) -> tuple[str, Listing, list[str]]:
     """The corpus's format, the listing with that format's claim, and notes on the data of other formats."""
-    listing, on_card = _with_files_on_card(table_logs.without_old_versions(listing), options)
+    listing = json_shards.only_listed(table_logs.without_old_versions(listing))
+    listing, on_card = _with_files_on_card(listing, options)
     claims = _claims(listing)
     listing = _without_side_files(listing, claims, on_card)
     for name, claim in list(claims.items()):
@@ -55,7 +56,9 @@ def choose_format(listing: Listing, options: ReadOptions, location: str) -> tupl
             )
     if claim.ruled_out:
         file, reason = next(iter(claim.ruled_out.items()))
-        notes.append(f"Skipped {plural(len(claim.ruled_out), 'file')}, such as {listing.relative(file)}: {reason}.")
+        count = len(claim.ruled_out)
+        others = f" In all, {count:,} files that look like {name} files were skipped." if count > 1 else ""
+        notes.append(f"Skipped {listing.relative(file)}: {reason}.{others}")
     listing = listing.without({file: reason for file, reason in reasons.items() if file not in claim.files})
     return name, replace(listing, claim=claim), notes
 
@@ -218,10 +221,11 @@ def _unclear(listing: Listing, claims: Claims) -> UsageError:
 
 
 def _unknown_format(listing: Listing, location: str) -> DataError:
-    for name, claim in _claims(listing).items():
-        for file, reason in claim.ruled_out.items():
-            fix = f"Give a source that holds token ids or text. To read it anyway, give --input-format {name}."
-            return DataError(file.path, reason, fix)
+    ruled_out = [(file, why, name) for name, claim in _claims(listing).items() for file, why in claim.ruled_out.items()]
+    if ruled_out:
+        file, reason, name = min(ruled_out, key=lambda item: is_side_array(item[0]))
+        fix = f"Give a source that holds token ids or text. To read it anyway, give --input-format {name}."
+        return DataError(file.path, reason, fix)
     for file in listing.ending(".zip", ".7z", ".rar"):
         return DataError(file.path, "tokenbale does not read archives of this kind", "Unpack it, and give its folder.")
     names = some([listing.relative(file) for file in listing.files]) or "no data file"

@@ -102,8 +102,9 @@ def _notes_on_ignored(source: Source, listing: Listing, entries: list[InventoryE
 def unreadable_data(listing: Listing) -> list[DataError]:
     """A problem for each dead link or pipe that is named like the data, and for Git LFS pointers among the data."""
     files = listing.claim.files if listing.claim else listing.files
-    extensions = {extension_of(file.path) for file in files} - {""}
-    shapes = {_shape(step) for file in files for step in listing.relative(file).split("/")}
+    compared = files if listing.unreadable else ()
+    extensions = {extension_of(file.path) for file in compared} - {""}
+    shapes = {_shape(step) for file in compared for step in listing.relative(file).split("/")}
     problems = []
     for path, reason in listing.unreadable.items():
         name = storage.name(path)

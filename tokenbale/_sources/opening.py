@@ -19,6 +19,7 @@ from tokenbale._sources.stored import open_config
 from tokenbale._storage import hub_files, remote, storage
 from tokenbale.converters import formats
 from tokenbale.converters.listing import CardUse, Listing
+from tokenbale.converters.shared.file_names import some
 from tokenbale.converters.shared.layout_cards import stated_values
 
 
@@ -105,7 +106,7 @@ def _open_foreign(
         fix = f"Give --input-config one of: {', '.join(names)}." if names else "Leave out --input-config."
         raise UsageError(f"{location} has no config {options.input_config!r}. {fix}")
     if empty:
-        notes.append(f"Skipped {storage.relative(empty[0], listing.root)} and any other file of 0 bytes.")
+        notes.append(f"Skipped the files of 0 bytes: {some([storage.relative(path, listing.root) for path in empty])}.")
     causes = {problem.where: problem for problem in unreadable_data(listing)}
     source = replace(
         source,

@@ -36,8 +36,9 @@ def walk(
     while waiting:
         steps, above, is_linked = waiting.pop()
         folder = storage.join(root, *steps)
+        prefix = storage.join(folder, "")
         for entry in _entries(folder):
-            path, below = storage.join(folder, entry.name), (*steps, entry.name)
+            path, below = prefix + entry.name, (*steps, entry.name)
             status = _status(entry)
             is_folder = status is not None and stat.S_ISDIR(status.st_mode)
             if not is_wanted(below, is_folder):

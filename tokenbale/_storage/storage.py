@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from glob import iglob
 from typing import BinaryIO
 
@@ -17,6 +18,8 @@ from tokenbale._base.errors import CHANGED, DataError
 from tokenbale._storage import remote
 from tokenbale._storage.syncing import SyncingFile
 
+_NUMBER = re.compile(r"([0-9]+)")
+
 
 @dataclass(frozen=True)
 class File:
@@ -25,6 +28,9 @@ class File:
     path: str
     size: int
     version: str
+
+    def __hash__(self) -> int:
+        return hash(self.path)  # a string keeps its hash, and large listings look each file up many times
 
 
 def is_remote(path: str) -> bool:
@@ -88,10 +94,21 @@ def stays_inside(listed: str) -> bool:
     return bool(steps[0]) and ".." not in steps and ":" not in steps[0] and "\0" not in listed
 
 
-def natural(path: str) -> tuple[list[list[str | int]], str]:
+def natural(path: str) -> tuple[tuple[tuple[str | int, ...], ...], str]:
     """Sort key that puts `part-2` before `part-10`."""
-    steps = (re.split(r"([0-9]+)", step) for step in path.split("/"))
-    return [[int(piece) if i % 2 else piece for i, piece in enumerate(step)] for step in steps], path
+    folder, slash, last = path.rpartition("/")
+    return (*(_natural_folder(folder) if slash else ()), _natural_step(last)), path
+
+
+@lru_cache(maxsize=256)
+def _natural_folder(folder: str) -> tuple[tuple[str | int, ...], ...]:
+    return tuple(map(_natural_step, folder.split("/")))
+
+
+def _natural_step(step: str) -> tuple[str | int, ...]:
+    pieces = _NUMBER.split(step)
+    pieces[1::2] = map(int, pieces[1::2])
+    return tuple(pieces)
 
 
 def stat(path: str) -> File | None:

@@ -38,8 +38,14 @@ def for_trainer(verb: str, options: Options) -> Options:
     options = replace(options, **trainer.option_defaults(given, packs=verb == "pack"))
     for name, allowed in trainer.allowed_values(options.strategy).items():
         value = getattr(options, name)
-        if value is not None and value not in allowed:
-            raise UsageError(f"--for {options.consumer} cannot read {flag_of(name)} {value}. Leave out one of them.")
+        if value is None or value in allowed:
+            continue
+        if name in options.given:
+            raise UsageError(
+                f"{options.consumer} cannot read data that is written with {flag_of(name)} {value}. "
+                f"Give {flag_of(name)} {' or '.join(allowed)}, or leave out --for."
+            )
+        options = replace(options, **{name: allowed[0]})  # type: ignore[arg-type]
     return options
 
 

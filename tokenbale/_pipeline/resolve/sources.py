@@ -15,7 +15,7 @@ from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.manifest import ChatRecord
 from tokenbale._model.parts import ALL_COLUMNS, Source
 from tokenbale._model.per_token import LABELS
-from tokenbale._model.ragged import Ragged
+from tokenbale._model.ragged import Ragged, is_list
 from tokenbale._model.token_rows import token_rows
 from tokenbale._options.options import Options
 from tokenbale._pipeline.resolve import tokenizers
@@ -56,6 +56,12 @@ def source_spec(
     if ids is None:
         return spec
     roles[ids] = Role.IDS
+    kind = schema.field(ids).type
+    if options.input_dtype and is_list(kind) and str(kind.value_type) != options.input_dtype:
+        notes.append(
+            f"--input-dtype {options.input_dtype} was not used for {source.label}, because its files show how to "
+            "read the ids. To choose the type that is written, give --dtype."
+        )
     if roles.get(SEQ_LENGTHS) is Role.PER_DOCUMENT:
         roles[SEQ_LENGTHS] = Role.SEGMENTS
     # A chat template has ended these documents in its own way.

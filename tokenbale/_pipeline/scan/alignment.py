@@ -27,6 +27,12 @@ class Alignment:
     def of(table: pa.Table, lengths: Ints) -> "Alignment":
         matching, differing = [], []
         for field in table.schema:
+            if pa.types.is_struct(field.type):  # it counts as such a list if one of its fields does
+                inner = Alignment.of(table.select([field.name]).flatten(), lengths)
+                if inner.matching:
+                    matching.append(field.name)
+                elif inner.differing:
+                    differing.append(field.name)
             if not is_list(field.type) or field.name == SEQ_LENGTHS:
                 continue
             own = lengths_of(table[field.name])

@@ -72,7 +72,7 @@ class Prepared(Part):
 
     def _stored_names(self, also: Sequence[str] = ()) -> list[str]:
         names = [self.ids, *self.others, *self.own_per_token, *self.masks, *self.padding.columns, *also]
-        return list(dict.fromkeys(filter(None, names)))
+        return list(dict.fromkeys(name for name in names if name is not None))
 
     def tokens(self, stored: pa.Table) -> tuple[Tokens, Ints]:
         """The tokens without padding and before separators are added, and the rows' offsets."""

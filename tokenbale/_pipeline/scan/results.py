@@ -69,4 +69,7 @@ class Scan:
     @property
     def unpadded(self) -> tuple[str, ...]:
         """The per-document columns that lose their padding, because they have one value for each token."""
-        return tuple(self.looks_per_token) if any(piece.found.counts.padding for piece in self.pieces) else ()
+        if not any(piece.found.counts.padding for piece in self.pieces):
+            return ()
+        structs = {field.name for piece in self.pieces for field in piece.stored if pa.types.is_struct(field.type)}
+        return tuple(name for name in self.looks_per_token if name not in structs)
