@@ -33,10 +33,13 @@ ENVIRONMENTS = {
     "full": [f"{FULL} --group lint atheris"],
     "lowest": [f"{FULL} {LOWEST}"],
     "newest": [FULL],  # never pinned
-    # Apart from the others, since transformers pins tokenizers 0.2x.
-    "training": ["-e . --group test torch==2.13.0 transformers trl grain tokenizers<1"],
-    # Apart too, since litdata brings a torchvision that breaks transformers.
-    "litdata": ["torch==2.13.0", "litdata"],
+    # The trainers and their tokenizers. Apart from the others, since transformers pins tokenizers 0.2x.
+    "training": [
+        "-e . --group test torch==2.13.0 transformers trl grain ai2-olmo-core webdataset tokenizers<1",
+        # litdata would bring a torchvision that breaks transformers. All three get only the packages that they need.
+        "--no-deps litdata llama-models mistral-common",
+        "boto3 lightning-utilities obstore tifffile zstd jsonschema pillow pycountry pydantic-extra-types termcolor",
+    ],
     # What people tokenize text with instead, for the benchmark. transformers pins tokenizers 0.2x.
     "text-peers": ["datatrove==0.10.1 orjson regex transformers", "--no-deps megatron-core==0.16.1"],
     # What our output must open in, where tokenbale is not installed.

@@ -48,14 +48,14 @@ def _speed(trial, packed):
     )
     runs = dict(zip(commands, summaries, strict=True))
     chunks = SCRATCH / "litdata"
-    subprocess.check_output(script("litdata", "makers/litdata_chunks.py", chunks, packed["packed .bin/.idx"]))
+    subprocess.check_output(script("training", "makers/litdata_chunks.py", chunks, packed["packed .bin/.idx"]))
     on_packed, on_documents, stream, litdata = trial.compare(
         "Shuffled batches from other loaders on one core, 244M tokens",
         {
             "StreamingDataset, packed zstd MDS": peer("reference", packed["packed zstd MDS"], "streaming"),
             "StreamingDataset, zstd MDS documents": peer("reference", documents["zstd MDS documents"], "streaming"),
             "datasets stream, packed Parquet": peer("test", packed["packed Parquet"], "datasets"),
-            "litdata, its own uncompressed chunks": peer("litdata", chunks, "litdata"),
+            "litdata, its own uncompressed chunks": peer("training", chunks, "litdata"),
         },
         once=True,
     )

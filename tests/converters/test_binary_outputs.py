@@ -39,9 +39,8 @@ def test_a_round_trip_keeps_the_digest_and_the_other_columns(to, tmp_path):
 @pytest.mark.parametrize("has_manifest", [True, False])
 def test_verify_finds_a_cut_or_missing_file(to, pattern, damage, has_manifest, tmp_path):
     out = written(to, tmp_path)
-    if not has_manifest:
-        if (pattern, damage) == ("*.ends", "missing"):
-            pytest.skip("a .bin alone is a sound nanoGPT dataset")
+    # A .bin alone is a sound nanoGPT dataset, so only the manifest can tell that its .ends file is missing.
+    if not has_manifest and (pattern, damage) != ("*.ends", "missing"):
         (out / "tokenbale.json").unlink()
         (out / "README.md").unlink()
         for sidecar in out.rglob("*.sidecar"):
