@@ -109,7 +109,8 @@ def _words(value: Any, key: str) -> tuple[str, ...] | None:
     if value is None:
         return None
     words = value if isinstance(value, list | tuple) else [value]
-    return tuple(filter(None, (_text(word, key) for word in words)))
+    texts = [_text(word, key) or "" for word in words]
+    return tuple(word.strip() for text in texts for word in text.split(",") if word.strip())
 
 
 def read_details(header: Header) -> CardDetails:

@@ -54,8 +54,8 @@ def test_a_hub_source_is_stale_when_its_data_changes_and_not_when_its_prose_does
         assert project.build().built == ["a"]
 
 
-def test_a_bucket_takes_a_build(project, tmp_path, monkeypatch):
-    with S3(tmp_path / "s3") as s3:
+def test_a_bucket_takes_a_build(project, tmp_path_factory):
+    with S3(tmp_path_factory.mktemp("s3")) as s3:
         folder = s3.folder()
         built = tokenbale.build(project.recipe, folder)
         assert tokenbale.build(project.recipe, folder, check=True).ok

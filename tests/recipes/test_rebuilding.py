@@ -85,14 +85,14 @@ def test_a_changed_card_rewrites_only_the_card_and_takes_back_what_the_recipe_dr
     assert project.build(check=True).ok
     for line in ("  license: odc-by\n", "  viewer: false\n", "  citation: '@misc{x}'\n", "mine, "):
         project.edit(line, "")
-    project.edit("[en]", "[no]")
+    project.edit("[en]", "no, sv")
     project.edit('{score: "Quality, from 0 to 5."}', "{scor: Quality.}")
     assert not project.build(check=True).ok
     report = project.build()
     assert (report.built, report.other_files) == ([], ["recipe.yaml", "README.md"])
     assert report.notes == ["The recipe describes a column 'scor', which no config has."]
     now = header(project.out)
-    assert (now["language"], now["doi"], {"license", "viewer"} & now.keys()) == (["no"], "typed", set())
+    assert (now["language"], now["doi"], {"license", "viewer"} & now.keys()) == (["no", "sv"], "typed", set())
     assert "mine" not in now["tags"]
     assert "My own words." in card.read_text()
     assert "@misc" not in card.read_text()

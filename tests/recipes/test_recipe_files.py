@@ -99,6 +99,8 @@ def test_a_default_drops_the_columns_that_are_there_and_names_the_others(project
         ("shuffle: true", "shuffle: maybe", "line 14: shuffle must be true or false"),
         ("length: 16", "overwrite: true", "Give --overwrite to `tokenbale build`"),
         ("length: 16", "length: !!python/name:os.system x", "takes no YAML tag"),
+        ("length: 16", "split_files: {test: /home/me/*}", "Write its globs relative to the source's folder"),
+        ("  title:", "\ttitle:", "line 2: it is not valid YAML"),
         ("length: 32", "to: mds", "a folder holds one format"),
         ("length: 32", "strategy: single, too_long: split", "line 14, config packed: `strategy` single puts"),
         ("length: 16", "seed: 4", "line 15, config code: `seed` is used by"),

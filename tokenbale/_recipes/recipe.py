@@ -1,6 +1,7 @@
 """Reads a recipe file, and refuses every mistake that the file alone can show."""
 
 import graphlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -201,9 +202,11 @@ def _value(entry: Entry) -> Any:
     else:
         value = entry.text()
     try:
-        kind.parse(value)
+        parsed = kind.parse(value)
     except ValueError as error:
         raise entry.error(f"{entry.key}: {error}.") from None
+    if entry.key == "split_files" and any(os.path.isabs(item.partition("=")[2]) for item in parsed):
+        raise entry.error("split_files is published with the data. Write its globs relative to the source's folder.")
     return value
 
 
