@@ -15,7 +15,8 @@ def write_partitions(path: str, records: Ints, partitions: Ints, count: int) -> 
     offsets = offsets_of(sizes) + 8 * (count + 1)
     with storage.create(path) as file:
         file.write(offsets.astype("<i8").data)
-        file.write(records[np.argsort(partitions, kind="stable")].tobytes())
+        narrow = partitions.astype(np.min_scalar_type(count))  # NumPy sorts narrow integers several times as fast
+        file.write(records[np.argsort(narrow, kind="stable")].tobytes())
     return Scratch(path, int(offsets[-1]))
 
 
