@@ -42,6 +42,6 @@ class Where(Filter):
                 f"--where dropped {plural(nulls, 'document')} because the condition was null, as it is where a value "
                 "is missing. To keep those, write it as COALESCE(condition, TRUE)."
             )
-        if self.reads_text and sum(seen("without tokens")):
+        if self.reads_text and any(seen("without tokens")):
             notes.append("Text that --where rejects by its other columns is not tokenized, so it counts as 0 tokens.")
         return replace(result, notes=tuple(notes), report={"filtered_null": nulls})
