@@ -47,6 +47,8 @@ MAKERS = {
     "shard.pairs": functools.partial(_pairs, name="shard"),
     "shard.naive": functools.partial(_naive_digest, name="shard"),
     "shard.parquet": lambda out: _run("reference", "makers/parquet.py", out, corpus("shard")),
+    "wide": lambda out: _run("reference", "makers/mds.py", out, corpus("pool.npy"), "128256"),
+    "wide-shard": lambda out: _run("test", "makers/resized.py", out, corpus("wide"), "2"),
     "full": lambda out: _run("test", "makers/resized.py", out, corpus("corpus"), "81"),
     "one-token": lambda out: _run("test", "makers/pairs.py", out, "one-token"),
     "sparse": lambda out: _run("test", "makers/pairs.py", out, "sparse"),

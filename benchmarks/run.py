@@ -22,7 +22,7 @@ SOURCE = ("tokenbale", "converters", "builders", "cards")
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(JOBS)} (default: all)")
-    parser.add_argument("--repeats", type=int, default=5, help="runs of each command (default: 5)")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each command (default: 3)")
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument("--small", action="store_true", help="try the jobs on an eighth of the data; keeps no results")
     modes.add_argument("--prepare", action="store_true", help="make every corpus and environment, and stop")
@@ -53,7 +53,7 @@ def run_job(name, repeats, small):
 def main():
     arguments = parse_arguments()
     if arguments.prepare:
-        for name in ("test", "reference", "training"):
+        for name in ("test", "reference", "training", "text-peers", "full"):
             ensure(name)
         for name in MAKERS:
             corpus(name)

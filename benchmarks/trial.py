@@ -17,6 +17,7 @@ SMALLER = {
     "corpus": "shard",
     "corpus.pairs": "shard.pairs",
     "corpus.naive": "shard.naive",
+    "wide": "wide-shard",
     "full": "corpus",
 }
 
@@ -46,12 +47,16 @@ class Trial:
         """Where the last run under this label wrote."""
         return SCRATCH / "".join(filter(str.isalnum, label))
 
-    def compare(self, title, commands, *, once=False):
-        """Run the commands in turn, over and over, so that a slow minute hits them all. Returns each one's summary."""
+    def compare(self, title, commands, *, once=False, slow=()):
+        """Run the commands in turn, over and over, so that a slow minute hits them all. Returns each one's summary.
+
+        The commands whose labels are in `slow` run only in the first round.
+        """
         runs = {label: [] for label in commands}
-        for _ in range(1 if once else self.repeats):
+        for repeat in range(1 if once else self.repeats):
             for label, command in commands.items():
-                runs[label].append(self._run(label, command))
+                if repeat == 0 or label not in slow:
+                    runs[label].append(self._run(label, command))
         summaries = [summarize(repeats) for repeats in runs.values()]
         rows = [
             {
@@ -65,6 +70,10 @@ class Trial:
         ]
         self.groups.append({"title": title, "runs": rows})
         return summaries
+
+    def output_of(self, command):
+        """What a command prints, where its time does not matter."""
+        return printed(measure(command, env=OFFLINE, cwd=SCRATCH))
 
     def _run(self, label, command):
         destination = self.destination(label)

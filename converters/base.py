@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
@@ -74,6 +74,7 @@ class Writer(ABC):
     tokenizer_name: str | None = None
     dense: bool = False  # no list in any column is null or empty
     with_nulls: tuple[str, ...] = ()  # the columns that hold a null, at any depth
+    threads: int = field(default=1, compare=False, repr=False)  # that `write` may use; they must not change the bytes
 
     name: ClassVar[str]
     default_shard_size: ClassVar[int]

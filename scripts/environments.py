@@ -41,7 +41,10 @@ ENVIRONMENTS = {
         "boto3 lightning-utilities obstore tifffile zstd jsonschema pillow pycountry pydantic-extra-types termcolor",
     ],
     # What people tokenize text with instead, for the benchmark. transformers pins tokenizers 0.2x.
-    "text-peers": ["datatrove==0.10.1 orjson regex transformers", "--no-deps megatron-core==0.16.1"],
+    "text-peers": [
+        "datatrove==0.10.1 orjson regex transformers",
+        "--no-deps mosaicml-streaming==0.13.0 megatron-core==0.16.1",
+    ],
     # What our output must open in, where tokenbale is not installed.
     "old-readers": ["datasets==3.6.* pyarrow==15.* numpy<2 duckdb==1.1.* polars==1.0.*"],
     "new-readers": ["datasets pyarrow duckdb polars thrift"],

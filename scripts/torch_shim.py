@@ -1,6 +1,6 @@
 """Import this first, and the real MDS and Megatron readers and writers import without torch.
 
-It is installed in the reference environment alone, so that no other library sees the false torch.
+It is installed only in the environments of those readers, so that no other library sees the false torch.
 """
 
 import importlib.util
@@ -35,6 +35,7 @@ def false_torch():
     return {
         "torch": torch,
         "torch.distributed": torch.distributed,
+        "torch.hub": torch.hub,
         "torch.utils": torch.utils,
         "torch.utils.data": torch.utils.data,
     }

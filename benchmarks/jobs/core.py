@@ -3,6 +3,7 @@
 import subprocess
 
 from corpora import script
+from release import released
 from trial import OUT, printed, tokenbale
 
 EOS = ("--eos", "50256")
@@ -22,43 +23,88 @@ def converting(source, target, *options):
 
 def pack(trial):
     source = trial.input("corpus")
-    ours, careful, floor = trial.compare(
+    ours, old, careful, floor = trial.compare(
         "MDS to packed Parquet, 244M tokens",
         {
             "tokenbale pack": packing(source),
+            "0.1.0 pack": released("pack", source, "-o", OUT, *EOS),
             "careful.py": baseline("reference", "careful.py", source),
             "floor.py dict": baseline("test", "floor.py", source, "dict"),
         },
+        slow=["careful.py"],
     )
     digest = subprocess.check_output(script("reference", "baselines/naive.py", trial.destination("tokenbale pack")))
     trial.require("the rows beside the naive packer's", digest, trial.input("corpus.naive").read_bytes())
+    trial.at_least("pack, speed against 0.1.0", old.wall_seconds / ours.wall_seconds, 1.4)
     trial.at_least("pack, speed against careful.py", careful.wall_seconds / ours.wall_seconds, 2.5)
     trial.at_most("pack, time against floor.py dict", ours.wall_seconds / floor.wall_seconds, 1.25)
     trial.memory("pack", [ours], 1)
 
 
+def repack(trial):
+    source, packed = trial.input("corpus"), trial.destination("tokenbale pack")
+    there, back, narrow = trial.compare(
+        "MDS to packed Parquet, and that to zstd MDS, 244M tokens",
+        {
+            "tokenbale pack": packing(source),
+            "tokenbale convert": converting(packed, "mds"),
+            "tokenbale convert --dtype uint16": converting(packed, "mds", "--dtype", "uint16"),
+        },
+    )
+    for dtype, run in (("int32", back), ("uint16", narrow)):
+        trial.require("the digest", printed(run)["digest"], printed(there)["digest"])
+        trial.at_most(f"packed Parquet to {dtype} MDS, time against pack", run.wall_seconds / there.wall_seconds, 1.2)
+    trial.memory("packed Parquet to MDS", [back, narrow], 1)
+
+
+def wide(trial):
+    narrow, ours = trial.compare(
+        "MDS to packed Parquet with a larger vocabulary, 244M tokens",
+        {
+            "tokenbale pack, 50,257 ids": packing(trial.input("corpus")),
+            "tokenbale pack, 128,256 ids": tokenbale("pack", trial.input("wide"), "-o", OUT, "--eos", "128255"),
+        },
+    )
+    if not trial.small:  # the small inputs are cut at other documents
+        trial.require("the ledger", printed(ours)["ledger"], printed(narrow)["ledger"])
+    trial.at_most("pack of 128,256 ids, time against 16-bit ids", ours.wall_seconds / narrow.wall_seconds, 1.6)
+    trial.memory("pack of 128,256 ids", [ours], 1)
+
+
 def text(trial):
     source, gpt2 = trial.input("docs.jsonl"), trial.input("gpt2")
-    ours, recipe, bare = trial.compare(
+    ours, old, bare, recipe, datatrove, megatron = trial.compare(
         "Text to packed Parquet, 90 MB",
         {
             "tokenbale pack": tokenbale("pack", source, "-o", OUT, "--tokenizer", gpt2),
-            "text.py recipe": baseline("test", "text.py", source, "recipe", gpt2),
+            "0.1.0 pack": released("pack", source, "-o", OUT, "--tokenizer", gpt2),
             "text.py bare": baseline("test", "text.py", source, "bare", gpt2),
+            "text.py recipe": baseline("test", "text.py", source, "recipe", gpt2),
+            "datatrove": baseline("text-peers", "datatrove_text.py", source, gpt2),
+            "Megatron": baseline("text-peers", "megatron_text.py", source, gpt2),
         },
+        slow=["text.py recipe", "datatrove", "Megatron"],
     )
-    trial.require("tokens read", printed(ours)["ledger"]["read"], printed(bare))
+    ledger = printed(ours)["ledger"]
+    trial.require("tokens read", ledger["read"], printed(bare))
+    trial.at_most("pack text, time against tokenizing alone", ours.wall_seconds / bare.wall_seconds, 1.4)
+    trial.at_least("pack text, speed against 0.1.0", old.wall_seconds / ours.wall_seconds, 1)
     trial.at_least("pack text, speed against the recipe", recipe.wall_seconds / ours.wall_seconds, 2.5)
+    for name, peer in (("datatrove", datatrove), ("Megatron", megatron)):
+        trial.require(f"tokens from {name}", printed(peer), ledger["read"] + ledger["added"])
+        trial.at_least(f"pack text, speed against {name}", peer.wall_seconds / ours.wall_seconds, 1)
     trial.memory("pack text", [ours], 1)
 
 
 def _direction(trial, name, source, target, data_files, speed):
-    ours, careful = trial.compare(
+    ours, old, careful = trial.compare(
         f"{name}, 244M tokens",
         {
             "tokenbale convert": converting(source, target),
+            "0.1.0 convert": released("convert", source, "-o", OUT, "--to", target),
             "careful_convert.py": baseline("reference", "careful_convert.py", source, target),
         },
+        slow=["careful_convert.py"],
     )
     trial.require("rows converted", printed(ours)["rows"], printed(careful))
     our_bytes, their_bytes = (
@@ -66,6 +112,8 @@ def _direction(trial, name, source, target, data_files, speed):
         for label in ("tokenbale convert", "careful_convert.py")
     )
     trial.require(f"some {data_files} written", our_bytes > 0, True)
+    trial.require("the digest", printed(ours)["digest"], printed(old)["digest"])
+    trial.at_least(f"{name}, speed against 0.1.0", old.wall_seconds / ours.wall_seconds, 1.3)
     trial.at_least(f"{name}, speed against careful_convert.py", careful.wall_seconds / ours.wall_seconds, speed)
     trial.at_most(f"{name}, size of the token data against it", our_bytes / their_bytes, 1.01, digits=3)
     trial.memory(name, [ours], 1)
@@ -96,6 +144,7 @@ def stream(trial):
             "tokenbale.load": script("test", "stream.py", shard),
             "StreamingDataset": baseline("reference", "streaming_dataset.py", shard),
         },
+        slow=["StreamingDataset"],
     )
     trial.require("tokens streamed", printed(ours_on_shard), printed(peer))
     our_rate, their_rate = (printed(each) / each.wall_seconds for each in (ours, peer))
@@ -136,6 +185,7 @@ def shape(trial):
             "tokenbale pack --strategy best-fit": packing(documents, "--strategy", "best-fit", "--tail", "keep"),
             "TRL pack_dataset, to_parquet": baseline("training", "reshape.py", documents, "best-fit"),
         },
+        slow=["TRL pack_dataset, to_parquet"],
     )
 
 
@@ -163,9 +213,10 @@ def full(trial):
     small, large = commands(trial.input("corpus")), commands(trial.input("full"))
     before = trial.compare("8 shards, 244M tokens", small)
     after = trial.compare("81 shards, 2.5B tokens", large, once=True)
+    more_tokens = printed(after[0])["ledger"]["read"] / printed(before[0])["ledger"]["read"]
     for label, one, ten in zip(small, before, after, strict=True):
-        name = label.removeprefix("tokenbale ")
-        trial.at_most(f"{name}, time on 81 shards against 8", ten.wall_seconds / one.wall_seconds, 11)
+        name, slowdown = label.removeprefix("tokenbale "), ten.wall_seconds / one.wall_seconds / more_tokens
+        trial.at_most(f"{name}, time for each token on 81 shards against 8", slowdown, 1.1)
         trial.at_most(f"{name}, memory on 81 shards against 8", ten.peak_bytes / one.peak_bytes, 1.25)
 
 
@@ -177,4 +228,4 @@ def plan(trial):
     trial.memory("plan of 18B tokens", [ours], 1)
 
 
-JOBS = {job.__name__: job for job in (pack, text, convert, stream, shape, verify, full, plan)}
+JOBS = {job.__name__: job for job in (pack, repack, wide, text, convert, stream, shape, verify, full, plan)}

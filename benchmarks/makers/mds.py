@@ -1,4 +1,7 @@
-"""244M tokens in eight zstd shards, four folders and a merged index, by the real MDSWriter: mds.py OUT POOL"""
+"""244M tokens in eight zstd shards, four folders and a merged index, by the real MDSWriter: mds.py OUT POOL
+
+A third argument is a larger vocabulary. The documents are then the same, with their ids spread over it as uint32.
+"""
 
 import torch_shim  # noqa: F401
 
@@ -13,14 +16,17 @@ from streaming.base.util import merge_index
 
 FOLDER_BYTES = 2 * 2**26 - 3_000_000
 BYTES_BESIDE_TOKENS = 36 + 15
-COLUMNS = {"id": "str", "input_ids": "ndarray:uint16"}
+GPT2_LARGEST_ID = 50256
 
 
-def main(out, pool_path):
+def main(out, pool_path, vocabulary=None):
     pool = np.load(pool_path)
+    if vocabulary:
+        pool = (pool.astype(np.int64) * (int(vocabulary) - 1) // GPT2_LARGEST_ID).astype(np.uint32)
+    columns = {"id": "str", "input_ids": f"ndarray:{pool.dtype}"}
     cuts, names = np.random.default_rng(0), random.Random(0)
     for folder in range(4):
-        with MDSWriter(out=f"{out}/tulu_flan_{folder:04d}", columns=COLUMNS, compression="zstd") as writer:
+        with MDSWriter(out=f"{out}/tulu_flan_{folder:04d}", columns=columns, compression="zstd") as writer:
             written = 0
             while written < FOLDER_BYTES:
                 length = int(min(8191, max(8, cuts.lognormal(5.3, 1.0))))

@@ -19,7 +19,7 @@ from tokenbale._model import records
 from tokenbale._model.columns import JSON_TEXT, is_text, mark
 from tokenbale._model.manifest import MANIFEST, Config, Shard
 from tokenbale._model.parts import Part
-from tokenbale._model.ragged import Ints, Ragged, is_list, lengths_of, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, gather, is_list, lengths_of, offsets_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import ZSTD, Create, Place, WriteOptions, Writer
@@ -119,21 +119,27 @@ class MdsWriter(Writer):
             if encoding.size is not None:
                 sizes += encoding.size
             elif encoding.is_array:
-                sizes += 4 + lengths_of(self._shape_headers(table, name))
-                sizes += lengths_of(table[name]) * np.dtype(encoding.dtype).itemsize
+                shapes, steps = self._shapes(table, name)
+                sizes += 5 + (shapes.lengths << steps) + lengths_of(table[name]) * np.dtype(encoding.dtype).itemsize
             else:
                 sizes += 4 + lengths_of(self._body(table, name))
         return sizes
 
-    def _shape_headers(self, table: pa.Table, name: str) -> pa.Array:
+    def _shapes(self, table: pa.Table, name: str) -> tuple[Ragged, Ints]:
+        """The shape of each array, and a step for it: each number of the shape takes `1 << step` bytes."""
         if name in self._shape_columns:
             shapes = Ragged.from_arrow(table[self._shape_columns[name]])
+            largest = np.maximum.reduceat(np.append(shapes.values, 0), shapes.offsets[:-1]) * (shapes.lengths > 0)
         else:
-            shapes = Ragged(lengths_of(table[name]), np.arange(table.num_rows + 1))
-        largest = np.maximum.reduceat(np.append(shapes.values, 0), shapes.offsets[:-1]) * (shapes.lengths > 0)
-        steps = (largest >= 1 << 8).astype(np.int64) + (largest >= 1 << 16) + (largest >= 1 << 32)
-        kept = np.arange(8) < np.repeat(1 << steps, shapes.lengths)[:, None]
-        sizes = shapes.values.astype("<u8").view(np.uint8).reshape(-1, 8)[kept]
+            largest = lengths_of(table[name])
+            shapes = Ragged(largest, np.arange(table.num_rows + 1))
+        return shapes, (largest >= 1 << 8).astype(np.int64) + (largest >= 1 << 16) + (largest >= 1 << 32)
+
+    def _shape_headers(self, table: pa.Table, name: str) -> pa.Array:
+        shapes, steps = self._shapes(table, name)
+        starts = 8 * np.arange(len(shapes.values))
+        stops = starts + np.repeat(1 << steps, shapes.lengths)
+        sizes = gather(shapes.values.astype("<u8").view(np.uint8), starts, stops)
         heads = binary_array((shapes.lengths << 2 | steps).astype(np.uint8), np.ones(len(shapes), np.int64))
         return _joined([heads, binary_array(sizes, shapes.lengths << steps)])
 

@@ -8,12 +8,13 @@ left is zstd. No row may be null or empty. Numbers in the structs are the field 
 import base64
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import zstandard
 
+from tokenbale._base.threads import map_in_order
 from tokenbale._model.ragged import Ints, Ragged, narrow
 from tokenbale._model.tables import regroup
 from tokenbale._version import VERSION
@@ -29,10 +30,16 @@ _DEFINED = 3  # the definition level of a value: list, repeated group and elemen
 Struct = dict[int, Any]
 
 
+class _Body(NamedTuple):
+    stored: bytes
+    raw_size: int
+    checksum: int  # as a signed i32
+
+
 class PageWriter:
-    def __init__(self, file: BinaryIO, schema: pa.Schema, level: int | None) -> None:
+    def __init__(self, file: BinaryIO, schema: pa.Schema, level: int | None, threads: int = 1) -> None:
         self._file, self._schema, self._at = file, schema, 0
-        self._compressor = None if level is None else zstandard.ZstdCompressor(level)
+        self._level, self._threads = level, threads
         self._groups: list[Struct] = []
         self._indexes: list[tuple[Struct, Struct, Struct]] = []  # column chunk, column index, offset index
         self._put(b"PAR1")
@@ -80,19 +87,21 @@ class PageWriter:
         start, raw_size = self._at, 0
         if indexed:
             entries = np.arange(max(highs) + 1, dtype="<i4")
-            raw_size += self._write_page(_DICTIONARY_PAGE, {7: {1: len(entries), 2: _PLAIN}}, entries.tobytes())
+            header: Struct = {7: {1: len(entries), 2: _PLAIN}}
+            raw_size += self._write_page(_DICTIONARY_PAGE, header, self._compress(entries.tobytes()))
         encoding, locations, row = _RLE_DICTIONARY if indexed else _PLAIN, [], 0
-        for page in pages:
+        bodies = map_in_order(lambda page: self._compress(b"".join(_page_body(page, indexed))), pages, self._threads)
+        for page, body in zip(pages, bodies, strict=True):
             at = self._at
             header = {5: {1: len(page.values), 2: encoding, 3: _RLE, 4: _RLE}}
-            raw_size += self._write_page(_DATA_PAGE, header, b"".join(_page_body(page, indexed)))
+            raw_size += self._write_page(_DATA_PAGE, header, body)
             locations.append({1: Long(at), 2: self._at - at, 3: Long(row)})
             row += len(page)
         metadata = {
             1: _INT32,
             2: sorted({_PLAIN, _RLE, encoding}),
             3: [column.column_names[0], "list", "element"],
-            4: _UNCOMPRESSED if self._compressor is None else _ZSTD,
+            4: _UNCOMPRESSED if self._level is None else _ZSTD,
             5: Long(count),
             6: Long(raw_size),
             7: Long(self._at - start),
@@ -111,14 +120,16 @@ class PageWriter:
         self._indexes.append((chunk, bounds, {1: locations}))
         return chunk
 
-    def _write_page(self, kind: int, header: Struct, body: bytes) -> int:
+    def _compress(self, raw: bytes) -> _Body:
+        stored = raw if self._level is None else zstandard.compress(raw, self._level)
+        return _Body(stored, len(raw), (zlib.crc32(stored) ^ 1 << 31) - (1 << 31))
+
+    def _write_page(self, kind: int, header: Struct, body: _Body) -> int:
         """Write a page and return its size before compression."""
-        stored = body if self._compressor is None else self._compressor.compress(body)
-        checksum = (zlib.crc32(stored) ^ 1 << 31) - (1 << 31)  # as a signed i32
-        head = encode({1: kind, 2: len(body), 3: len(stored), 4: checksum, **header})
+        head = encode({1: kind, 2: body.raw_size, 3: len(body.stored), 4: body.checksum, **header})
         self._put(head)
-        self._put(stored)
-        return len(head) + len(body)
+        self._put(body.stored)
+        return len(head) + body.raw_size
 
     def _put(self, data: bytes) -> None:
         self._file.write(data)

@@ -86,7 +86,7 @@ class ParquetWriter(Writer):
         level = _level(self.compression)
         with create(".parquet") as file:
             if self.dense and all(_is_int32_list(field) for field in self.schema):
-                pages = PageWriter(file, self.schema, level)
+                pages = PageWriter(file, self.schema, level, self.threads)
                 for group in regroup(tables, GROUP_BYTES, self.schema):
                     pages.write_group(group)
                 pages.close()

@@ -219,11 +219,19 @@ def _downloading_once(sources: Sequence[Source], work: str) -> AbstractContextMa
 def _write(spec: RunSpec, plan: Plan, stages: Stages, staging: str) -> dict[str, list[Written]]:
     jobs = [job for split in plan.splits.values() for job in split.jobs]
     is_remote = any(storage.is_remote(item.source.root) for item in spec.sources) or storage.is_remote(stages.folder)
-    reads_ahead = is_remote or len(jobs) < Threads(spec.execution.workers).workers
+    workers = Threads(spec.execution.workers).workers
+    reads_ahead = is_remote or len(jobs) < workers
+    threads = 1 if spec.execution.ray else max(workers // max(len(jobs), 1), 1)
     example_job = (plan.splits["train"].jobs if "train" in plan.splits else jobs)[:1]  # it gives the card's example
     tasks = [
         WriteTask(
-            job, plan.writer, plan.schema, f"{staging}/{at}", reads_ahead, any(job is item for item in example_job)
+            job,
+            plan.writer,
+            plan.schema,
+            f"{staging}/{at}",
+            reads_ahead,
+            any(job is item for item in example_job),
+            threads,
         )
         for at, job in enumerate(jobs)
     ]

@@ -3,16 +3,18 @@
 import hashlib
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._base import progress
+from tokenbale._base import limits, progress
 from tokenbale._base.errors import DataError
+from tokenbale._base.threads import map_in_order
 from tokenbale._execution.executors import ahead
 from tokenbale._execution.stages import Scratch
 from tokenbale._model.manifest import Example, Shard, StoredFile
@@ -40,6 +42,7 @@ class WriteTask:
     stem: str  # of its files; each shard adds its number and a suffix
     reads_ahead: bool
     keeps_example: bool
+    threads: int = 1  # more where there are fewer jobs than workers
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,12 @@ class _Rows:
         self._table: pa.Table | None = None
         self._ends: Ints = np.zeros(1, np.int64)
 
-    def remain(self) -> bool:
+    def shards(self) -> Iterator[Iterator[pa.Table]]:
+        """The tables of each shard. Those of one shard must be used up before the next is asked for."""
+        while self._remain():
+            yield self._shard()
+
+    def _remain(self) -> bool:
         if len(self._ends) == 1:
             self._table = None  # before the next is read
             self._table = next(self._tables, None)
@@ -108,9 +116,9 @@ class _Rows:
                 self._ends = offsets_of(self._writer.row_sizes(self._table.select(self._writer.schema.names)))
         return self._table is not None
 
-    def shard(self) -> Iterator[pa.Table]:
+    def _shard(self) -> Iterator[pa.Table]:
         room, least = self._writer.shard_size - self._writer.shard_overhead, 1
-        while self.remain():
+        while self._remain():
             assert self._table is not None
             count = max(int(np.searchsorted(self._ends, self._ends[0] + room, "right")) - 1, least)
             if not count:
@@ -142,7 +150,7 @@ class _Seen:
 
 
 def write_job(task: WriteTask) -> Written:
-    seen, own, shards = _Seen(), _Files(task.stem), list[Shard]()
+    seen, own = _Seen(), _Files(task.stem)
     with ExitStack() as stack:
 
         def tables() -> Iterator[pa.Table]:
@@ -158,9 +166,7 @@ def write_job(task: WriteTask) -> Written:
                 seen.add(output, rows, task)
                 yield rows
 
-        rows = _Rows(tables(), task.writer)
-        while rows.remain():
-            shards.append(_write_shard(task, _Files(f"{task.stem}-{len(shards)}"), rows.shard()))
+        shards = _write_shards(task, _Rows(tables(), task.writer).shards())
     origins_file = own.made.get(origins.EXTENSION)
     files = [*(file for shard in shards for file in (*shard.files, shard.sidecar)), origins_file]
     scratch = tuple(Scratch(file.path, file.size) for file in files if file)
@@ -183,7 +189,19 @@ def _typed(rows: pa.Table, task: WriteTask) -> pa.Table:
     return conform(rows.select(task.schema.names), pa.schema(fields), "the output")
 
 
-def _write_shard(task: WriteTask, files: _Files, tables: Iterator[pa.Table]) -> Shard:
+def _write_shards(task: WriteTask, shards: Iterable[Iterable[pa.Table]]) -> list[Shard]:
+    """Small shards are written side by side, one on each thread. The writer of a large one gets all the threads."""
+    at_once = task.threads if task.writer.shard_size <= limits.PART_BYTES else 1
+    if at_once > 1:
+        shards = map(list, shards)
+    else:
+        task = replace(task, writer=replace(task.writer, threads=task.threads))
+    return list(map_in_order(partial(_write_shard, task), enumerate(shards), at_once))
+
+
+def _write_shard(task: WriteTask, shard: tuple[int, Iterable[pa.Table]]) -> Shard:
+    number, tables = shard
+    files = _Files(f"{task.stem}-{number}")
     writer, tally, arrow_bytes = task.writer, Tally(), 0
     stored = set(writer.schema.names)
     beside = [field for field in task.schema if field.name not in stored]

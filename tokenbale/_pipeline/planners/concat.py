@@ -104,7 +104,12 @@ class ConcatJob(Job):
             stream = tokens[max(at - position, 0) : max(self.kept - position, 0)]
             if not is_own:
                 stream = stream[:length]
-            if len(held):
+            missing = length - len(held)
+            if len(held) and self.packer.row_bos is None and len(stream) >= missing and done < self.rows:
+                # Finish the held row by itself, so that the rest of the slice need not be copied.
+                yield Output(self._table(Tokens.join([held, stream[:missing]]), length))
+                stream, at, done = stream[missing:], at + length, done + 1
+            elif len(held):
                 stream = Tokens.join([held, stream])
             starts = row_starts(stream.ids, length, self.packer.row_bos)
             full = min(int(np.searchsorted(starts, len(stream), "right")) - 1, self.rows - done)
