@@ -54,7 +54,7 @@ class Batches(ParsedPart):
                     yield table.cast(plain(table.schema, self.where)), max(stream.tell() - counted, 0)
                     counted = max(stream.tell(), counted)
             except pa.ArrowException as error:
-                raise DataError(self.where, f"it is not a sound Arrow file ({str(error)[:200]})", RESTORE) from None
+                raise DataError(self.where, f"it is not a valid Arrow file ({str(error)[:200]})", RESTORE) from None
 
     def _batches(self, stream: pa.NativeFile) -> Iterator[pa.RecordBatch]:
         if stream.read_at(6, 0) == b"ARROW1":

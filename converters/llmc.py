@@ -54,7 +54,7 @@ def _open(file: File) -> Flat:
     if (dtype := next((name for name, start in _STARTS.items() if start == (magic, version)), None)) is None:
         raise DataError(file.path, f"its magic {magic} and version {version} are not llm.c's", RESTORE)
     if (ids := Numbers(file, _HEADER_BYTES, dtype, count)).end != file.size or count < 0:
-        raise DataError(file.path, f"it has {file.size:,} bytes where its header gives {ids.end:,}", RESTORE)
+        raise DataError(file.path, f"it has {file.size:,} bytes, but its header gives {ids.end:,}", RESTORE)
     return Flat.stream(ids)
 
 

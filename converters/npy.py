@@ -47,7 +47,9 @@ def _read_csv(file: File) -> pa.Table:
         raise DataError(file.path, f"it is not dolma's list of documents ({str(error)[:200]})", RESTORE) from None
     gaps = to_numpy(table["start"]) != np.append(0, to_numpy(table["end"])[:-1])
     if gaps.any():
-        raise DataError(f"{file.path}, row {gaps.argmax()}", "it does not start where the one before ends", RESTORE)
+        raise DataError(
+            f"{file.path}, row {gaps.argmax()}", "this document does not start where the previous one ends", RESTORE
+        )
     return table.combine_chunks()
 
 
@@ -103,7 +105,7 @@ def _open_numpy(file: File, head: io.BytesIO) -> Flat:
     shape, dtype = _read_header(file, head)
     ids = Numbers(file, head.tell(), dtype.str, math.prod(shape))
     if ids.end != file.size:
-        raise DataError(file.path, f"it has {file.size:,} bytes where its header gives {ids.end:,}", RESTORE)
+        raise DataError(file.path, f"it has {file.size:,} bytes, but its header gives {ids.end:,}", RESTORE)
     if len(shape) == 1 or not ids.count:
         return Flat.stream(ids)
     return Flat(ids, Even(shape[1], ids.count), (file,), row_length=shape[1])

@@ -46,7 +46,7 @@ def _open(options: ReadOptions, notes: list[str], file: File) -> Flat:
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes = [
-        "The .bin has no .idx beside it, so nothing marks where documents end. "
+        "The .bin has no .idx beside it, so the ends of its documents are not known. "
         "If the .idx is lost, `tokenbale repair` can rebuild it."
     ]
     splits = splits_by_name(listing, flat.without_empty(listing, listing.data), notes)

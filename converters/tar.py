@@ -80,7 +80,7 @@ def _members(stream: pa.NativeFile, where: str) -> Generator[tuple[tarfile.TarIn
     if watched.size < end + -end % tarfile.BLOCKSIZE + tarfile.BLOCKSIZE:
         raise DataError(where, "it is cut short", RESTORE)
     if watched.content_end > end:
-        raise DataError(where, f"it is damaged after byte {end:,}, or another archive follows there", RESTORE)
+        raise DataError(where, f"it is damaged after byte {end:,}, or a second archive was joined to it there", RESTORE)
 
 
 def _is_leftover(name: str) -> bool:
@@ -244,7 +244,9 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
     others = tuple(_other_extensions(layout.files[0])) if layout.files else ()
     if others:
         kinds = some([f".{extension}" if extension else "no file extension" for extension in others])
-        layout.notes.append(f"Only JSON Lines, JSON and text are read from the archives. Members left out: {kinds}.")
+        layout.notes.append(
+            f"Only JSON Lines, JSON and text are read from the archives. Files of these kinds were left out: {kinds}."
+        )
     # Where the user chose the splits, the members' names do not matter.
     splits = {file: "" if listing.split_files else split for split, files in layout.splits.items() for file in files}
     parser = Parser.of(options)

@@ -102,7 +102,7 @@ class Opener:
                 return self.tree(tree.get("config", tree) if isinstance(tree, dict) else tree, file, depth)
             listed = records.load(_Manifest, records.read_json(file, _FIX)).datasets
         except ValueError as error:
-            raise DataError(file.path, f"it is not a sound Fast-LLM manifest: {error}", _FIX) from None
+            raise DataError(file.path, f"it is not a valid Fast-LLM manifest: {error}", _FIX) from None
         self.declared += listed
         opened = self._data(file, listed)
         note_weights([item.weight for item in listed], _items(opened), self.notes)

@@ -78,7 +78,7 @@ def open_file(file: File) -> Flat:
         if any(item[2].count != starts.count for item in spans):
             raise ValueError("its spans are for another number of documents")
     except ValueError as error:
-        raise DataError(file.path, f"it is not a sound Fast-LLM file: {error}", RESTORE) from None
+        raise DataError(file.path, f"it is not a valid Fast-LLM file: {error}", RESTORE) from None
     unread = tuple(name for name, section in sections.items() if section.type not in ("none", "range"))
     return Flat(ids, FileIndex(starts, spans, unread), (file,))
 

@@ -136,7 +136,7 @@ def _entries(file: File) -> list[tuple[_Entry, str, _Items]]:
             if min(entry.chunk_bytes, entry.chunk_size) < 0 or entry.chunk_bytes > limits.SHARD_BYTES:
                 raise ValueError(f"{entry.filename!r} has an impossible size")
     except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise DataError(file.path, f"it is not a sound litdata index ({error})", RESTORE) from None
+        raise DataError(file.path, f"it is not a valid litdata index ({error})", RESTORE) from None
     if not index.chunks:
         return []
     config, formats = index.config, index.config.data_format or ()
@@ -169,7 +169,7 @@ def _value_names(config: _Config) -> list[str]:
 
 def _chunk(file: File, entry: _Entry, items: _Items, layout: Layout) -> Chunk:
     if not items.is_compressed and file.size != entry.chunk_bytes:
-        problem = f"it has {file.size:,} bytes where {INDEX} lists {entry.chunk_bytes:,}"
+        problem = f"it has {file.size:,} bytes, but {INDEX} lists {entry.chunk_bytes:,}"
         layout.problems.append(DataError(file.path, problem, RESTORE))
     schema = pa.schema(field_of(name, data_format) for name, data_format in items.values)
     return Chunk(

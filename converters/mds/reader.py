@@ -86,7 +86,7 @@ def _wrong_size(file: File, data: Data, is_raw: bool) -> DataError:
         except DataError:
             where = file.path
     cut = "it is cut short: " if file.size < data.bytes else ""
-    return DataError(where, f"{cut}it has {file.size:,} bytes where the index lists {data.bytes:,}", RESTORE)
+    return DataError(where, f"{cut}it has {file.size:,} bytes, but the index lists {data.bytes:,}", RESTORE)
 
 
 def own_entry(file: File) -> Entry:

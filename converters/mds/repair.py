@@ -32,7 +32,7 @@ from tokenbale.converters.shared.repair import (
 )
 from tokenbale.converters.shared.splits import splits_by_name
 
-_NO_INDEX = "There is no index that lists the shards. If the last shards of a folder are missing, nothing shows it."
+_NO_INDEX = "There is no index that lists the shards. So tokenbale cannot tell whether the last shards are missing."
 _NUMBERED = re.compile(r"(.*/shard\.)(\d{5})\.mds")
 
 

@@ -88,7 +88,7 @@ def _whole(file: File, codec: str | None, entry: Entry) -> Ints:
         with _unzipping(file):
             framed = zstandard.frame_content_size(stored) if codec == "zstd" else -1
             if framed > size:
-                problem = f"it expands to {framed:,} bytes where the index lists {size:,}"
+                problem = f"it expands to {framed:,} bytes, but the index lists {size:,}"
                 raise DataError(file.path, problem, RESTORE)
             if framed == size <= _ZSTD_RATIO * len(stored):
                 data = np.frombuffer(pa.decompress(stored, size, "zstd"), np.uint8)

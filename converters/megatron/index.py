@@ -118,7 +118,7 @@ def read_index(file: File, *, use_documents: bool = True) -> PairIndex:
     if not head.startswith(MAGIC) or len(head) < 33 + min(version, 3):
         raise DataError(file.path, "it does not start with a whole Megatron index header", _REBUILD)
     if not 1 <= version <= 3:
-        raise DataError(file.path, f"its version is {version}, and tokenbale reads 1 to 3", _REBUILD)
+        raise DataError(file.path, f"its version is {version}, and tokenbale reads only versions 1 to 3", _REBUILD)
     has_spans, has_preferences = head[17 : 16 + version].ljust(2, b"\0")
     code, count, marks = struct.unpack_from("<BQQ", head, 16 + version)
     at = 33 + version
@@ -146,7 +146,9 @@ def read_index(file: File, *, use_documents: bool = True) -> PairIndex:
     if marks <= 1 or version > 1 or not use_documents:
         return index
     if (documents.at(0), documents.at(marks - 1)) != (0, count):
-        raise DataError(file.path, f"its document index does not run from 0 to {count:,}", _REBUILD)
+        raise DataError(
+            file.path, f"its list of document boundaries should run from 0 to {count:,}, and does not", _REBUILD
+        )
     return replace(index, documents=documents)
 
 
@@ -178,7 +180,7 @@ def open_pair(index_file: File, data: File, notes: list[str], *, use_documents: 
     index, ids = typed(read_index(index_file, use_documents=use_documents), data, notes)
     if ids.end != data.size:
         where = f"{data.path}, row {whole_rows(index, data.size)}" if data.size < ids.end else data.path
-        problem = f"it has {data.size:,} bytes where {storage.name(index_file.path)} lists {ids.end:,}"
+        problem = f"it has {data.size:,} bytes, but {storage.name(index_file.path)} lists {ids.end:,}"
         raise DataError(where, ("it is cut short: " if data.size < ids.end else "") + problem, _REBUILD)
     return Flat(ids, index, (index_file, data))
 

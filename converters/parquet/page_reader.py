@@ -79,7 +79,7 @@ def _naming(file: File) -> Iterator[None]:
         if getattr(error, "errno", None):
             raise
         reason = " ".join(str(error).split())[:300]
-        raise DataError(file.path, f"it is not a sound Parquet file ({reason})", RESTORE) from None
+        raise DataError(file.path, f"it is not a valid Parquet file ({reason})", RESTORE) from None
 
 
 @lru_cache(maxsize=256)

@@ -141,7 +141,7 @@ def opened(file: File, footer: pq.FileMetaData | None = None) -> Iterator[pq.Par
             if getattr(error, "errno", None):
                 raise
             reason = " ".join(str(error).split())[:300]
-            raise DataError(file.path, f"it is not a sound Parquet file ({reason})", _FIX) from None
+            raise DataError(file.path, f"it is not a valid Parquet file ({reason})", _FIX) from None
 
 
 def _decode(file: File, groups: range, columns: Sequence[str], batch_rows: int) -> Iterator[pa.Table]:

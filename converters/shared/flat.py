@@ -76,7 +76,7 @@ def bare_ids(file: File, dtype: str | None, notes: list[str], *, trusted: bool =
         notes.append(f"{storage.name(file.path)}: {evidence}")
     count, rest = divmod(file.size, np.dtype(dtype).itemsize)
     if rest:
-        raise DataError(file.path, f"its {file.size:,} bytes are no whole number of {dtype} ids", RESTORE)
+        raise DataError(file.path, f"its {file.size:,} bytes do not divide into {dtype} ids", RESTORE)
     return Numbers(file, 0, dtype, count)
 
 
@@ -124,7 +124,9 @@ def rising(offsets: Ints, limit: int, where: str, first: int) -> Ints:
     sound = (offsets >= 0) & (offsets <= limit) & (np.diff(offsets, prepend=0) >= 0)
     if not sound.all():
         row = first + max(int(sound.argmin()) - 1, 0)
-        raise DataError(f"{where}, row {row}", "its index goes backwards here, or past the end of the data", RESTORE)
+        raise DataError(
+            f"{where}, row {row}", "its index gives this row a negative length, or an end outside the file", RESTORE
+        )
     return offsets
 
 

@@ -35,7 +35,7 @@ def _shards_in(listing: Listing, index: File) -> list[File]:
     try:
         return [_shard(listing, index, entry) for entry in records.read_json(index, RESTORE)["shards"]]
     except (KeyError, TypeError):
-        raise DataError(index.path, "it is not a sound index of streaming's JSONWriter", RESTORE) from None
+        raise DataError(index.path, "it is not a valid index of streaming's JSONWriter", RESTORE) from None
 
 
 def _shard(listing: Listing, index: File, entry: dict[str, dict[str, str]]) -> File:

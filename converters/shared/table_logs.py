@@ -85,7 +85,7 @@ def _current_paths(table: str, entries: list[tuple[int, File]]) -> set[str]:
         raise DataError(table, f"its Delta Lake log is damaged ({str(error)[:200]})", _FIX) from None
     if any(current.values()):
         raise DataError(
-            table, "this Delta Lake table marks single rows as deleted, which tokenbale cannot follow", _FIX
+            table, "this Delta Lake table marks single rows as deleted, and tokenbale cannot read those marks", _FIX
         )
     return set(current)
 

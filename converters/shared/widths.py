@@ -90,7 +90,7 @@ def infer_dtype(sample: Ints, sizes: Ints, where: str) -> tuple[str, str]:
             continue
         if np.count_nonzero(ids) < _ENOUGH:
             break
-        evidence = f"the first {len(ids):,} then run from {ids.min()} to {ids.max()}"
+        evidence = f"that gives ids from {ids.min()} to {ids.max()} in a sample of {len(ids):,}"
         if name != "int64":
             evidence += ", and no wider type gives plausible ids"
         note = f"The type of the ids is not stated. They are read as {name}, since {evidence}."

@@ -124,7 +124,7 @@ def test_ids_are_held_against_the_vocabulary(bpe, tmp_path):
     assert [(item["row"], "60000" in item["problem"]) for item in tokenbale.verify(source, tokenizer=bpe).findings] == [
         (1, True)
     ]
-    with pytest.raises(DataError, match="row 1: id 60000 is past the vocabulary"):
+    with pytest.raises(DataError, match="row 1: id 60000 is outside the vocabulary"):
         tokenbale.pack(source, tmp_path / "out", tokenizer=bpe, length=2)
     tokenbale.convert(write_parquet(tmp_path / "sound", [[1, 2]]), tmp_path / "out", tokenizer=bpe)
     assert "Special-token" not in (tmp_path / "out" / "README.md").read_text()

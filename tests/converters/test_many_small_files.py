@@ -40,7 +40,7 @@ def test_the_rows_keep_their_order_and_need_one_scratch_file(style, tmp_path):
     [
         ('{"input_ids": [1]}\n{"input_ids": [', r"part-40.jsonl, line 2: it is not valid JSON"),
         ('\n{"input_ids": [-5]}', r"part-40.jsonl, line 2: id -5 is negative"),
-        ('{"other": 1}', r"part-40.jsonl, line 1: the records from here on have no 'input_ids'"),
+        ('{"other": 1}', r"part-40.jsonl, line 1: this record and those after it have no 'input_ids'"),
     ],
 )
 def test_an_error_names_the_file_and_the_line(content, cause, tmp_path):

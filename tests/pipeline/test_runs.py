@@ -71,7 +71,7 @@ def test_shards_keep_to_their_size(source, tmp_path):
         ({"length": 0}, UsageError, "--length 0"),
         ({"lenght": 8}, UsageError, "Did you mean 'length'"),
         ({"pad": 3}, UsageError, "--tail pad"),
-        ({"bos": "auto"}, UsageError, "nothing names the BOS"),
+        ({"bos": "auto"}, UsageError, "the BOS id of .* is not known"),
         ({"repeat": True}, UsageError, "--max-tokens"),
         ({"weights": "1,2"}, UsageError, "one for each"),
         ({"strategy": "best-fit", "tail": "drop"}, UsageError, "drops nothing"),

@@ -88,7 +88,9 @@ class ChatEncoder:
         try:
             rows = read_rows(table, columns)
         except UnicodeDecodeError:
-            raise DataError(locate(0), "a conversation from here on is not UTF-8", "Save the file as UTF-8.") from None
+            raise DataError(
+                locate(0), "this conversation or a later one is not UTF-8", "Save the file as UTF-8."
+            ) from None
         for number, row in enumerate(rows):
             try:
                 batch.add(number, conversation_of(row, columns))

@@ -32,7 +32,7 @@ def build(recipe: Location, destination: Location, **options: Unpack[BuildOption
     """
     parsed, folder = Options.parse("build", options), os.fspath(destination)
     if parsed.check and parsed.dry_run:
-        raise UsageError("--check and --dry-run are two ways to look without writing. Give only one.")
+        raise UsageError("--check and --dry-run cannot be combined. Give only one; neither writes anything.")
     is_preview = parsed.check or parsed.dry_run
     if is_preview and parsed.task:
         raise UsageError("--check and --dry-run work in one process. Leave out --task.")

@@ -393,7 +393,7 @@ def parse_manifest(value: Any, where: str) -> Manifest:
         if value.get("checksum") != _checksum(value):
             raise ValueError("its checksum is missing or wrong, so it has changed since it was written")
     except (ValueError, OSError, pa.ArrowException) as error:
-        raise DataError(where, f"it is not a sound manifest: {error}", _CURE) from None
+        raise DataError(where, f"it is not a valid manifest: {error}", _CURE) from None
     return manifest
 
 

@@ -18,7 +18,7 @@ def token_rows(table: pa.Table, column: str | None, locate: Locate) -> Ragged:
     if kind == pa.null() or (kind == pa.list_(pa.null()) and not any(len(c.values) for c in table[column].chunks)):
         return Ragged.from_lengths(np.empty(0, np.uint8), np.zeros(table.num_rows, np.int64))
     if kind is None or not is_integer_list(kind):
-        raise DataError(locate(0), f"column {column!r} does not hold lists of ids from here on", fix)
+        raise DataError(locate(0), f"in this row or a later one, column {column!r} is not a list of ids", fix)
     first_row = 0
     for chunk in table[column].chunks:
         ids = chunk.flatten()

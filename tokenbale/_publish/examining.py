@@ -86,7 +86,7 @@ def _with_tokenizer(findings: Findings, config: Config, hints: CardHints, root: 
             log.warning("Note: the config %s was made with %s, and keeps it.", config.name, config.tokenizer.name)
         return findings
     if (config.tally.largest_id or 0) > record.largest_id:
-        problem = f"it holds id {config.tally.largest_id}, past the vocabulary of {record.name}"
+        problem = f"it holds id {config.tally.largest_id}, which is outside the vocabulary of {record.name}"
         raise DataError(root, problem, "Give the tokenizer that made the ids; `tokenbale identify` finds it.")
     return replace(findings, tokenizer=replace(record, special_text=""))
 
@@ -104,7 +104,7 @@ def _with_eos(findings: Findings, config: Config, hints: CardHints, root: str) -
         problem = f"the config {config.name!r} was written with EOS {config.separators.eos}"
         raise DataError(root, problem, "Leave out --eos.")
     if eos is not None and record and eos > record.largest_id:
-        raise UsageError(f"--eos {eos} is past the vocabulary of {record.name}, which ends at {record.largest_id}.")
+        raise UsageError(f"--eos {eos} is outside the vocabulary of {record.name}, which ends at {record.largest_id}.")
     return replace(findings, eos=eos)
 
 

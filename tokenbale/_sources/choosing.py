@@ -51,7 +51,7 @@ def choose_format(listing: Listing, options: ReadOptions, location: str) -> tupl
         reasons |= dict.fromkeys(rival.files, f"it is in the format {other}, and the corpus is read as {name}")
         if unread and not (options.input_format or on_card or _is_side_data(listing, rival)):
             notes.append(
-                f"Only the {name} files are read, which leaves out {some(unread)}. "
+                f"The source is read as the format {name}, which leaves out {some(unread)}. "
                 f"To read those instead, give --input-format {other}."
             )
     if claim.ruled_out:

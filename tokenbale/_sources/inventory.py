@@ -96,7 +96,7 @@ def _notes_on_ignored(source: Source, listing: Listing, entries: list[InventoryE
             unread += readmes
             advice = " To read READMEs and licences too, give a glob such as '**/*.md' or '**/*.txt'."
     if unread:
-        yield f"Only the {source.format} files are read, which leaves out {some(unread)}.{advice}"
+        yield f"The source is read as the format {source.format}, which leaves out {some(unread)}.{advice}"
 
 
 def unreadable_data(listing: Listing) -> list[DataError]:

@@ -93,7 +93,7 @@ def list_sources(given: Any) -> list[Any]:
     if _is_table(given) or isinstance(given, Mapping):
         return [given]
     if not isinstance(given, Iterable) or isinstance(given, bytes):
-        raise UsageError(f"A source must be {_KINDS}, and this is {type(given).__name__}.")
+        raise UsageError(f"A source must be {_KINDS}, but this one has the type {type(given).__name__}.")
     items = iter(given)
     first = next(items, _NOTHING)
     if first is _NOTHING:

@@ -187,7 +187,7 @@ def open_config(listing: Listing, manifest: Manifest, config: Config) -> Source:
             missing.append(path)
         elif file.size != stored.size and stored not in config.indexes:
             problems.append(
-                DataError(path, f"it has {file.size:,} bytes where the manifest lists {stored.size:,}", RESTORE)
+                DataError(path, f"it has {file.size:,} bytes, but the manifest lists {stored.size:,}", RESTORE)
             )
         else:
             found[stored.path] = HashedFile(file, stored.sha256)

@@ -103,7 +103,9 @@ def read_queries(location: str, *, column: str | None, split: str | None, config
         rows.append(first + filled)
         total += len(values)
     if not splits:
-        raise DataError(location, f"its column {name!r} holds nothing to look for", "Give another file or column.")
+        raise DataError(
+            location, f"its column {name!r} holds no text or ids to search for", "Give another file or column."
+        )
     ids = Ragged.join(pieces) if holds_ids else None
     if ids is not None and source.config:
         ids = _without_separators(ids, source.config.separators.bos, source.config.separators.eos)

@@ -135,7 +135,7 @@ def sign_of_wrong_width(rows: Ragged) -> str | None:
         return None
     kind, bits = ids.dtype, ids.itemsize * 8
     if bits > 16 and (ids >= _PAST_ANY_VOCABULARY).mean() > 0.25:
-        return f"many ids are far past any vocabulary, as when narrower ones are read as {kind}"
+        return f"many ids are too large for any vocabulary, which happens when a narrower type is read as {kind}"
     if kind == np.int16 and (ids < 0).mean() > 0.001:
         return "some ids are negative, as when uint16 is read as int16"
     # The high half of a wider id is 0, or for uint32 ids below 2**19, nearly so.

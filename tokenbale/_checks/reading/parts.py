@@ -106,7 +106,7 @@ def _check_ids(faults: RowFaults, rows: Ragged, tally: Tally, limit: int | None,
 
     def fault(place: int) -> DataError:
         token = rows.values[place]
-        problem = "negative" if token < 0 else f"past the vocabulary's largest id, {limit}"
+        problem = "negative" if token < 0 else f"outside the vocabulary, whose largest id is {limit}"
         return DataError(locate(rows.row_of(place)), f"id {token} is {problem}", _WRONG_IDS_FIX)
 
     faults.add_flagged((rows.values < 0) | (rows.values > allowed), rows, fault)

@@ -83,7 +83,9 @@ class _OriginsJob(Job):
             packed = self.window.tokens(low, high)
             if len(packed) != high - low:
                 raise DataError(
-                    self.file.file.path, "it names tokens that the rows do not hold", "Restore the dataset."
+                    self.file.file.path,
+                    "it lists documents that lie beyond the end of the rows",
+                    "Copy the dataset again.",
                 )
             marks, whole = to_numpy(table[MARKS]), packed.gather(starts - low, stops - low)
             if self.keeps_separators:

@@ -22,7 +22,7 @@ def output_spec(
         dtype = dtype_of(earlier.schema.field(earlier.column).type).name
     widest = dtype or max(writer.dtypes, key=lambda name: np.iinfo(name).max)
     if record and record.largest_id <= np.iinfo(widest).max:
-        problem = f"is past the vocabulary of {record.name}, whose largest id is {record.largest_id}"
+        problem = f"is outside the vocabulary of {record.name}, whose largest id is {record.largest_id}"
         limit = IdLimit(
             record.largest_id, problem, "Give the tokenizer that made the ids; `tokenbale identify` finds it."
         )

@@ -48,7 +48,7 @@ def separator_spec(
     bos = _id("bos", options.bos, sources, record.bos if record and record.bos is not None else leading_id, adds("bos"))
     if adds("bos") and bos is None:
         raise UsageError(
-            f"--bos auto: nothing names the BOS of {sources[0].label}. Give --bos ID, or a --tokenizer that has one."
+            f"--bos auto: the BOS id of {sources[0].label} is not known. Give --bos ID, or a --tokenizer that has one."
         )
     if tokenizer and leading_id is not None and "bos" not in options.given and not adds("bos"):
         flag = "auto" if tokenizer.record.bos in (None, leading_id) else leading_id

@@ -82,7 +82,7 @@ def _with_likely_separators(decoder: "Decoder", notes: list[str]) -> "Decoder":
         return decoder
     firsts = decoder.firsts or firsts
     notes.append(
-        f"Nothing names the EOS of {decoder.tokenizer.record.name}. So a special id at the start of a document "
+        f"The files of {decoder.tokenizer.record.name} do not name its EOS. So a special id at the start of a document "
         f"({_some(firsts)}) or at its end ({_some(lasts)}) was taken for a separator, and left out of the text."
     )
     return replace(decoder, firsts=firsts, lasts=lasts)

@@ -60,7 +60,7 @@ def require_aligned(table: pa.Table, name: str, ids: Ragged, locate: Locate) -> 
     fix = f"Correct the row, or leave the column out with --drop-columns {name}."
     column = table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])
     if column.type not in (pa.null(), pa.list_(pa.null())) and not holds_numbers(column.type):
-        raise DataError(locate(0), f"column {name!r} does not hold lists of numbers from here on", fix)
+        raise DataError(locate(0), f"in this row or a later one, column {name!r} is not a list of numbers", fix)
     lengths = np.zeros(len(table), np.int64) if column.type == pa.null() else lengths_of(column)
     if (lengths != ids.lengths).any():
         row = int((lengths != ids.lengths).argmax())
@@ -108,5 +108,5 @@ def segment_totals(table: pa.Table, ids: Ragged, locate: Locate) -> Ints:
     wrong = (lengths > ids.lengths) | (lengths < 0)
     if wrong.any() or pieces.values.min(initial=0) < 0:
         fix = f"Leave them out with --drop-columns {SEQ_LENGTHS}."
-        raise DataError(locate(int(wrong.argmax())), f"its {SEQ_LENGTHS} do not fit the row", fix)
+        raise DataError(locate(int(wrong.argmax())), f"its {SEQ_LENGTHS} do not add up to the length of the row", fix)
     return lengths

@@ -146,7 +146,7 @@ class TextReading:
             return columns.named(table.schema, wanted, "")
         except UsageError:
             fix = "Correct the records, or use a glob to name only the files that belong together."
-            raise DataError(part.locate(first_row), f"the records from here on have no {wanted!r}", fix) from None
+            raise DataError(part.locate(first_row), f"this record and those after it have no {wanted!r}", fix) from None
 
     def _sound_rows(self, table: pa.Table, name: str, part: Part, numbers: Ints) -> tuple[pa.Table, Ints]:
         """The rows whose column holds text, or a list of ids, as it should. Any other row is a broken record."""

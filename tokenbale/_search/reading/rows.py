@@ -138,7 +138,7 @@ def _rows_between(position: int, rows: Rows, start: int, stop: int) -> tuple[int
 def _text_ids(table: pa.Table, layout: Layout, part: Part, done: int) -> Ragged:
     kind = table[layout.column].type if layout.column in table.column_names else None
     if kind is None or not (is_text(kind) or kind == pa.null()):
-        problem = f"column {layout.column!r} does not hold text from here on"
+        problem = f"in this row or a later one, column {layout.column!r} is not text"
         raise DataError(part.locate(done), problem, "Correct the row, or name another column with --column.")
     texts = table[layout.column].cast(pa.large_string()).combine_chunks()
     return layout.encoder.encode(texts) if layout.encoder else bytes_of(texts)
@@ -154,7 +154,11 @@ def _unpadded_lengths(rows: Ragged, table: pa.Table, layout: Layout, part: Part,
             is_wrong[pieces.row_of(int(pieces.values.argmin()))] = True
         if is_wrong.any():
             fix = "Correct them, or add --input-rows documents to read each row whole."
-            raise DataError(part.locate(done + int(is_wrong.argmax())), f"its {SEQ_LENGTHS} do not fit the row", fix)
+            raise DataError(
+                part.locate(done + int(is_wrong.argmax())),
+                f"its {SEQ_LENGTHS} do not add up to the length of the row",
+                fix,
+            )
         return used
     if layout.pad is not None:
         run = _final_runs(rows, layout.pad)
@@ -187,7 +191,9 @@ def _require_known_ids(rows: Ragged, layout: Layout, part: Part, done: int) -> N
         position, problem = int(values.argmin()), "is negative"
     elif int(values.max()) > largest:
         position = int(values.argmax())
-        problem = "is past any vocabulary" if layout.largest_id is None else f"is past the largest id, {largest}"
+        problem = (
+            "is too large for any vocabulary" if layout.largest_id is None else f"is past the largest id, {largest}"
+        )
     else:
         return
     fix = "Check --tokenizer and --input-dtype. If that id is padding, name it with --pad."

@@ -129,7 +129,7 @@ class OriginsTask:
             return min(self.start, end - 1), min(self.start + 1, end)
         low, high = int(starts.min()), int((starts + sizes).max())
         if low < first or high > end:
-            raise DataError(self.file.file.path, "it names tokens that the rows do not hold", RESTORE)
+            raise DataError(self.file.file.path, "it lists documents that lie beyond the end of the rows", RESTORE)
         return low, high
 
 
