@@ -23,7 +23,7 @@ from tokenbale.converters.base import Listing
 from tokenbale.converters.shared.splits import finish, warn_of_held_out
 from tokenbale.converters.shared.typed_tables import TypedPart
 from tokenbale.converters.shared.unify import unify
-from tokenbale.converters.shared.widths import SAMPLE_BYTES, infer_dtype, why_not_ids
+from tokenbale.converters.shared.widths import SAMPLE_BYTES, infer_dtype, one_note_for_each_type, why_not_ids
 
 T = TypeVar("T")
 
@@ -316,7 +316,7 @@ def source_of(
         rows_are="stream" if streams and len(streams) == len(flats) else None,
         problems=tuple(problems),
         missing=tuple(problem.where for problem in problems if isinstance(problem, Missing)),
-        notes=tuple(sorted(set(notes))),
+        notes=one_note_for_each_type(sorted(set(notes))),
         **known,
     )
 

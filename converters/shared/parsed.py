@@ -27,6 +27,8 @@ BATCH_BYTES = 4 << 20
 BOM = b"\xef\xbb\xbf"
 UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 UNDECODED = re.compile("[\udc80-\udcff]")  # what `text_lines` makes of bytes that are not text
+_MOST_NAMES = 1000
+_MOST_LOOKS = 8  # each look into a file may be a request to a server
 _SAMPLE_BYTES = 1 << 18
 
 
@@ -163,7 +165,28 @@ def source_of(
             break
     if not len(schema):
         layout.problems += errors[:1]
+    elif not options.reads_start_only:
+        layout.notes += _notes_on_strangers([part for parts in splits.values() for part in parts], schema, layout.root)
     return layout.source(schema, splits, parsed=True)
+
+
+def _notes_on_strangers(parts: Sequence[ParsedPart], schema: pa.Schema, root: str) -> Iterator[str]:
+    """Name a file that shares no column with the first rows. Only a few files with unlike names are looked at."""
+    by_name: dict[str, ParsedPart] = {}
+    for part in (*parts[:_MOST_NAMES], *parts[-_MOST_NAMES:]):
+        by_name.setdefault(re.sub(r"[0-9a-f-]{8,}|[0-9]+", "0", storage.name(part.file.path)), part)
+    known = {name.casefold() for name in schema.names}
+    for part in list(by_name.values())[1:_MOST_LOOKS]:
+        try:
+            names = _first_schema(part).names
+        except DataError:
+            continue  # reading the file reports it
+        if names and known.isdisjoint(name.casefold() for name in names):
+            yield (
+                f"{storage.relative(part.file.path, root)} has none of the first file's columns, so it may not belong "
+                "to the corpus. It is read anyway. To leave it out, name the other files with a glob."
+            )
+            return
 
 
 def _first_schema(part: ParsedPart) -> pa.Schema:

@@ -1,16 +1,19 @@
 """What bytes hold when nothing declares it: whether they can be token ids, and of which type."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from tokenbale._base.errors import UsageError
+from tokenbale._base.quantities import plural
 from tokenbale._model.ragged import Ints
 
 SAMPLE_BYTES = 1 << 20
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 _PAST_ANY_VOCABULARY = 1 << 20
+_READ_AS = re.compile(r"They are read as (\w+), since")
 _ENOUGH = 8  # ids other than 0
 # Each pattern fixes at least three bytes, so that ids hardly ever start like it.
 _HEADERS = {
@@ -98,4 +101,16 @@ def infer_dtype(sample: Ints, sizes: Ints, where: str) -> tuple[str, str]:
     raise UsageError(
         f"{where}: the type of its ids is not stated, and their values do not show it. "
         "Give --input-dtype, such as uint16, int32 or int64."
+    )
+
+
+def one_note_for_each_type(notes: Iterable[str]) -> tuple[str, ...]:
+    """The notes, with only the first from `infer_dtype` for each type. A folder may have a thousand such files."""
+    groups: dict[str, list[str]] = {}
+    for note in notes:
+        match = _READ_AS.search(note)
+        groups.setdefault(match[1] if match else note, []).append(note)
+    return tuple(
+        f"{first} The same type was found for {plural(len(others), 'other file')}." if others else first
+        for first, *others in groups.values()
     )

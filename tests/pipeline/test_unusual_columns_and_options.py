@@ -36,3 +36,10 @@ def test_naming_a_trainers_own_strategy_changes_nothing(ids, tmp_path):
 def test_an_input_dtype_that_is_not_used_gets_a_note(ids, tmp_path):
     report = tokenbale.convert(ids, tmp_path / "out", input_dtype="uint16")
     assert [note.split(",")[0] for note in report.notes] == ["--input-dtype uint16 was not used for a.jsonl"]
+
+
+def test_a_file_that_two_sources_hold_gets_a_note(ids, tmp_path):
+    (tmp_path / "link.jsonl").symlink_to(ids)
+    report = tokenbale.convert([ids, tmp_path / "link.jsonl"], tmp_path / "out")
+    assert report.rows == 4
+    assert [note.split(",")[0] for note in report.notes] == ["Sources 1 and 2 both hold the file link.jsonl"]

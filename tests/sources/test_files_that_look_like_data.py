@@ -57,3 +57,13 @@ def test_the_index_of_json_shards_is_obeyed(tmp_path):
     shard.unlink()
     with pytest.raises(DataError, match="it is missing"):
         read(tmp_path)
+
+
+def test_a_file_with_other_columns_gets_a_note(tmp_path):
+    make(tmp_path, "a.jsonl", {"scores.jsonl": {"score": 1}})
+    assert notes(tmp_path).startswith("scores.jsonl has none of the first file's columns")
+
+
+def test_files_of_one_guessed_type_share_a_note(tmp_path):
+    text = notes(make(tmp_path, "0.bin", "1.bin", "2.bin"))
+    assert text.count("read as uint16") == 1 and "The same type was found for 2 other files." in text

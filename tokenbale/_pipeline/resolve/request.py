@@ -48,6 +48,22 @@ class Request:
         return opened
 
 
+def notes_on_shared_files(opened: Sequence[Opened]) -> list[str]:
+    """Say so if two sources with the same options hold the same file, directly or through a link."""
+    first_with: dict[str, int] = {}
+    for number, item in enumerate(opened if len(opened) > 1 else ()):
+        for entry in item.source.inventory:
+            if entry.role != "data":
+                continue
+            first = first_with.setdefault(storage.resolve(storage.join(item.source.root, entry.path)), number)
+            if first != number and opened[first].options == item.options:
+                return [
+                    f"Sources {first + 1} and {number + 1} both hold the file {entry.path}, so its rows are read "
+                    "twice. If you did not mean that, leave out one of them."
+                ]
+    return []
+
+
 def _as_parent(source: Source, config: str) -> Source:
     """The source under its config's name. The folder's name, card and other configs say nothing about it."""
     inventory = tuple(entry for entry in source.inventory if entry.role != "ignored")

@@ -16,7 +16,7 @@ from tokenbale._pipeline.resolve import appending, defaults, roles, tokenizers
 from tokenbale._pipeline.resolve.output import output_spec, require_fitting
 from tokenbale._pipeline.resolve.planner import planner_for
 from tokenbale._pipeline.resolve.recipe import INCIDENTAL, command_of, recipe_of
-from tokenbale._pipeline.resolve.request import Opened, Request
+from tokenbale._pipeline.resolve.request import Opened, Request, notes_on_shared_files
 from tokenbale._pipeline.resolve.row_kinds import with_row_kind
 from tokenbale._pipeline.resolve.separators import separator_spec
 from tokenbale._pipeline.resolve.sources import first_rows, require_known_columns, require_tokens, source_spec
@@ -57,6 +57,7 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
         options = appending.recorded_options(verb, options, earlier.config)
     options = defaults.for_trainer(verb, options)
     opened = request.open(options)
+    notes += notes_on_shared_files(opened)
     require_known_columns(request.options.drop_columns, [item.source for item in opened])
     for own, item in zip(request.source_options, opened, strict=False):
         require_known_columns(own.drop_columns, [item.source])
