@@ -106,7 +106,7 @@ def test_a_missing_shard_stops_the_search(tmp_path):
 
 
 def test_seq_lengths_that_do_not_fit_stop_the_search(tmp_path):
-    with pytest.raises(DataError, match="row 1: its seq_lengths do not fit"):
+    with pytest.raises(DataError, match="row 1: its seq_lengths do not add up"):
         tokenbale.search(write_rows(tmp_path / "r.parquet", [[1, 2]] * 2, seq_lengths=[[2], [2, 1]]), ids="1")
 
 
