@@ -144,6 +144,7 @@ def test_old_shards_are_not_read(tmp_path):
     assert tokenbale.pack(write_records(tmp_path / "b.parquet", records(1, 20)), tmp_path / "out", append=True).appended
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mds", "megatron", "fast-llm", "datatrove", "llmc", "jsonl"])
 def test_documents_are_added_to_what_the_first_release_wrote(name, tmp_path):
     out = shutil.copytree(V1 / name, tmp_path / "out")
@@ -192,6 +193,7 @@ def test_a_new_copy_goes_even_from_a_held_out_split(tmp_path):
     assert [read_rows(tmp_path / "out", split) for split in ("train", "test")] == [[[1], [4]], [[2], [3]]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["concat", "best-fit", "single"])
 def test_an_addition_that_gives_no_row_is_recorded_all_the_same(strategy, tmp_path):
     items, source = records(0, 20), tmp_path / "source"
@@ -222,6 +224,7 @@ def test_ids_get_the_separator_that_the_text_got(bpe, tmp_path):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("verb", "options"), [(tokenbale.convert, {}), (tokenbale.pack, {"length": 128})])
 def test_conversations_are_added_with_their_labels(verb, options, tmp_path):
     model, reports = write_chat_model(tmp_path / "model"), []
@@ -281,7 +284,7 @@ def test_another_benchmark_under_the_same_name_is_refused(tmp_path):
         tokenbale.convert(write_records(tmp_path / "b.parquet", records(1, 5)), tmp_path / "out", **options)
 
 
-@pytest.mark.parametrize("verb", [tokenbale.convert, tokenbale.pack])
+@pytest.mark.parametrize("verb", [tokenbale.convert, pytest.param(tokenbale.pack, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "new", [{"meta": {"n": 1, "more": 2}}, {"flag": 5}, {"count": 1.5}, {"count": "a"}, {"other": 1}]
 )
@@ -311,6 +314,7 @@ def test_a_forgotten_config_does_not_start_another_dataset(tmp_path):
         tokenbale.convert(source, tmp_path / "out", append=True)
 
 
+@pytest.mark.slow
 def test_packed_datasets_are_added_with_their_padding_and_their_documents(tmp_path):
     every = []
     for night in range(2):

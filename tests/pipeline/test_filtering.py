@@ -89,7 +89,7 @@ def test_pack_keeps_and_counts_what_the_naive_script_does(seed, steps, tmp_path)
     assert tokenbale.verify(tmp_path / "out").findings == []
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
 def test_convert_load_and_a_dry_run_agree_with_the_naive_script(seed, tmp_path):
     sources, paths = two_sources(tmp_path, seed)
     kept, dropped = naive(sources, **EVERY_STEP)
@@ -107,7 +107,7 @@ def test_convert_load_and_a_dry_run_agree_with_the_naive_script(seed, tmp_path):
         assert read_table(tmp_path / "out", split).to_pylist() == list(loaded[split]) == expected
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
 def test_text_gives_what_its_ids_give(seed, bpe, tmp_path):
     chance, questions = random.Random(seed), sample_texts(3, seed=50, longest=30)
     texts = chance.choices(sample_texts(50, seed=seed, longest=20), k=70)

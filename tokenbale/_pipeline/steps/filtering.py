@@ -54,8 +54,15 @@ class Measured(Part):
         return to_numpy(table[LENGTH]) + separators.count(self.marks(table))
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        table = self.inner.read(columns)
-        return tables.take(table, np.flatnonzero(self.kept())) if self.dropped else table
+        return self._kept_rows(self.inner.read(columns))
+
+    def read_start(self, columns: Sequence[str], count: int) -> pa.Table:
+        first_kept = np.flatnonzero(self.kept())[:count]
+        return self._kept_rows(self.inner.read_start(columns, int(first_kept.max(initial=0)) + 1))
+
+    def _kept_rows(self, table: pa.Table) -> pa.Table:
+        """`table` holds the first rows of `inner`, or all of them."""
+        return tables.take(table, np.flatnonzero(self.kept()[: table.num_rows])) if self.dropped else table
 
 
 @dataclass(frozen=True)

@@ -89,8 +89,15 @@ class Remaining(Part):
         return self.corpus.spans[0].part.where
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        table = self.corpus.read(self.corpus.spans[0]).select(list(columns))
+        return self._without_held(self.corpus.read(self.corpus.spans[0]).select(list(columns)))
+
+    def read_start(self, columns: Sequence[str], count: int) -> pa.Table:
+        needed = count + read_spill(self.held).num_rows
+        return self._without_held(self.corpus.spans[0].part.read_start(columns, needed))
+
+    def _without_held(self, table: pa.Table) -> pa.Table:
         held = to_numpy(read_spill(self.held)["row"])
+        held = held[held < table.num_rows]
         return tables.take(table, np.delete(np.arange(table.num_rows), held)) if len(held) else table
 
 
