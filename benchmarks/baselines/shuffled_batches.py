@@ -30,14 +30,34 @@ def streaming():
     return batches
 
 
-def datasets():
+def shuffled_stream():
     from datasets import load_dataset
 
+    def stream():
+        opened = load_dataset(SOURCE, split="train", streaming=True, cache_dir=OUT).with_format("numpy")
+        return opened.shuffle(seed=1, buffer_size=10_000)
+
+    return stream
+
+
+def datasets_by_row():
+    """As torch's DataLoader and transformers' Trainer read a stream."""
+    import numpy as np
+
+    stream = shuffled_stream()
+
     def batches():
-        stream = load_dataset(SOURCE, split="train", streaming=True, cache_dir=OUT).with_format("numpy")
-        return (batch["input_ids"] for batch in stream.shuffle(seed=1, buffer_size=10_000).iter(BATCH_SIZE))
+        rows = iter(stream())
+        while batch := list(itertools.islice(rows, BATCH_SIZE)):
+            yield np.stack([row["input_ids"] for row in batch])
 
     return batches
+
+
+def datasets_by_batch():
+    """The quickest way: the rows stay in Arrow until a batch is whole."""
+    stream = shuffled_stream()
+    return lambda: (batch["input_ids"] for batch in stream().iter(BATCH_SIZE))
 
 
 def litdata():
@@ -50,7 +70,7 @@ def litdata():
     return batches
 
 
-read = {"streaming": streaming, "datasets": datasets, "litdata": litdata}[LOADER]()
+read = {loader.__name__: loader for loader in (streaming, datasets_by_row, datasets_by_batch, litdata)}[LOADER]()
 started = time.perf_counter()
 tokens = sum(batch.size for batch in read())
 print(json.dumps({"tokens": tokens, "seconds": time.perf_counter() - started}))

@@ -49,12 +49,13 @@ def _speed(trial, packed):
     runs = dict(zip(commands, summaries, strict=True))
     chunks = SCRATCH / "litdata"
     subprocess.check_output(script("training", "makers/litdata_chunks.py", chunks, packed["packed .bin/.idx"]))
-    on_packed, on_documents, stream, litdata = trial.compare(
+    on_packed, on_documents, by_row, by_batch, litdata = trial.compare(
         "Shuffled batches from other loaders on one core, 244M tokens",
         {
             "StreamingDataset, packed zstd MDS": peer("reference", packed["packed zstd MDS"], "streaming"),
             "StreamingDataset, zstd MDS documents": peer("reference", documents["zstd MDS documents"], "streaming"),
-            "datasets stream, packed Parquet": peer("test", packed["packed Parquet"], "datasets"),
+            "datasets stream by row, packed Parquet": peer("test", packed["packed Parquet"], "datasets_by_row"),
+            "datasets stream with iter(), packed Parquet": peer("test", packed["packed Parquet"], "datasets_by_batch"),
             "litdata, its own uncompressed chunks": peer("training", chunks, "litdata"),
         },
         once=True,
@@ -64,7 +65,9 @@ def _speed(trial, packed):
         left_out = 1 - printed(run)["tokens"] / printed(streaming)["tokens"]
         trial.require(f"{name}: only the last, short batch is left out", 0 <= left_out < 0.01, True)
         _faster(trial, name, run, "StreamingDataset", streaming, 10)
-        _faster(trial, name, run, "a datasets stream", stream, 3)
+        _faster(trial, name, run, "a datasets stream by row", by_row, 3)
+        if name in packed:
+            _faster(trial, name, run, "a datasets stream with iter()", by_batch, 3)
     _state(trial, "batches from litdata, tokens a second", f"{rate(litdata) / 1e6:.0f}M")
     trial.memory("a reader of batches", summaries, 1)
 

@@ -102,6 +102,15 @@ def test_the_ranks_shares_join_into_the_same_batch(packed, seed, world_size):
         assert plain(batch) == plain({name: np.concatenate([rank[step][name] for rank in ranks]) for name in batch})
 
 
+def test_a_step_that_lags_behind_a_new_span_is_not_read_again(packed, monkeypatch):
+    expected = list(map(plain, tokenbale.open_rows(packed).batches(4, seed=1, epochs=2)))
+    batches, middle = tokenbale.open_rows(packed).batches(4, seed=1, epochs=2), len(expected) // 2
+    assert [plain(batches[step]) for step in (0, middle)] == [expected[0], expected[middle]]
+    monkeypatch.delattr("tokenbale._reader.store.Store.read")
+    steps = [middle - 1, middle + 1, middle - 3]
+    assert [plain(batches[step]) for step in steps] == [expected[step] for step in steps]
+
+
 def test_a_slice_resumes_at_its_step(packed):
     whole = list(map(plain, tokenbale.open_rows(packed).batches(8, seed=1, epochs=3)))
     resumed = tokenbale.open_rows(packed).batches(8, seed=1, epochs=3)[30:]

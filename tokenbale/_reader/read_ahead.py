@@ -14,9 +14,10 @@ from tokenbale._reader.examples import IDS, Examples, columns_to_read, examples_
 from tokenbale._reader.local import Recent
 from tokenbale._reader.order import Order, even_piece
 
-# Two spans are kept, because threads that fetch batches side by side do not cross into a new span together.
-_SPAN_BYTES = 256 * limits.MIB
-_MOST_SPAN_BYTES = 300 * limits.MIB  # where the rows turn out longer than the first ones
+_SPAN_BYTES = 512 * limits.MIB
+_MOST_SPAN_BYTES = 540 * limits.MIB  # where the rows turn out longer than the first ones
+# The end of the last span is kept, because threads that fetch batches side by side do not leave a span together.
+_END_BYTES = 32 * limits.MIB
 _BYTES_BESIDE_ROW = 48  # its number and its offsets
 _LARGE_PIECE = 6 * limits.MIB  # more than a page
 _PROBED_ROWS = 64
@@ -29,6 +30,13 @@ class _Span:
     places: Ints  # of those rows in `examples`
     examples: Examples
 
+    def end(self, count: int) -> "_Span":
+        """A copy of its last steps."""
+        places = self.places[-count:]
+        examples = {name: item.take(places.ravel()) for name, item in self.examples.items()}
+        in_order = np.arange(places.size).reshape(places.shape)
+        return _Span(self.steps[-count:], self.rows[-count:].copy(), in_order, examples)
+
 
 class ReadAhead:
     """For one rank, whose share is `places` of each batch. The order's row `i` is the dataset's `numbers[i]`."""
@@ -39,13 +47,14 @@ class ReadAhead:
         self._spans: Recent[_Span] = Recent()
         self._row_bytes, self._reads_large_pieces = self._probe()
         self._most_steps = max(1, _SPAN_BYTES // (self._row_bytes * len(places)))
+        self._end_steps = max(1, _END_BYTES // (self._row_bytes * len(places)))
 
     def step(self, step: int) -> tuple[Ints, Examples]:
         """The row numbers and the examples of this rank's share."""
         with self._spans.locked() as spans:
             span = next((span for span in spans if step in span.steps), None)
             if span is None:
-                del spans[:-1]
+                spans[:] = [last.end(self._end_steps) for last in spans[-1:]]
                 span = self._read_span(step)
                 spans.append(span)
         line = step - span.steps.start

@@ -150,7 +150,7 @@ class _Batch:
         starts = repetition_starts(self._text)
         numbers = np.flatnonzero(starts >= 0)
         self._note("repetitive", numbers, starts[numbers])
-        for item, number in zip(self._findings["repetitive"].examples, numbers, strict=False):
+        for item, number in zip(self._findings["repetitive"].examples, numbers.tolist(), strict=False):
             run = _repeated_run(self._text.slice(number, number + 1).values[starts[number] :])
             item["run"] = self._audit.speller.spell(run).decode(errors="replace")
 
