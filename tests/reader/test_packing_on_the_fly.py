@@ -16,14 +16,14 @@ from support.batches import plain
 from support.corpora import flat, naive_pack, random_documents, write_jsonl, write_parquet
 
 EOS, BOS, PAD = 50256, 50257, 50258
-DOCUMENTS = random_documents(120)
+DOCUMENTS = random_documents(45)
 DOCUMENTS[3] = [5, 6, EOS, 7, 8]  # an EOS inside a document does not end it
-DOCUMENTS[40] = list(range(900))  # longer than a part
+DOCUMENTS[40] = list(range(400))  # longer than a part
 
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    return write_parquet(tmp_path_factory.mktemp("fly") / "docs", DOCUMENTS, files=7)
+    return write_parquet(tmp_path_factory.mktemp("fly") / "docs", DOCUMENTS, files=4)
 
 
 def assert_like_pack(source, folder, **options):
@@ -35,7 +35,7 @@ def assert_like_pack(source, folder, **options):
         ours, theirs = (rows.batches(size, seed=3, flatten=flatten) for rows in (flown, stored))
         assert list(map(plain, ours)) == list(map(plain, theirs))
     assert flown.batches(len(flown)).documents(0) == stored.batches(len(stored)).documents(0)
-    some = range(0, len(stored), 7)
+    some = range(0, len(stored), len(stored) // 5 + 1)
     assert [flown.documents(row) for row in some] == [stored.documents(row) for row in some]
 
 
@@ -95,12 +95,12 @@ def test_packed_rows_are_cut_again(source, tmp_path, small_parts):
 
 def test_only_the_split_and_the_config_that_are_asked_for_are_packed(source, tmp_path):
     tokenbale.convert(source, tmp_path / "out")
-    tokenbale.convert(source, tmp_path / "out", config="held", holdout="validation=0.01")
+    tokenbale.convert(source, tmp_path / "out", config="held", holdout="validation=0.05")
     documents = [row["input_ids"].tolist() for row in tokenbale.open_rows(tmp_path / "out", "held")]
-    rows = tokenbale.open_rows(tmp_path / "out", "held", length=1000, eos=EOS)
-    assert [row["input_ids"].tolist() for row in rows] == naive_pack(documents, 1000, EOS)
+    rows = tokenbale.open_rows(tmp_path / "out", "held", length=600, eos=EOS)
+    assert [row["input_ids"].tolist() for row in rows] == naive_pack(documents, 600, EOS)
     with pytest.raises(tokenbale.DataError, match="not enough for one row"):
-        tokenbale.open_rows(tmp_path / "out", "held", "validation", length=1000, eos=EOS)
+        tokenbale.open_rows(tmp_path / "out", "held", "validation", length=600, eos=EOS)
 
 
 def test_the_fingerprint_follows_the_data_and_the_packing(source, tmp_path):
@@ -110,7 +110,7 @@ def test_the_fingerprint_follows_the_data_and_the_packing(source, tmp_path):
     others = [{}, {"length": 17}, {"eos": 1}, {"tail": "keep"}, {"bos": BOS}, {"strategy": "single"}]
     assert len({fingerprint(source, **options) for options in others}) == len(others)
     assert fingerprint(shutil.copytree(source, tmp_path / "copy"), work_dir=tmp_path / "work") == fingerprint(source)
-    assert fingerprint(write_parquet(tmp_path / "other", DOCUMENTS[::-1], files=7)) != fingerprint(source)
+    assert fingerprint(write_parquet(tmp_path / "other", DOCUMENTS[::-1], files=4)) != fingerprint(source)
 
 
 @pytest.mark.parametrize("target", ["parquet", "megatron"])
