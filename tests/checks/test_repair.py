@@ -215,7 +215,7 @@ def test_a_missing_mds_shard_is_found_without_the_top_index(tmp_path):
     (folder / "index.json").unlink()
     report = tokenbale.repair(folder, tmp_path / "by name")
     assert [loss["file"] for loss in report.lost] == ["shard.00001.mds"]
-    assert "nothing shows it" in " ".join(report.notes)
+    assert "cannot tell whether the last shards" in " ".join(report.notes)
 
 
 def test_files_that_nothing_lists_are_losses(pairs, tmp_path):

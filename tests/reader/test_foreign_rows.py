@@ -105,8 +105,8 @@ def test_empty_rows_are_only_padding(lines, tmp_path):
     [
         ({"labels": [[1, 2], [3]]}, "one value for each token"),
         ({"labels": [[1, 2], None]}, "null"),
-        ({"seq_lengths": [[2], [1, 2]]}, "do not fit"),
-        ({"seq_lengths": [[2], [3, -1]]}, "do not fit"),
+        ({"seq_lengths": [[2], [1, 2]]}, "do not add up"),
+        ({"seq_lengths": [[2], [3, -1]]}, "do not add up"),
         ({"input_ids": [[1, 2], [3, None]]}, "null"),
     ],
 )

@@ -170,7 +170,7 @@ def _document_edges(found: _Columns, rows: Ints, conventions: Conventions) -> tu
         sums = offsets_of(lengths.values)
         used = np.diff(sums[lengths.offsets])
         has_negative = np.bincount(owners[lengths.values < 0], minlength=len(ids)) > 0
-        found.require((used <= ids.lengths) & ~has_negative, f"its {SEQ_LENGTHS} do not fit its tokens")
+        found.require((used <= ids.lengths) & ~has_negative, f"its {SEQ_LENGTHS} do not add up to its length")
         return ids.offsets[owners] + sums[1:] - sums[lengths.offsets[owners]], used
     if conventions.trace:
         owners, ends = conventions.trace.pieces(rows, ids.lengths)
