@@ -1,6 +1,8 @@
 """The local copy of what a run downloads."""
 
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,6 +43,18 @@ def test_any_ranges_read_the_same_with_any_room(tmp_path, monkeypatch, fetched, 
         assert storage.read(URL).to_pybytes() == DATA
     assert (sum(size for _, size in fetched) == len(DATA)) == (free == 10**9)
     assert not list(tmp_path.iterdir())
+
+
+def test_threads_that_want_the_same_bytes_share_one_download(tmp_path, monkeypatch, fetched):
+    storage.write(URL, DATA)
+    read = buckets.read
+    monkeypatch.setattr(buckets, "read", lambda *request: time.sleep(0.02) or read(*request))
+    with downloads.keeping({URL: len(DATA)}, str(tmp_path)), ThreadPoolExecutor(8) as pool:
+        starts = range(0, 8000, 1000)
+        assert list(pool.map(lambda start: storage.read(URL, start).to_pybytes(), starts)) == [
+            DATA[at:] for at in starts
+        ]
+    assert sum(size for _, size in fetched) == len(DATA)
 
 
 def test_a_file_is_downloaded_again_after_the_run(tmp_path, fetched):

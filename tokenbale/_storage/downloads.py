@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 import threading
-from bisect import bisect_right, insort
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from io import FileIO
 from typing import NamedTuple
@@ -20,7 +21,7 @@ class _Stretch(NamedTuple):
 
     start: int
     stop: int
-    place: int
+    place: Future[int | None]  # known once they have arrived; None if they were not kept
 
 
 class _Store:
@@ -77,18 +78,29 @@ class Copy:
         """The bytes from `start` to the end of the stretch, or of the gap, that it lies in."""
         with self._lock:
             after = bisect_right(self._stretches, start, key=lambda stretch: stretch.start)
-            kept = self._stretches[after - 1] if after else None
-            gap_stop = self._stretches[after].start if after < len(self._stretches) else stop
-        if kept and start < kept.stop:
-            stored = self._store.read(kept.place + start - kept.start, min(stop, kept.stop) - start)
-            if stored:
-                return stored
-        data = fetch(start, min(stop, gap_stop))
-        place = self._store.add(data) if data else None
-        if place is not None:
-            with self._lock:
-                insort(self._stretches, _Stretch(start, start + len(data), place))
-        return data
+            is_gap = after == 0 or self._stretches[after - 1].stop <= start
+            if is_gap:  # claim it now, so that another thread waits for this download and starts no second one
+                gap_stop = self._stretches[after].start if after < len(self._stretches) else stop
+                self._stretches.insert(after, _Stretch(start, min(stop, gap_stop), Future()))
+            stretch = self._stretches[after if is_gap else after - 1]
+        if is_gap:
+            return self._download(stretch, fetch)
+        place, stop = stretch.place.result(), min(stop, stretch.stop)
+        stored = None if place is None else self._store.read(place + start - stretch.start, stop - start)
+        return stored or fetch(start, stop)
+
+    def _download(self, stretch: _Stretch, fetch: Fetch) -> bytes:
+        place = None
+        try:
+            data = fetch(stretch.start, stretch.stop)
+            if len(data) == stretch.stop - stretch.start:
+                place = self._store.add(data)
+            return data
+        finally:
+            if place is None:
+                with self._lock:
+                    self._stretches.remove(stretch)
+            stretch.place.set_result(place)
 
 
 _copies: dict[str, Copy] = {}
