@@ -154,8 +154,10 @@ def _holds_tool_json(kind: pa.DataType) -> bool:
 
 def _may_be_too_deep(block: bytes) -> bool:
     data = np.frombuffer(block, np.uint8)
-    line_ends = np.concatenate([[0], np.flatnonzero(data == ord("\n")), [len(data)]])
-    openings = np.flatnonzero((data | 0x20) == ord("{"))
+    marks = data | 0x20
+    flags = marks.view(bool)  # one array serves each step, because new memory is slow
+    openings = np.flatnonzero(np.equal(marks, ord("{"), out=flags))
+    line_ends = np.concatenate([[0], np.flatnonzero(np.equal(data, ord("\n"), out=flags)), [len(data)]])
     suspects = np.flatnonzero(np.diff(np.searchsorted(openings, line_ends)) > _SAFE_BRACKETS)
     return any(is_too_deep(block[line_ends[line] : line_ends[line + 1]]) for line in suspects)
 
