@@ -1,13 +1,10 @@
 """A job's rows, cut into shards and written under the destination's work folder, with a receipt for each file."""
 
-import hashlib
-import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
@@ -22,10 +19,10 @@ from tokenbale._model.per_token import trained_flags
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, lengths_of, offsets_of
 from tokenbale._model.tables import row_bytes
 from tokenbale._model.tally import Tally
+from tokenbale._pipeline.output.files import Files, Finisher
 from tokenbale._pipeline.planners.base import Job, Output
 from tokenbale._sources import origins
 from tokenbale._sources.stored import ROW_LENGTH
-from tokenbale._storage import storage
 from tokenbale.cards.example import example_of
 from tokenbale.converters import sidecars
 from tokenbale.converters.base import Writer
@@ -57,42 +54,6 @@ class Written:
     trained: int | None  # tokens; None where the rows have no labels or mask
     document_lengths: tuple[int, ...]  # of the packed documents, like `Tally.histogram`
     example: Example | None
-
-
-class _Hashing(io.RawIOBase):
-    """A file that hashes and counts what is written to it."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._size, self.digest = file, 0, hashlib.sha256()
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._size
-
-    def write(self, data: Any) -> int:
-        self.digest.update(data)
-        self._file.write(data)
-        size = memoryview(data).nbytes
-        self._size += size
-        return size
-
-
-@dataclass
-class _Files:
-    """The files that one stem gets, in the order in which they were opened."""
-
-    stem: str
-    made: dict[str, StoredFile | None] = field(default_factory=dict)
-
-    @contextmanager
-    def create(self, suffix: str) -> Iterator[BinaryIO]:
-        self.made[suffix] = None
-        with storage.create(self.stem + suffix) as file:
-            hashing = _Hashing(file)
-            yield cast(BinaryIO, hashing)
-        self.made[suffix] = StoredFile(self.stem + suffix, hashing.tell(), hashing.digest.hexdigest())
 
 
 class _Rows:
@@ -150,8 +111,9 @@ class _Seen:
 
 
 def write_job(task: WriteTask) -> Written:
-    seen, own = _Seen(), _Files(task.stem)
-    with ExitStack() as stack:
+    seen = _Seen()
+    with Finisher() as finisher, ExitStack() as stack:
+        own = Files(task.stem, finisher)
 
         def tables() -> Iterator[pa.Table]:
             sink = None
@@ -166,7 +128,7 @@ def write_job(task: WriteTask) -> Written:
                 seen.add(output, rows, task)
                 yield rows
 
-        shards = _write_shards(task, _Rows(tables(), task.writer).shards())
+        shards = _write_shards(task, finisher, _Rows(tables(), task.writer).shards())
     origins_file = own.made.get(origins.EXTENSION)
     files = [*(file for shard in shards for file in (*shard.files, shard.sidecar)), origins_file]
     scratch = tuple(Scratch(file.path, file.size) for file in files if file)
@@ -189,19 +151,19 @@ def _typed(rows: pa.Table, task: WriteTask) -> pa.Table:
     return conform(rows.select(task.schema.names), pa.schema(fields), "the output")
 
 
-def _write_shards(task: WriteTask, shards: Iterable[Iterable[pa.Table]]) -> list[Shard]:
+def _write_shards(task: WriteTask, finisher: Finisher, shards: Iterable[Iterable[pa.Table]]) -> list[Shard]:
     """Small shards are written side by side, one on each thread. The writer of a large one gets all the threads."""
     at_once = task.threads if task.writer.shard_size <= limits.PART_BYTES else 1
     if at_once > 1:
         shards = map(list, shards)
     else:
         task = replace(task, writer=replace(task.writer, threads=task.threads))
-    return list(map_in_order(partial(_write_shard, task), enumerate(shards), at_once))
+    return list(map_in_order(partial(_write_shard, task, finisher), enumerate(shards), at_once))
 
 
-def _write_shard(task: WriteTask, shard: tuple[int, Iterable[pa.Table]]) -> Shard:
+def _write_shard(task: WriteTask, finisher: Finisher, shard: tuple[int, Iterable[pa.Table]]) -> Shard:
     number, tables = shard
-    files = _Files(f"{task.stem}-{number}")
+    files = Files(f"{task.stem}-{number}", finisher)
     writer, tally, arrow_bytes = task.writer, Tally(), 0
     stored = set(writer.schema.names)
     beside = [field for field in task.schema if field.name not in stored]
