@@ -177,8 +177,8 @@ def test_a_rerun_does_only_the_unfinished_work(error, tmp_path, monkeypatch):
 def test_a_source_that_changes_between_scan_and_write_is_noticed(same_counts, source, tmp_path, monkeypatch):
     real = engine.make_plan
 
-    def plan_then_change(*arguments):
-        plan = real(*arguments)
+    def plan_then_change(*arguments, **keywords):
+        plan = real(*arguments, **keywords)
         rows = [[1] * len(row) for row in read_rows(source)] if same_counts else random_documents(200, seed=1)
         write_parquet(source, rows, files=2)
         os.utime(source / "part-0.parquet", (1, 1))  # some file systems keep coarse times
@@ -194,12 +194,12 @@ def test_work_on_a_source_that_was_swapped_and_put_back_is_not_used(tmp_path, mo
     source, real = write_jsonl(tmp_path / "rows.jsonl", [{"input_ids": [1, 2]}]), engine.make_plan
     options = {"work_dir": tmp_path / "work"}
 
-    def swap_then_plan(*arguments):
+    def swap_then_plan(*arguments, **keywords):
         source.rename(tmp_path / "original")
         write_jsonl(source, [{"input_ids": [7, 7, 7]}])
         with monkeypatch.context() as patch:  # as if it were swapped in the middle of a read
             patch.setattr(storage, "require_unchanged", lambda file: None)
-            return real(*arguments)
+            return real(*arguments, **keywords)
 
     with monkeypatch.context() as patch, pytest.raises(DataError, match="changed during the run"):
         patch.setattr(engine, "make_plan", swap_then_plan)
