@@ -31,7 +31,9 @@ def streaming():
 
 
 def shuffled_stream():
-    from datasets import load_dataset
+    from datasets import config, load_dataset
+
+    config.SLEEP_TIME_ON_THREADS_SHUTDOWN = 0  # a pause of seconds at the end of an epoch, which is no work
 
     def stream():
         opened = load_dataset(SOURCE, split="train", streaming=True, cache_dir=OUT).with_format("numpy")
