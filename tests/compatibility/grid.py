@@ -33,7 +33,8 @@ class Grid:
             try:
                 facts = _run(CASES[name], source, f"out/{name}")
             except tokenbale.TokenbaleError as error:
-                facts = {"error": type(error).__name__}
+                public = next(kind for kind in type(error).__mro__ if kind.__name__ in tokenbale.__all__)
+                facts = {"error": public.__name__}
                 print(f"{name}: {error}")  # pytest shows this if the case was meant to succeed
             self._results[name] = json.loads(json.dumps(facts))
         return self._results[name]
