@@ -175,8 +175,9 @@ def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outco
         if execution.work_dir:
             stages.executor.require_shared(destination.path(WORK))
         try:
-            # A step needs the memory itself, and with `--task` another process reads the rows next.
-            plan = make_plan(spec, stages, held_bytes=0 if spec.steps or execution.task else limits.HELD_BYTES)
+            # With `--task`, another process reads the rows next.
+            may_hold = not execution.task and not any(step.needs_memory for step in spec.steps)
+            plan = make_plan(spec, stages, held_bytes=limits.HELD_BYTES if may_hold else 0)
             results = _write(spec, plan, stages, staging.folder)
             whole = [
                 item.source

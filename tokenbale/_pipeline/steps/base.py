@@ -91,6 +91,7 @@ class Step(ABC):
 
     reads_everything: ClassVar[bool] = True  # so the scan cannot stop at `--max-tokens`
     measures: ClassVar[bool] = False  # it has a `measure`, and its spans are `Measured` parts
+    needs_memory: ClassVar[bool] = True  # so the scan cannot keep rows in memory for the next stage
 
     @property
     def changes_counts(self) -> bool:

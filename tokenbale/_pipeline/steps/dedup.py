@@ -49,6 +49,7 @@ class Dedup(Step):
     earlier: tuple[HashedFile, ...] = ()  # the hashes of the dataset that the run appends to
 
     measures = True
+    needs_memory = False
 
     def measure(self, rows: ScannedRows) -> dict[str, pa.Array]:
         hashes = hash_rows(rows.bare_ids)

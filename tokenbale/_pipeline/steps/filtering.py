@@ -163,6 +163,7 @@ class Filter(Step):
 
     reason: ClassVar[str]  # in the ledger
     measures = True
+    needs_memory = False
 
     @abstractmethod
     def judge(self, part: Measured, measurements: pa.Table, kept: Flags) -> Verdict: ...

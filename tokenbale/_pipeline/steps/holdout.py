@@ -124,6 +124,8 @@ class Holdout(Step):
     rule: ByPosition | ByHash
     may_be_empty: bool  # a small addition to a dataset need not give each split a document
 
+    needs_memory = False
+
     def run(self, selection: Selection, stages: Stages) -> StepResult:
         for name, _ in self.shares:
             if name in selection.splits:
