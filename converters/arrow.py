@@ -18,7 +18,7 @@ from tokenbale.converters.shared.claims import by_extension, first_bytes
 from tokenbale.converters.shared.layouts import Layout
 from tokenbale.converters.shared.parsed import ParsedPart
 from tokenbale.converters.shared.splits import Splits, finish, named_splits, names_a_split
-from tokenbale.converters.shared.unify import plain
+from tokenbale.converters.shared.unify import plain_table
 
 _STATE = "state.json"
 _DICT = "dataset_dict.json"
@@ -51,7 +51,7 @@ class Batches(ParsedPart):
                 for batch in self._batches(stream):
                     batch.validate(full=True)
                     table = pa.Table.from_batches([batch])
-                    yield table.cast(plain(table.schema, self.where)), max(stream.tell() - counted, 0)
+                    yield plain_table(table, self.where), max(stream.tell() - counted, 0)
                     counted = max(stream.tell(), counted)
             except pa.ArrowException as error:
                 raise DataError(self.where, f"it is not a valid Arrow file ({str(error)[:200]})", RESTORE) from None

@@ -53,7 +53,7 @@ class Parser:
 
     def parse_lines(self, block: bytes, on_broken: OnBroken) -> pa.Table:
         table = None if _may_be_too_deep(block) else _parse_with_arrow(block)
-        if table is None or any(self._stays_json(field.type) for field in table.schema):
+        if table is None or any(self.stays_json(field.type) for field in table.schema):
             return self.table_of(list(self._records(block, on_broken)))
         return table
 
@@ -77,7 +77,7 @@ class Parser:
         for name in dict.fromkeys(chain.from_iterable(records)):
             values = [record.get(name) for record in records]
             kind = _shared_type(values)
-            if kind is None or self._stays_json(kind):
+            if kind is None or self.stays_json(kind):
                 is_ids = set(map(type, values)) - {type(None)} == {int, str}
                 fields.append(json_field(name, numbers_and_strings=is_ids))
                 values = [None if value is None else json.dumps(value, ensure_ascii=False) for value in values]
@@ -86,7 +86,7 @@ class Parser:
             arrays.append(pa.array(values, fields[-1].type))
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
-    def _stays_json(self, kind: pa.DataType) -> bool:
+    def stays_json(self, kind: pa.DataType) -> bool:
         return self.keeps_tool_json and is_list(kind) and _holds_tool_json(kind)
 
     def _records(self, block: bytes, on_broken: OnBroken) -> Iterator[Record]:

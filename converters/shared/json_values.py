@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenbale._model.columns import JSON_TEXT, is_text, mark
+from tokenbale._model.columns import JSON_TEXT, is_json, is_text, mark
 from tokenbale._model.ragged import from_numpy, is_list, lengths_of, offsets_of
 
 _TEXT = pa.large_string()
@@ -60,6 +60,10 @@ def encode(array: pa.Array) -> pa.Array:
     kind, types = array.type, pa.types
     if types.is_null(kind):
         return pa.nulls(len(array), _TEXT)
+    if is_json(kind):
+        return pc.replace_substring_regex(array.storage.cast(_TEXT), r"[\r\n]", " ")
+    if isinstance(kind, pa.BaseExtensionType):
+        return encode(array.storage)
     if types.is_boolean(kind) or types.is_integer(kind):
         return array.cast(_TEXT)
     if types.is_floating(kind):

@@ -16,7 +16,7 @@ from tokenbale._model.ragged import is_integer_list, is_list
 from tokenbale._model.records import fingerprint
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.shared.unify import conform, plain, unify
+from tokenbale.converters.shared.unify import conform, plain_table, unify
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +45,7 @@ class TypedPart(Part):
             present = set(table.column_names)
             table = table.select([name for name in columns if name in present])
             if not table.schema.equals(wanted, check_metadata=True) and table.num_columns:
-                table = table.cast(plain(table.schema, self.where))
+                table = plain_table(table, self.where)
             yield conform(table, wanted, self.where)
 
     def read(self, columns: Sequence[str]) -> pa.Table:

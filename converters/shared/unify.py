@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError
 from tokenbale._model import features
-from tokenbale._model.columns import FEATURE, JSON_TEXT, NUMBERS_AND_STRINGS, REFUSED, SPAN_END, is_text, mark
+from tokenbale._model.columns import FEATURE, JSON_TEXT, NUMBERS_AND_STRINGS, REFUSED, SPAN_END, is_json, is_text, mark
 from tokenbale._model.ragged import is_list
 
 _TIME_UNITS = ("s", "ms", "us", "ns")
@@ -37,10 +37,34 @@ def plain(schema: pa.Schema, where: str) -> pa.Schema:
         marks = {key: value for key, value in (field.metadata or {}).items() if key.startswith(b"tokenbale.")}
         if field.name in stated:
             marks[FEATURE] = stated[field.name]
-        if getattr(field.type, "extension_name", None) == "arrow.json":
+        if _holds_json(field.type):
             marks[JSON_TEXT] = b"1"
-        fields.append(pa.field(field.name, _plain_type(field.type), metadata=marks or None))
+        kind = pa.string() if _nests_json(field.type) else _plain_type(field.type)
+        fields.append(pa.field(field.name, kind, metadata=marks or None))
     return pa.schema(fields)
+
+
+def plain_table(table: pa.Table, where: str) -> pa.Table:
+    """The table with the types of `plain`. A column with JSON values inside it becomes JSON text as a whole."""
+    schema = plain(table.schema, where)
+    for index, field in enumerate(table.schema):
+        if _nests_json(field.type):
+            from tokenbale.converters.shared import json_values  # it imports pyarrow.compute, which is slow
+
+            texts = pa.chunked_array(map(json_values.encode, table.column(index).chunks), pa.large_string())
+            table = table.set_column(index, field.name, texts)
+    return table.cast(schema)
+
+
+def _holds_json(kind: pa.DataType) -> bool:
+    return is_json(kind) or _nests_json(kind)
+
+
+def _nests_json(kind: pa.DataType) -> bool:
+    """Whether a list or struct has JSON values inside. `datasets` stores objects of varying shape that way."""
+    if is_list(kind):
+        return _holds_json(kind.value_type)
+    return bool(pa.types.is_struct(kind)) and any(_holds_json(field.type) for field in kind)
 
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:

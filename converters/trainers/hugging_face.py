@@ -101,3 +101,11 @@ class Trl(Trainer):
         one_document_a_row = config is not None and config.recipe.get("strategy") == "single"
         if facts.is_packed and not one_document_a_row and SEQ_LENGTHS not in facts.visible_columns:
             yield f"The rows are packed without {SEQ_LENGTHS}, so attention would cross documents. Pack with --for trl."
+
+    def advice(self, config: Config) -> list[str]:
+        if "attention_mask" not in config.schema.names or config.rows_are == "packed":
+            return []
+        return [
+            "trl ignores the column 'attention_mask', so it would take any padding in the rows for text. "
+            "`tokenbale pack --for trl` removes such padding."
+        ]

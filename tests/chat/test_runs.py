@@ -203,3 +203,95 @@ def test_any_number_of_workers_and_load_give_the_same_rows(tmp_path, new_folder,
     assert published(folders[0]) == published(folders[1])
     loaded = tokenbale.load(tmp_path / "chats", "packed-64", "train", cache_dir=new_folder(), **options)
     assert list(loaded) == read_table(folders[0]).to_pylist()
+
+
+def _with_calls():
+    """Conversations whose tool calls and tools share no struct: they differ in keys, order and types of numbers."""
+    arguments = [{"days": 1, "city": "Bonn", "unit": None}, {"city": "Rome", "days": 1.5}]
+    return [
+        {
+            "messages": [user("Rain?"), assistant("", tool_calls=[call(given)])],
+            "tools": [{"name": "forecast", "parameters": {"properties": {name: {"type": "string"}}}}],
+        }
+        for given, name in zip(arguments, ("city", "town"), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("kind", ["dicts", "table", "parquet", "arrow"])
+def test_tools_and_calls_are_printed_as_they_were_given(kind, tmp_path, out, model, shown):
+    rows = source = _with_calls()
+    if kind != "dicts":
+        if not hasattr(pa, "json_"):
+            pytest.skip("this pyarrow has no JSON type")
+        # `datasets` stores objects of varying shape like this.
+        messages = pa.array([list(map(json.dumps, row["messages"])) for row in rows]).cast(pa.list_(pa.json_()))
+        tools = [[{"name": "forecast", "parameters": json.dumps(row["tools"][0]["parameters"])}] for row in rows]
+        tool_type = pa.struct({"name": pa.string(), "parameters": pa.json_()})
+        source = table = pa.table({"messages": messages, "tools": pa.array(tools).cast(pa.list_(tool_type))})
+    if kind == "parquet":
+        source = tmp_path / "chats.parquet"
+        pq.write_table(table, source)
+    if kind == "arrow":
+        source = tmp_path / "chats.arrow"
+        with pa.ipc.new_stream(source, table.schema) as writer:
+            writer.write_table(table)
+    template = tmp_path / "tools.jinja"
+    template.write_text("{% if tools %}{{ tools | tojson }}{% endif %}" + CHATML)
+    tokenbale.convert(source, out, tokenizer=model, chat_template=template)
+    assert shown(out) == [
+        f"{json.dumps(row['tools'])}<|im_start|>user\nRain?<|im_end|>\n<|im_start|>assistant\n"
+        f"⟦{json.dumps(row['messages'][1]['tool_calls'][0]['function'])}<|im_end|>⟧\n"
+        for row in rows
+    ]
+    if kind != "dicts":
+        tokenbale.convert(source, tmp_path / "lines", to="jsonl", compression="none")
+        (file,) = (tmp_path / "lines").rglob("*.jsonl")
+        assert list(map(json.loads, file.read_text().splitlines())) == rows
+
+
+@pytest.mark.parametrize("switch", [{"weight": 0}, {"train": False}, {"training": False}, {"masked": True}])
+def test_a_turn_can_be_switched_off(switch, out, model, shown):
+    switched_on = {key: not value for key, value in switch.items()}
+    messages = [user("A"), assistant("B", **switch), user("Hi"), assistant("Hello", **switched_on)]
+    tokenbale.convert([{"messages": messages}], out, tokenizer=model)
+    assert shown(out) == ["<|im_start|>user\nA<|im_end|>\n<|im_start|>assistant\nB<|im_end|>\n" + ONE_SHOWN]
+
+
+@pytest.mark.parametrize("weight", [0.5, "0"])
+def test_a_weight_that_labels_cannot_hold_is_refused(weight, out, model):
+    with pytest.raises(DataError, match=f"row 0: an assistant's 'weight' is {weight!r}"):
+        tokenbale.convert([{"messages": [user("A"), assistant("B", weight=weight)]}], out, tokenizer=model)
+
+
+def test_rated_answers_get_a_note_whose_advice_works(out, model, shown):
+    rows = [
+        {"prompt": "Hi", "completion": "No", "label": False},
+        {"prompt": "Hi", "completion": "Hello", "label": True},
+    ]
+    assert "add --where label." in notes(tokenbale.convert(rows, out, tokenizer=model))
+    pytest.importorskip("duckdb")
+    assert "KTO" not in notes(tokenbale.convert(rows, out, tokenizer=model, where="label", overwrite=True))
+    assert shown(out) == [ONE_SHOWN]
+
+
+def test_another_models_template_gets_a_note(chats, tmp_path, out, model):
+    other = write_chat_model(tmp_path / "other", added=("<|im_end|>",))
+    report = tokenbale.convert(chats, out, tokenizer=other, chat_template=model)
+    assert "no token for the chat template's <|im_start|>, so" in notes(report)
+    assert not tokenbale.convert(chats, out, tokenizer=model, chat_template=other, overwrite=True).notes
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"strategy": "concat", "shuffle": True}, {"consumer": "olmo"}, {"holdout": {"test": 0.3}}]
+)
+def test_a_dry_run_counts_the_trained_tokens(options, out, model):
+    options = {"tokenizer": model, "length": 100, **options}
+    forecast = tokenbale.pack([ONE, TWO] * 10, out, dry_run=True, **options)
+    written = tokenbale.pack([ONE, TWO] * 10, out, **options)
+    assert forecast.trained_tokens == written.trained_tokens > 0
+    assert (forecast.ledger, forecast.rows) == (written.ledger, written.rows)
+
+
+def test_instructions_under_other_names_are_told_the_names(out, model):
+    with pytest.raises(UsageError, match="the two columns 'prompt' and 'completion'"):
+        tokenbale.pack([{"instruction": "Hi", "output": "Hello"}], out, tokenizer=model)

@@ -185,3 +185,11 @@ def test_two_splits_never_share_nanogpts_val_file(source, tmp_path):
     with pytest.raises(tokenbale.UsageError, match=r"both become val\.bin"):
         tokenbale.convert(source, tmp_path / "out", consumer="nanogpt", holdout=["val=0.3", "validation=0.3"])
     assert not list(tmp_path.glob("out/*.bin"))
+
+
+def test_trl_is_not_given_padding_in_silence(tmp_path):
+    rows = [{"input_ids": [3, 4, 0], "attention_mask": [1, 1, 0], "labels": [3, 4, 0]}]
+    kept = tokenbale.convert(rows, tmp_path / "kept", consumer="trl")
+    assert any("ignores the column 'attention_mask'" in note for note in kept.notes)
+    assert not tokenbale.pack(rows, tmp_path / "packed", consumer="trl", eos=1).notes
+    assert read_rows(tmp_path / "packed") == [[3, 4, 1]]

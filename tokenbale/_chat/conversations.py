@@ -22,6 +22,8 @@ _ROLES = {
     "human": "user",
 }
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+# The keys by which a message can say whether it is trained, each with the value that means no.
+_SWITCHES = {"weight": 0, "train": False, "training": False, "masked": True}
 _EXAMPLE = '{"role": "user", "content": "Hello"}'
 
 
@@ -236,6 +238,17 @@ def _check_content(message: Message) -> None:
                 raise Malformed("a part of the content has no 'text'")
     elif not isinstance(content, str):
         raise Malformed("'content' is neither text nor a list of text parts")
+
+
+def is_switched_off(message: Message) -> bool:
+    """Whether a message asks not to be trained, as OpenAI, Axolotl or torchtune spell that. Raises Malformed."""
+    for key, off in _SWITCHES.items():
+        value = message.get(key)
+        if value not in (None, 0, 1):
+            raise Malformed(f"an assistant's {key!r} is {repr(value)[:40]}, and only 0, 1, true or false can be obeyed")
+        if value == off:
+            return True
+    return False
 
 
 def is_parts(content: Any) -> bool:

@@ -42,7 +42,8 @@ def chat_notes(counts: ChatCounts, special_tokens: str) -> list[str]:
     notes = []
     if counts.untrained:
         notes.append(
-            f"Nothing is trained in {share(counts.untrained)}. This happens when a conversation has no assistant turn."
+            f"Nothing is trained in {share(counts.untrained)}. "
+            "This happens when a conversation has no assistant turn, or switches each one off."
         )
     for what, number in sorted(counts.left_out.items()):
         note = f"The chat template left out {what} in {share(number)}."

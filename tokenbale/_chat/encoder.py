@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from tokenbale._base import skips
 from tokenbale._base.errors import DataError
 from tokenbale._chat import masks
-from tokenbale._chat.conversations import Conversation, Malformed, conversation_of, read_rows
+from tokenbale._chat.conversations import Conversation, Malformed, conversation_of, is_switched_off, read_rows
 from tokenbale._chat.counts import ChatCounts
 from tokenbale._chat.finding import TOOL_TEMPLATE, TemplateSource, find_template, from_record, token_variables
 from tokenbale._chat.guarding import Guard
@@ -79,6 +79,15 @@ class ChatEncoder:
             f"special_tokens={self.special_tokens}, tokenizers={self.tokenizer.library_version}, "
             f"jinja2={version('jinja2')})"
         )
+
+    def missing_markers(self) -> list[str]:
+        """Return the template's markers, such as `<|im_end|>`, for which the tokenizer has no token."""
+        finder = _finder(
+            self.template.default, self.variables, tuple(self.tokenizer.special_strings), self.template.where
+        )
+        tokens = set(self.tokenizer.definition.tokens.values())
+        markers = dict.fromkeys(re.findall(MARKER, finder.plain_text))
+        return [marker for marker in markers if marker not in tokens and "think" not in marker.lower()]
 
     def encode(
         self, table: pa.Table, columns: tuple[str, ...], locate: Callable[[int], str], skip_broken: bool
@@ -218,11 +227,11 @@ class _Batch:
             self._flush()
 
     def _wanted(self, conversation: Conversation) -> list[int]:
-        """Return the numbers of the messages to train on. OpenAI's format turns one off with `"weight": 0`."""
+        """Return the numbers of the messages to train on."""
         wanted = [
             number
             for number, message in enumerate(conversation.messages)
-            if message["role"] == "assistant" and number >= conversation.prompt_length and message.get("weight") != 0
+            if message["role"] == "assistant" and number >= conversation.prompt_length and not is_switched_off(message)
         ]
         return wanted[-1:] if self.encoder.train_on == "last" else wanted
 

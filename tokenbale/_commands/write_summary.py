@@ -83,6 +83,7 @@ def forecast_report(forecast: Forecast) -> Report:
         "format": spec.output.format,
         "rows": sum(forecast.rows.values()),
         "tokens": ledger.written if spec.column else None,
+        "trained_tokens": forecast.trained_tokens,
         "splits": {name: {"rows": count} for name, count in forecast.rows.items()},
         "shards": forecast.shards,
         "bytes": forecast.size,
@@ -104,7 +105,7 @@ def forecast_report(forecast: Forecast) -> Report:
         f"{plural(forecast.shards, spec.output.format + ' shard')}.",
         f"{disk}.",
         *_split_lines(forecast.rows),
-        *_count_lines(ledger if spec.column else None, plan.sources, None),
+        *_count_lines(ledger if spec.column else None, plan.sources, forecast.trained_tokens),
         *_remarks(facts["ignored"], forecast.notes, plan.skipped),
     ]
     return Report(facts, "\n".join(lines))

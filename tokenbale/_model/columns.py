@@ -22,6 +22,11 @@ _LOSS_MASKS = ("labels", "loss", "loss_mask", "label_mask", "completion_mask", "
 _STEERING = re.compile(r"mask|^loss|^labels?$|_spans?$|^spans?$|^(position|token_type)_ids$|^seq_lengths$", re.I)
 
 
+def is_json(kind: pa.DataType) -> bool:
+    """Whether it is Arrow's own type for JSON text."""
+    return getattr(kind, "extension_name", None) == "arrow.json"
+
+
 def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
@@ -94,9 +99,12 @@ def no_tokens(schema: pa.Schema, where: str) -> UsageError:
             f"{where}: column {spelled[0]!r} holds strings, not lists of ids. Write the ids as JSON Lines or Parquet, "
             f"or if it is text, give --column {spelled[0]} and --tokenizer."
         )
+    advice = ""
+    if {name.casefold() for name in schema.names} & {"prompt", "instruction", "question", "chosen"}:
+        advice = " To fine-tune, give it a column 'messages', or the two columns 'prompt' and 'completion'."
     return UsageError(
         f"{where}: no column is clearly token ids or text. Name one with --column, and for text give --tokenizer. "
-        f"Its columns are: {_listing(schema)}."
+        f"Its columns are: {_listing(schema)}.{advice}"
     )
 
 

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tokenbale._execution.executors import run_all
 from tokenbale._model.manifest import Ledger
+from tokenbale._model.per_token import trained_flags
 from tokenbale._pipeline.output import dropped_list, replacing
 from tokenbale._pipeline.plan import Plan, make_plan, require_rows
 from tokenbale._pipeline.planners.base import Job
@@ -31,6 +33,7 @@ class Forecast:
     rows: dict[str, int]  # by split
     ledger: Ledger
     notes: tuple[str, ...]
+    trained_tokens: int | None = None  # counted only for conversations
 
     @property
     def size(self) -> int:
@@ -62,13 +65,16 @@ def dry_run(request: Request, folder: str) -> Forecast | Outcome:
         list_dropped_again(spec, destination)
         return done
     require_room(spec, destination)
-    counting = replace(spec, steps=tuple(step for step in spec.steps if step.changes_counts))
+    # Conversations have to be tokenized anyway, so it costs little more to make their rows and look at the labels.
+    has_chat = any(source.chat for source in spec.sources)
+    counting = replace(spec, steps=tuple(step for step in spec.steps if has_chat or step.changes_counts))
+    count = partial(_count, spec.column if has_chat else None)
     with passing_stages(spec) as stages:
         plan = make_plan(counting, stages)
         counted = {
-            name: run_all(stages.executor, "Counting", _count, split.jobs, None, "jobs")
+            name: run_all(stages.executor, "Counting", count, split.jobs, None, "jobs")
             for name, split in plan.splits.items()
-            if split.rows is None
+            if split.rows is None or has_chat
         }
         dropped_list.write_list(spec, plan)
     rows = {name: split.rows or sum(item[0] for item in counted.get(name, ())) for name, split in plan.splits.items()}
@@ -76,16 +82,19 @@ def dry_run(request: Request, folder: str) -> Forecast | Outcome:
     every = [item for items in counted.values() for item in items]
     ledger = plan.ledger([item[1] for item in every], [item[2] for item in every])
     replaced = None if spec.earlier else destination.manifest.get(destination.config)
-    return Forecast(
-        spec, plan, rows, ledger, (*plan.notes, *replacing.on_moved_documents(replaced, spec.recipe, plan.sources))
-    )
+    notes = (*plan.notes, *replacing.on_moved_documents(replaced, spec.recipe, plan.sources))
+    trained = [item[3] for item in every if item[3] is not None]
+    return Forecast(spec, plan, rows, ledger, notes, sum(trained) if trained else None)
 
 
-def _count(job: Job) -> tuple[int, Counter[str], Counter[str]]:
-    """A job's rows, and the tokens that it adds and drops."""
-    rows, added, dropped = 0, Counter[str](), Counter[str]()
+def _count(column: str | None, job: Job) -> tuple[int, Counter[str], Counter[str], int | None]:
+    """A job's rows, the tokens that it adds and drops, and how many tokens of `column` are trained."""
+    rows, added, dropped, trained = 0, Counter[str](), Counter[str](), None
     for output in job.outputs():
         rows += output.rows.num_rows
         added.update(output.added)
         dropped.update(output.dropped)
-    return rows, added, dropped
+        flags = trained_flags(output.rows, column) if column else None
+        if flags is not None:
+            trained = (trained or 0) + int(flags.sum())
+    return rows, added, dropped, trained

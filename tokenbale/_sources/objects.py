@@ -11,9 +11,10 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,10 @@ from tokenbale._model.tables import row_bytes
 from tokenbale._sources import nested
 from tokenbale._storage import storage
 from tokenbale.converters.shared.parsed import joined
-from tokenbale.converters.shared.unify import conform, plain, unify
+from tokenbale.converters.shared.unify import conform, plain_table, unify
+
+if TYPE_CHECKING:
+    from tokenbale.converters.jsonl.parser import Parser
 
 LABEL = "python-object"  # its name in manifests and cards
 
@@ -105,7 +109,9 @@ def list_sources(given: Any) -> list[Any]:
 
 def open_object(given: Any, scratch: Folder, options: ReadOptions) -> Source:
     """Reads an object to its end, and saves its rows in the folder `scratch`. A `DatasetDict` keeps its splits."""
-    saved = {name: list(_save(_tables(item), scratch)) for name, item in _wanted_splits(given, options).items()}
+    saved = {
+        name: list(_save(_tables(item, options), scratch)) for name, item in _wanted_splits(given, options).items()
+    }
     schema = unify([own for files in saved.values() for _, _, own in files])
     schema_hash = records.fingerprint(schema.serialize().to_pybytes())
     splits = {}
@@ -164,17 +170,30 @@ def _splits(given: Any) -> dict[str, Any]:
     return {str(name): item for name, item in given.items()}
 
 
-def _tables(given: Any) -> Iterator[pa.Table]:
+def _tables(given: Any, options: ReadOptions) -> Iterator[pa.Table]:
     if _is_datasets(given, "Dataset") and given.format["type"] != "custom":  # only iterating applies a transform
         shown = None if given.format["output_all_columns"] else given.format["columns"]
         return _dataset_tables(given.select_columns(shown) if shown else given)
     if _is_datasets(given, "IterableDataset") and given.features is not None:
         return _dataset_tables(given)
     if hasattr(given, "__arrow_c_stream__"):
-        return (pa.Table.from_batches([batch]) for batch in pa.RecordBatchReader.from_stream(given))
+        return _stream_tables(given)
     if not isinstance(given, Iterable):
         raise UsageError(f"A source must be {_KINDS}, and this is {type(given).__name__}.")
-    return _dict_tables(iter(given))
+    from tokenbale.converters.jsonl.parser import Parser
+
+    return _dict_tables(iter(given), Parser(keeps_tool_json=options.prefers_text))
+
+
+def _stream_tables(given: Any) -> Iterator[pa.Table]:
+    try:
+        reader = pa.RecordBatchReader.from_stream(given)
+    except pa.ArrowInvalid:
+        raise UsageError(
+            f"A source must have named columns, and this {type(given).__name__} is one column. "
+            'Pass the whole table, or rows such as {"text": "..."}.'
+        ) from None
+    return (pa.Table.from_batches([batch]) for batch in reader)
 
 
 def _dataset_tables(dataset: Any) -> Iterator[pa.Table]:
@@ -183,13 +202,13 @@ def _dataset_tables(dataset: Any) -> Iterator[pa.Table]:
         yield table.replace_schema_metadata(features)
 
 
-def _dict_tables(rows: Iterator[Any]) -> Iterator[pa.Table]:
+def _dict_tables(rows: Iterator[Any], parser: "Parser") -> Iterator[pa.Table]:
     """Yields tables of about `_BATCH_BYTES`. Each table shows how many rows the next one should have."""
     done, count = 0, 16
     while batch := [_record(row, number) for number, row in enumerate(islice(rows, count), done)]:
         fields, arrays = [], []
         for name in dict.fromkeys(chain.from_iterable(batch)):
-            column = _column(name, [row.get(name) for row in batch], done)
+            column = _column(name, [row.get(name) for row in batch], done, parser)
             fields.append(column.field(0))
             arrays.append(column.column(0))
         table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
@@ -213,16 +232,15 @@ def _copied(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value  # a tensor, or an array of another shape
 
 
-def _column(name: str, values: list[Any], first_row: int) -> pa.Table:
+def _column(name: str, values: list[Any], first_row: int, parser: "Parser") -> pa.Table:
     """A table of one column. Values of mixed types become JSON text, as they do in JSON Lines."""
-    try:
-        return pa.Table.from_arrays([pa.array(values)], [name])
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        from tokenbale.converters.jsonl.parser import Parser
-
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        array = pa.array(values)
+        if not parser.stays_json(array.type):
+            return pa.Table.from_arrays([array], [name])
     try:
         lists = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
-        return Parser().table_of([{name: value} for value in lists])
+        return parser.table_of([{name: value} for value in lists])
     except (TypeError, ValueError) as error:
         where = f"{LABEL}, rows {first_row} to {first_row + len(values) - 1}"
         problem = f"a value of {name!r} cannot be stored ({error})"
@@ -249,7 +267,7 @@ def _parts(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
     size = 0
     for given in tables:
-        table = given.cast(plain(given.schema, LABEL)) if given.num_columns else given
+        table = plain_table(given, LABEL) if given.num_columns else given
         while table.num_rows:
             ends = size + np.cumsum(np.maximum(row_bytes(table.slice(0, limits.PART_ROWS)), least))
             count = min(int(np.searchsorted(ends, limits.PART_BYTES)) + 1, len(ends))

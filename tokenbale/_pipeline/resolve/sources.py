@@ -1,6 +1,6 @@
 """What a run reads from one source: token ids, text or conversations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -106,11 +106,7 @@ def _tokenized(
             gets_separators=False,
         )
         roles = dict.fromkeys(conversation, Role.CONVERSATION)
-        if SYSTEM in schema.names and SYSTEM not in conversation:
-            notes.append(
-                f"The column {SYSTEM!r} is not part of the conversations. To use it, make it the first message of "
-                "each, with the role 'system'."
-            )
+        notes += _on_conversations(spec, schema, conversation, options)
         old_ids += [name for name in schema.names if name == LABELS or (name == "attention_mask" and old_ids)]
     else:
         if conversation:
@@ -125,6 +121,29 @@ def _tokenized(
     return replace(
         spec, roles=roles | others | dict.fromkeys(old_ids, Role.DROPPED), tokenizer=tokenizer, rows_are="documents"
     )
+
+
+def _on_conversations(
+    spec: SourceSpec, schema: pa.Schema, conversation: Sequence[str], options: Options
+) -> Iterator[str]:
+    """Notes about likely mistakes in how a source's conversations are read."""
+    if SYSTEM in schema.names and SYSTEM not in conversation:
+        yield (
+            f"The column {SYSTEM!r} is not part of the conversations. To use it, make it the first message of "
+            "each, with the role 'system'."
+        )
+    is_rated = "label" in schema.names and schema.field("label").type == pa.bool_()
+    if is_rated and "label" not in (options.where or ""):
+        yield (
+            f"The column 'label' of {spec.label} was not used. If it marks the good answers, as in KTO data, "
+            "then the bad ones are trained too. To leave those out, add --where label."
+        )
+    missing = spec.chat.missing_markers() if spec.chat and options.chat_template else []
+    if missing:
+        yield (
+            f"The tokenizer has no token for the chat template's {', '.join(missing[:3])}, so such a marker becomes "
+            "several ordinary tokens. Check that the template was made for this model."
+        )
 
 
 def _with_json_messages(spec: SourceSpec, schema: pa.Schema) -> pa.Schema:
