@@ -35,7 +35,7 @@ KEYWORDS_OPENING = '''\
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from tokenbale._base.locations import Location
+from tokenbale._base.locations import Data, Location
 '''
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 
 import tokenbale
@@ -195,3 +196,48 @@ def test_real_tokenizers(write_text):
     tokenbale.census([T5, ROBERTA], "census")
     nearest = tokenbale.compare(GPT_2, census="census").relatives[0]
     assert (nearest["tokenizer"], nearest["holds_every_token"], nearest["reads_the_ids"]) == (ROBERTA, True, False)
+
+
+def test_python_objects_are_measured_like_files(write_text):
+    name, texts = write_tokenizer("few"), sample_texts(20)
+    rows = [{"text": text} for text in texts]
+    tokens = sum(map(len, reference_ids(name, texts)))
+    for one in (rows, iter(rows), pa.Table.from_pylist(rows)):
+        (row,) = tokenbale.compare(name, text=one).efficiency
+        assert (row["text"], row["tokens"]) == ("python-object", tokens)
+    several = tokenbale.compare(name, text=[write_text(texts), rows, pa.Table.from_pylist(rows[:1])]).efficiency
+    assert [(row["text"], row["tokens"]) for row in several] == [
+        ("text.jsonl", tokens),
+        ("python-object 2", tokens),
+        ("python-object 3", len(reference_ids(name, texts)[0])),
+    ]
+
+
+def test_tokenizers_that_differ_only_in_their_merges():
+    model = tokenizer_document()["model"]
+    merges, whole = model["merges"], write_tokenizer("whole")
+    report = tokenbale.compare([whole, write_tokenizer("cut", model=model | {"merges": merges[:-3]})])
+    assert report.pairs[0]["differences"] == {
+        "merges": {
+            "first": [f"{len(merges)} in all", "3 that the other lacks"],
+            "second": [f"{len(merges) - 3} in all", "0 that the other lacks"],
+        }
+    }
+    assert f"merges          A: {len(merges)} in all, 3 that the other lacks" in str(report)
+    turned = tokenbale.compare([whole, write_tokenizer("turned", model=model | {"merges": merges[::-1]})])
+    assert turned.pairs[0]["differences"]["merges"]["second"] == [f"{len(merges)} in all", "in a different order"]
+
+
+def test_tokenizers_that_differ_only_in_their_scores():
+    model = tokenizer_document("Unigram")["model"]
+    vocab = [*model["vocab"][:-1], [model["vocab"][-1][0], -77.0]]
+    names = [write_tokenizer("one", "Unigram"), write_tokenizer("other", "Unigram", model=model | {"vocab": vocab})]
+    described = [f"{len(vocab)} in all", "1 that the other lacks"]
+    assert tokenbale.compare(names).pairs[0]["differences"] == {"scores": {"first": described, "second": described}}
+
+
+def test_what_cannot_be_compared_is_named():
+    with pytest.raises(UsageError, match="Save a tokenizer object to a file"):
+        tokenbale.compare([object(), object()])
+    with pytest.raises(UsageError, match="holds conversations"):
+        tokenbale.compare(write_tokenizer("few"), text=[{"messages": [{"role": "user", "content": "Hi"}]}])

@@ -295,3 +295,12 @@ def test_a_dry_run_counts_the_trained_tokens(options, out, model):
 def test_instructions_under_other_names_are_told_the_names(out, model):
     with pytest.raises(UsageError, match="the two columns 'prompt' and 'completion'"):
         tokenbale.pack([{"instruction": "Hi", "output": "Hello"}], out, tokenizer=model)
+
+
+@pytest.mark.parametrize("stored", [list, json.dumps])
+def test_tool_calls_in_a_column_of_another_name_are_not_read_as_text(stored, tmp_path, out, model, shown):
+    rows = _with_calls()
+    source = write_jsonl(tmp_path / "pairs.jsonl", [{"chosen": stored(row["messages"]), "id": 1} for row in rows])
+    tokenbale.convert(source, out, tokenizer=model, column="chosen")
+    tokenbale.convert(rows, tmp_path / "usual", tokenizer=model)
+    assert shown(out) == shown(tmp_path / "usual")

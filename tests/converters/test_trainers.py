@@ -193,3 +193,9 @@ def test_trl_is_not_given_padding_in_silence(tmp_path):
     assert any("ignores the column 'attention_mask'" in note for note in kept.notes)
     assert not tokenbale.pack(rows, tmp_path / "packed", consumer="trl", eos=1).notes
     assert read_rows(tmp_path / "packed") == [[3, 4, 1]]
+
+
+def test_trl_is_not_given_shifted_labels_in_silence(tmp_path):
+    rows = [{"input_ids": [3, 4, 5], "labels": [4, 5, -100]}]
+    report = tokenbale.pack(rows, tmp_path / "out", consumer="trl", eos="none")
+    assert any("trl shifts the labels itself" in note for note in report.notes)

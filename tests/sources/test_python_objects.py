@@ -181,3 +181,13 @@ def test_ray_reads_an_object_from_the_work_folder(tmp_path):
     subprocess.run([sys.executable, "-c", ON_RAY, tmp_path], check=True, timeout=300)
     assert read_rows(tmp_path / "out") == [[number, 1] for number in range(50)]
     assert not list(tmp_path.glob("work/.tokenbale-objects-*"))
+
+
+def test_one_column_is_not_a_table(tmp_path):
+    with pytest.raises(UsageError, match="this ChunkedArray is one column"):
+        tokenbale.convert(pa.chunked_array([["a", "b"]]), tmp_path / "out")
+
+
+def test_verify_says_that_it_takes_no_object():
+    with pytest.raises(UsageError, match="checks the files at one path"):
+        tokenbale.verify(pa.table({"input_ids": [[1]]}))

@@ -4,12 +4,13 @@ import re
 
 import pyarrow as pa
 
-from tokenbale._model.columns import JSON_TEXT, is_text, mark
+from tokenbale._model.columns import JSON_TEXT, TEXT_NAMES, is_text, mark
 from tokenbale._model.ragged import is_list
 
 MESSAGE_NAMES = ("messages", "conversations", "conversation")
 PROMPT, COMPLETION, TOOLS, SYSTEM = "prompt", "completion", "tools", "system"
 VARIABLES = "chat_template_kwargs"
+_MESSAGES = b"tokenbale.messages"  # a mark that is never stored
 _JSON_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|from|content|value)"\s*:')
 
 
@@ -41,8 +42,18 @@ def conversation_columns(schema: pa.Schema, asked_column: str | None) -> tuple[s
     return pair[0].name, pair[1].name, tools, variables
 
 
-def may_hold_json_messages(field: pa.Field) -> bool:
-    return plain_name(field.name) in MESSAGE_NAMES and _is_plain_text(field)
+def may_hold_json_messages(field: pa.Field, asked_column: str | None) -> bool:
+    """Whether only its values can tell if the column holds text or messages."""
+    name = plain_name(field.name)
+    if name in MESSAGE_NAMES:
+        return _is_plain_text(field)
+    is_asked = asked_column is not None and name == plain_name(asked_column)
+    return is_asked and is_text(field.type) and name not in (*TEXT_NAMES, PROMPT, COMPLETION)
+
+
+def as_json_messages(field: pa.Field) -> pa.Field:
+    """Mark a column of strings as one that holds conversations, whatever its name."""
+    return field.with_metadata({JSON_TEXT: b"1", _MESSAGES: b"1"})
 
 
 def starts_with_json_messages(column: pa.ChunkedArray) -> bool:
@@ -54,7 +65,7 @@ def starts_with_json_messages(column: pa.ChunkedArray) -> bool:
 
 
 def _holds_messages(field: pa.Field) -> bool:
-    if _keys(field.type) & {"role", "from"}:
+    if _keys(field.type) & {"role", "from"} or mark(field, _MESSAGES):
         return True
     if plain_name(field.name) not in MESSAGE_NAMES:
         return False

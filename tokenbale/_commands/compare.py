@@ -1,6 +1,7 @@
 """`compare`: which tokenizer suits a text, and how tokenizers differ."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -14,6 +15,9 @@ from tokenbale._census.comparing.whole_census import WholeCensus
 from tokenbale._commands.report import Report, verb
 from tokenbale._options.keywords import CompareOptions
 from tokenbale._options.options import Options
+from tokenbale._sources.given import sources_of
+from tokenbale._sources.opening import open_source
+from tokenbale._storage import remote
 from tokenbale._tokenizers.census_lookup import NotInCensus
 from tokenbale._tokenizers.finding import find_tokenizer
 from tokenbale._tokenizers.kinds.tiktoken import PatternNeeded
@@ -34,11 +38,11 @@ def compare(tokenizers: Location | Iterable[Location] = (), **options: Unpack[Co
     >>> compare(["openai-community/gpt2", "FacebookAI/roberta-base"]).pairs[0]["shared_tokens"]
     50257
     """
-    parsed, names = Options.parse("compare", options), [name.strip() for name in locations(tokenizers)]
+    parsed, names = Options.parse("compare", options), _names_of(tokenizers)
     _require_enough(names, parsed)
     found = _find_all(names, parsed.census, parsed.tokenizer_regex)
     most_bytes = _SAMPLE_BYTES if names else _CENSUS_SAMPLE_BYTES
-    texts = [read_text(location, parsed.reading, most_bytes) for location in dict.fromkeys(parsed.text)]
+    texts = _read_texts(parsed, most_bytes)
     notes = [note for text in texts for note in text.notes]
     notes += [warning for _, tokenizer in found for warning in tokenizer.warnings]
     census = WholeCensus(parsed.census or "", parsed.workers)
@@ -59,6 +63,29 @@ def compare(tokenizers: Location | Iterable[Location] = (), **options: Unpack[Co
     if notes:
         sections.append([f"Note: {note}" for note in notes])
     return Report(facts | {"skipped": census.skipped, "notes": notes}, "\n\n".join(map("\n".join, sections)))
+
+
+def _names_of(tokenizers: Location | Iterable[Location]) -> list[str]:
+    try:
+        return [name.strip() for name in locations(tokenizers)]
+    except UsageError:
+        raise UsageError(
+            "Name each tokenizer by a Hub id or a path. Save a tokenizer object to a file first."
+        ) from None
+
+
+def _read_texts(options: Options, most_bytes: int) -> list[Text]:
+    """Read each source of `text` once. Several Python objects are told apart by their places in the list."""
+    texts = {}
+    reading = replace(options.reading, prefers_text=True)
+    for place, item in enumerate(sources_of(options.text, options), 1):
+        if isinstance(item, str):
+            name, source = remote.public(item), open_source(item, reading)
+        else:
+            name, source = item.label if len(options.text) == 1 else f"{item.label} {place}", item
+        if name not in texts:
+            texts[name] = read_text(name, source, options.column, most_bytes)
+    return list(texts.values())
 
 
 def _require_enough(names: list[str], options: Options) -> None:

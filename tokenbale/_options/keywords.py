@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from tokenbale._base.locations import Location
+from tokenbale._base.locations import Data, Location
 
 
 class PackOptions(TypedDict, total=False):
@@ -355,7 +355,7 @@ class CompareOptions(TypedDict, total=False):
     input_dtype: str | None
     tokenizer_regex: str | None
     census: Location | None
-    text: Location | Sequence[Location] | None
+    text: Data | None
     workers: int | float | str | None
 
 

@@ -78,6 +78,7 @@ def _differences(first: Definition, second: Definition) -> dict[str, dict[str, l
     for name, describe in (("algorithm", _algorithm), ("normalizer", _normalizer), ("splitting", _splitting)):
         if describe(first) != describe(second):
             differences[name] = {"first": describe(first), "second": describe(second)}
+    differences |= _different_rules(first, second)
     ours, theirs = _special_tokens(first), _special_tokens(second)
     if ours != theirs:
         differences["special_tokens"] = {
@@ -85,6 +86,34 @@ def _differences(first: Definition, second: Definition) -> dict[str, dict[str, l
             "second": [token for token in theirs if token not in ours],
         }
     return differences
+
+
+def _different_rules(first: Definition, second: Definition) -> dict[str, dict[str, list[str]]]:
+    """Two tokenizers with the same tokens can still choose among them differently, by their merges or scores."""
+    if {token for _, token in first.vocabulary} != {token for _, token in second.vocabulary}:
+        return {}
+    differences = {}
+    for name, rules_of in (("merges", _merges), ("scores", _scores)):
+        ours, theirs = rules_of(first), rules_of(second)
+        if first.model_type == second.model_type and ours != theirs:
+            differences[name] = {"first": _describe_rules(ours, theirs), "second": _describe_rules(theirs, ours)}
+    return differences
+
+
+def _merges(definition: Definition) -> list[str]:
+    """Return the merges in order. Older files spell one as "a b", and newer ones as ["a", "b"]."""
+    return [merge if isinstance(merge, str) else " ".join(merge) for merge in definition.model.get("merges") or ()]
+
+
+def _scores(definition: Definition) -> list[str]:
+    vocab = definition.model["vocab"]
+    return sorted(f"{entry[0]} {float(entry[1]):.6g}" for entry in vocab) if isinstance(vocab, list) else []
+
+
+def _describe_rules(ours: list[str], theirs: list[str]) -> list[str]:
+    if set(ours) == set(theirs):
+        return [f"{len(ours):,} in all", "in a different order"]
+    return [f"{len(ours):,} in all", f"{len(set(ours) - set(theirs)):,} that the other lacks"]
 
 
 def _algorithm(definition: Definition) -> list[str]:

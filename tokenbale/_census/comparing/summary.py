@@ -50,8 +50,10 @@ def pair_section(pair: Pair, sizes: Sequence[int], passages: Sequence[Passage]) 
         _labelled("shared tokens", f"{pair.shared_tokens:,} ({pair.same_ids:,} with the same id)"),
         _labelled("ids", _validity(pair)),
     ]
-    for part in ("algorithm", "normalizer", "splitting", "special_tokens"):
+    for part in ("algorithm", "merges", "scores", "normalizer", "splitting", "special_tokens"):
         label, difference = part.replace("_", " "), pair.differences.get(part)
+        if difference is None and part in ("merges", "scores"):
+            continue  # these are compared only if the tokens are the same
         if difference is None:
             lines.append(_labelled(label, "the same"))
         elif part == "special_tokens":

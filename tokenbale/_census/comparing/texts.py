@@ -1,18 +1,16 @@
 """Read the text on which tokenizers are compared. Of a large source, take a sample that is spread over it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from tokenbale._base import limits
 from tokenbale._base.errors import DataError, UsageError
-from tokenbale._base.reading import ReadOptions
+from tokenbale._chat.columns import conversation_columns
 from tokenbale._model import columns
-from tokenbale._model.parts import Part
+from tokenbale._model.parts import Part, Source
 from tokenbale._model.ragged import lengths_of, offsets_of, ramp
-from tokenbale._sources.opening import open_source
-from tokenbale._storage import remote
 
 _PARTS = 8  # how many parts of a source are read
 _PART_BYTES = 32 * limits.MIB  # how much of each
@@ -28,11 +26,15 @@ class Text:
     notes: tuple[str, ...] = ()
 
 
-def read_text(location: str, reading: ReadOptions, most_bytes: int) -> Text:
+def read_text(name: str, source: Source, asked_column: str | None, most_bytes: int) -> Text:
     """Return all of a source's text, or a sample of about `most_bytes` if it has more."""
-    name, source = remote.public(location), open_source(location, replace(reading, prefers_text=True))
     source.require_sound()
-    column = columns.text_column(source.schema, reading.column, name)
+    column = columns.text_column(source.schema, asked_column, name)
+    if column is None and conversation_columns(source.schema, asked_column):
+        raise UsageError(
+            f"{name} holds conversations, and `compare` measures one column of text. Name such a column with --column, "
+            "or write the messages to a file of text."
+        )
     if column is None:
         raise UsageError(
             f"{name}: no column is clearly text. Name one with --column. "

@@ -41,7 +41,9 @@ class Request:
                 item = next(alike) if own == options else open_source(item, own.reading)
             item.require_sound()
             if not item.parts or not len(item.schema):
-                raise DataError(item.root, "it holds no rows", "Check the path, and that its writer finished.")
+                raise DataError(
+                    item.label or item.root, "it holds no rows", "Check the path, and that its writer finished."
+                )
             if len(opened) in self.parents:
                 item = _as_parent(item, self.parents[len(opened)])
             opened.append(Opened(item, own, location))

@@ -9,7 +9,13 @@ import pyarrow as pa
 
 from tokenbale._base import skips
 from tokenbale._base.errors import NoEffect, UsageError
-from tokenbale._chat.columns import SYSTEM, conversation_columns, may_hold_json_messages, starts_with_json_messages
+from tokenbale._chat.columns import (
+    SYSTEM,
+    as_json_messages,
+    conversation_columns,
+    may_hold_json_messages,
+    starts_with_json_messages,
+)
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.manifest import ChatRecord
@@ -84,7 +90,7 @@ def _tokenized(
     notes: list[str],
 ) -> SourceSpec | None:
     """The spec of a source of text or conversations, or None if it has neither."""
-    schema = _with_json_messages(spec, schema)
+    schema = _with_json_messages(spec, schema, options.column)
     conversation = conversation_columns(schema, options.column)
     text = columns.text_column(schema, options.column, spec.label)
     if conversation and text in conversation and columns.mark(schema.field(text), columns.JSON_TEXT):
@@ -146,13 +152,13 @@ def _on_conversations(
         )
 
 
-def _with_json_messages(spec: SourceSpec, schema: pa.Schema) -> pa.Schema:
+def _with_json_messages(spec: SourceSpec, schema: pa.Schema, asked_column: str | None) -> pa.Schema:
     """The schema with a mark on each column of strings that holds messages as JSON text, as a CSV file would."""
     for position, field in enumerate(schema):
-        if may_hold_json_messages(field):
+        if may_hold_json_messages(field, asked_column):
             table = _first_batch(spec, field.name)
             if table and field.name in table.column_names and starts_with_json_messages(table[field.name]):
-                schema = schema.set(position, field.with_metadata({columns.JSON_TEXT: b"1"}))
+                schema = schema.set(position, as_json_messages(field))
     return schema
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tokenbale._base.errors import UsageError
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.per_token import IGNORED, PerToken, holds_numbers
+from tokenbale._model.per_token import IGNORED, LABELS, PerToken, holds_numbers
 from tokenbale._pipeline.condition import VERDICT
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Role, RunSpec, SourceSpec
@@ -81,6 +81,12 @@ def travelling(spec: RunSpec, scans: Sequence[Scan], added: bool, notes: list[st
         notes.append(
             f"The column {name!r} holds values other than its tokens' ids, as shifted labels or classes do. "
             f"So every added separator got the label {IGNORED}."
+        )
+    trainer = spec.output.trainer
+    if trainer and LABELS in unlike and LABELS in trainer.masks:
+        notes.append(
+            f"{trainer.name} shifts the labels itself, so it expects each to be {IGNORED} or its own token's id. "
+            "If yours are shifted already, shift them back before you train."
         )
     known = tuple(replace(item, are_ids=item.name not in unlike) for item in spec.per_token)
     return known + _found_per_token(spec, scans, added, notes)
