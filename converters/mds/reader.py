@@ -1,6 +1,6 @@
 """MDS folders and shards, read without unpacking anything and without unpickling."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from tokenbale._model.parts import Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Listing
+from tokenbale.converters.listing import SameFile
 from tokenbale.converters.mds.index import CODECS, INDEX, Data, Entry, read_index
 from tokenbale.converters.mds.part import ShardPart
 from tokenbale.converters.mds.schemas import declared_schema, schema_of
@@ -157,12 +158,23 @@ def _listed_shards(listing: Listing, notes: list[str], found: _Found) -> tuple[S
     return splits, listed
 
 
+def _with_listed_links(listing: Listing, listed: dict[File, _Listed]) -> Listing:
+    """The listing in which the shards of one index all count as different files, even where they are links to one."""
+    same_files, seen = dict(listing.same_files), Counter[object]()
+    for file, shard in listed.items():
+        if file.path in same_files:
+            same = same_files[file.path]
+            seen[shard.folder, same.identity] += 1
+            same_files[file.path] = SameFile((same.identity, seen[shard.folder, same.identity]), same.is_link)
+    return replace(listing, same_files=same_files)
+
+
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     found = _Found(listing)
     notes: list[str] = []
     shards_by_split, listed = _listed_shards(listing, notes, found)
     splits: dict[str, range] = {}  # each split's places in `found.parts`
-    for split, shards in finish(listing, shards_by_split, notes).items():
+    for split, shards in finish(_with_listed_links(listing, listed), shards_by_split, notes).items():
         start = len(found.parts)
         for shard in shards:
             found.add(*listed[shard])

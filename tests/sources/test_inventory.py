@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -69,6 +70,16 @@ def test_a_file_that_links_reach_twice_is_read_once(extension, tmp_path):
     folder = make(tmp_path / "in", f"v1/a.{extension}", links)
     assert read(folder) == read(folder / "**") == {"train": [f"v1/a.{extension}"]}
     assert any("is the same file as v1/a" in reason for reason in ignored(folder).values())
+
+
+def test_linked_shards_that_one_index_lists_are_all_read(tmp_path):
+    folder = make(tmp_path, "v1/a.mds", {"latest": Path("v1")}) / "v1/a"
+    index = json.loads((folder / "index.json").read_text())
+    (first,) = index["shards"]
+    os.link(folder / first["raw_data"]["basename"], folder / "again.mds")
+    index["shards"].append({**first, "raw_data": {**first["raw_data"], "basename": "again.mds"}})
+    (folder / "index.json").write_text(json.dumps(index))
+    assert read(folder) == read(tmp_path) == {"train": ["v1/a.mds", "v1/a.mds"]}
 
 
 def test_a_held_out_link_takes_its_file_out_of_train(tmp_path):

@@ -162,6 +162,7 @@ def _give_up(destination: Destination) -> None:
     destination.release()
     if sum(file.size for file in destination.work_files()) < limits.PART_BYTES:
         destination.clear()
+        storage.remove_empty_folders(destination.path(WORK))
 
 
 def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outcome:

@@ -225,6 +225,13 @@ def write(path: str, data: bytes) -> None:
         file.write(data)
 
 
+def remove_empty_folders(path: str) -> None:
+    """Remove the empty folders at and below a local path. A write that failed can leave some."""
+    for folder, _, _ in () if is_remote(path) else os.walk(path, topdown=False):
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
 def move(source: str, target: str, *, within: str | None = None) -> None:
     """Rename a file, replacing any at `target`. Both paths must lie inside the folder `within`, if it is given."""
     if within is not None:
