@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import Config, RepairRecord
+from tokenbale._model.manifest import DEFAULT_OVERLAP, Config, RepairRecord
 from tokenbale._model.tally import Tally
 from tokenbale.cards import template
 from tokenbale.cards.facts import ConfigFacts, size_of
@@ -98,7 +98,9 @@ def _selection(recipe: Mapping[str, Any]) -> Iterator[str]:
     if recipe.get("dedup"):
         yield "Exact copies of a document were dropped."
     if recipe.get("decontaminate"):
-        yield f"Training documents that share a run of tokens with {code(str(recipe['decontaminate']))} were dropped."
+        overlap = recipe.get("overlap", DEFAULT_OVERLAP)
+        run = f"{overlap:,} tokens in a row" if isinstance(overlap, int) else "a run of tokens"
+        yield f"Training documents that share {run} with a text in {code(str(recipe['decontaminate']))} were dropped."
     if recipe.get("drop_repetitive"):
         yield "Documents in which a few tokens repeat many times were dropped."
     if recipe.get("holdout"):

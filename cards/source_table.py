@@ -18,7 +18,7 @@ def has_own_sources(config: Config) -> bool:
 
 def sources_of(config: Config) -> list[SourceRecord]:
     """The config's sources. One that was appended from again is listed once."""
-    first = len(config.sources) - sum(len(addition.sources) for addition in config.additions)
+    first = len(config.first_sources)
     sources: list[SourceRecord] = []
     for number, source in enumerate(config.sources):
         same = [at for at, other in enumerate(sources) if _identity(other) == _identity(source)]
@@ -59,10 +59,11 @@ def source_table(config: Config) -> str:
         "Rows:": [_count(source, source.rows) for source in sources],
     }
     remarks = []
+    is_filtered = any(_dropped(source) for source in sources)
     if any(source.tokens for source in sources):
         if all(source.separators is not None for source in sources):
             cells["Tokens:"] = [_count(source, source.tokens - (source.separators or 0)) for source in sources]
-            if any(source.separators for source in sources):
+            if any(source.separators for source in sources) and not is_filtered:  # the count covers dropped rows too
                 cells["Separators added:"] = [f"{source.separators:,}" for source in sources]
         else:
             cells["Tokens with separators:"] = [_count(source, source.tokens) for source in sources]
@@ -70,7 +71,10 @@ def source_table(config: Config) -> str:
         if any(source.used_tokens != source.tokens or source.training_tokens is not None for source in sources):
             cells["Tokens used:"] = [f"{source.used_tokens:,}" for source in sources]
             cells["Share:"] = shares
-            cells["Epochs:"] = [_epochs(source) for source in sources]
+            if not is_filtered or any(source.training_tokens is not None for source in sources):
+                cells["Epochs:"] = [_epochs(source) for source in sources]
+            if is_filtered and any(source.separators for source in sources):
+                remarks.append("The tokens used include the separators that were added.")
         elif len(sources) > 1:
             cells["Share:"] = shares
     if any(source.training_tokens is not None for source in sources):

@@ -91,3 +91,13 @@ def test_replacing_a_config_warns_about_those_made_from_it(tmp_path):
     report = tokenbale.convert(write_parquet(tmp_path / "c", [[4]]), out, config="a", overwrite=True)
     assert "'b' was made from an earlier version of 'a'" in notes(report)
     assert "It was made from a version of `a` that is no longer" in (out / "README.md").read_text()
+
+
+def test_a_filtered_source_shows_no_epochs_and_no_separators_of_dropped_documents(tmp_path):
+    source = write_parquet(tmp_path / "source", [[1, 2, 3], [1, 2, 3], [4]])
+    benchmark = write_parquet(tmp_path / "benchmark", [list(range(20, 40))])
+    tokenbale.convert(source, tmp_path / "out", eos=9, dedup=True, decontaminate=benchmark)
+    card = (tmp_path / "out/README.md").read_text()
+    assert "| Source | Format | Rows | Tokens | Tokens used | Share |\n" in card
+    assert "| `source` | Parquet | 3 | 7 | 6 | 100.0% |" in card
+    assert "share 13 tokens in a row with a text in `benchmark`" in card

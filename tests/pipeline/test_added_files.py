@@ -1,5 +1,6 @@
 """--append skips the files that the dataset already has, and refuses one that has changed."""
 
+import gzip
 import shutil
 
 import numpy as np
@@ -98,3 +99,31 @@ def test_a_note_says_that_new_files_took_the_place_of_old_ones(append, tmp_path)
     old.unlink()
     assert append(write(old.with_name("joined.jsonl"), 1, 2).parent) == [1, 1, 2]
     assert any("no longer shows 1 file" in note for note in append.notes)
+
+
+@pytest.mark.parametrize("content", [b"", b"\n"])
+@pytest.mark.parametrize("name", ["1.jsonl", "1.jsonl.gz"])
+def test_a_night_may_bring_only_an_empty_file(append, tmp_path, name, content):
+    source = write(tmp_path / "source" / "0.jsonl", 1).parent
+    append(source)
+    (source / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+    assert append(source) == append(source) == [1]
+    assert f"Skipped 1 empty file, such as {name}." in append.notes
+    write(source / "2.jsonl", 2)
+    assert append(source) == [1, 2]
+    assert tokenbale.verify(tmp_path / "out").ok
+
+
+def test_an_absolute_glob_of_split_files_is_not_published_and_must_be_given_again(tmp_path):
+    source, out = tmp_path / "source", tmp_path / "out"
+    write(source / "a.jsonl", 1)
+    write(source / "b0.jsonl", 2)
+    tokenbale.convert(source, out, split_files=f"test={source}/b*")
+    assert "test=.../source/b*" in (out / "README.md").read_text()
+    assert str(tmp_path) not in (out / "README.md").read_text() + (out / "tokenbale.json").read_text()
+    write(source / "b1.jsonl", 3)
+    with pytest.raises(tokenbale.UsageError, match="Give --split-files again"):
+        tokenbale.convert(source, out, append=True)
+    report = tokenbale.convert(source, out, append=True, split_files=f"test={source}/b*")
+    assert {name: split["rows"] for name, split in report.splits.items()} == {"train": 1, "test": 2}
+    assert "  test: 1 new row" in str(report).splitlines()

@@ -206,7 +206,7 @@ def test_an_addition_that_gives_no_row_is_recorded_all_the_same(strategy, tmp_pa
     write_records(source / "2.parquet", [items[0] | {"input_ids": [1, 2]}])
     report = tokenbale.pack(source, tmp_path / "out", append=True)
     assert (report.appended["ledger"]["read"], report.appended["rows"]) == (2, strategy == "best-fit")
-    assert "already complete" in str(tokenbale.pack(source, tmp_path / "out", append=True))
+    assert "Nothing is new" in str(tokenbale.pack(source, tmp_path / "out", append=True))
     assert tokenbale.verify(tmp_path / "out").findings == []
 
 

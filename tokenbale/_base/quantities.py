@@ -31,6 +31,8 @@ def parse_size(value: object) -> int:
 
 
 def show_size(size: float) -> str:
+    if size == 1:
+        return "1 byte"
     for unit in ("bytes", "kB", "MB", "GB", "TB"):
         if size < 999.5 or unit == "TB":
             break

@@ -66,6 +66,11 @@ def _report(recipe: Recipe, result: BuildResult, folder: str, options: Options) 
     is_current = not (stale or result.texts)
     if options.check and not is_current:
         blocks.append(f"To bring {label} up to date, run this command without --check.")
+        blocks += [
+            f"Replacing {name} also needs --overwrite. {item.verdict.protected}."
+            for name, item in result.configs.items()
+            if item.verdict.protected
+        ]
     facts: dict[str, Any] = {
         "ok": is_current or not options.check,
         "dry_run": options.dry_run,

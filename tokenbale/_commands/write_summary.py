@@ -52,7 +52,10 @@ def outcome_report(outcome: Outcome, folder: str, trainer: str | None = None, *,
     new = outcome.added or config
     if outcome.added:
         facts["appended"] = {"rows": new.tally.rows, "tokens": new.tally.tokens, "ledger": new.ledger}
-    if outcome.was_complete:
+    is_unchanged = outcome.was_complete and outcome.added is not None
+    if is_unchanged:
+        headline = f"Nothing is new. {place} still has {what}."
+    elif outcome.was_complete:
         headline = f"{place} was already complete: {what}."
     elif outcome.added:
         headline = f"Added {_counts(new)} to {place}. It now has {what}."
@@ -60,8 +63,10 @@ def outcome_report(outcome: Outcome, folder: str, trainer: str | None = None, *,
         headline = f"Wrote {place}: {what} ({show_size(facts['bytes'])})."
     lines = [
         headline,
-        *_split_lines({name: split.tally.rows for name, split in new.splits.items()}),
-        *_count_lines(new.ledger if config.column else None, new.sources, new.trained_tokens),
+        *_split_lines(
+            {name: split.tally.rows for name, split in new.splits.items()}, "new row" if outcome.added else "row"
+        ),
+        *_count_lines(new.ledger if config.column and not is_unchanged else None, new.sources, new.trained_tokens),
         *_remarks(facts["ignored"], outcome.notes, outcome.skipped),
     ]
     return Report(facts, "\n".join([*lines, "", *facts["usage"]]))
@@ -129,10 +134,10 @@ def _rows_and_tokens(rows: int, tokens: int | None) -> str:
     return plural(rows, "row") if tokens is None else f"{plural(rows, 'row')} with {plural(tokens, 'token')}"
 
 
-def _split_lines(splits: Mapping[str, int]) -> list[str]:
+def _split_lines(splits: Mapping[str, int], noun: str = "row") -> list[str]:
     if list(splits) == ["train"]:
         return []
-    return [f"  {name}: {plural(rows, 'row')}" for name, rows in splits.items()]
+    return [f"  {name}: {plural(rows, noun)}" for name, rows in splits.items()]
 
 
 def _count_lines(ledger: Ledger | None, sources: Sequence[SourceRecord], trained: int | None) -> Iterator[str]:

@@ -25,6 +25,7 @@ JOURNAL = f"{WORK}/commit.json"  # exists while a commit is switching files
 FORMAT_VERSION = 1  # what a dataset is written as, unless it needs a later version
 NEWEST_VERSION = 2
 DEFAULT_CONFIG = "default"
+DEFAULT_OVERLAP = 13  # of `--decontaminate`, where a config's `recipe` names none
 NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
@@ -227,6 +228,7 @@ class Addition:
 class BuiltSource:
     options: str  # a hash of how it was read and tokenized
     state: str | None = optional()  # a hash that changes with it, where the source has no digest
+    growing: str | None = optional()  # with `append: true`: `options` without those that may change between additions
 
 
 @dataclass(frozen=True)
@@ -310,6 +312,11 @@ class Config:
             whole = self.splits[name]
             kept[name] = whole if split.shards == whole.shards else whole.only(split.shards)
         return replace(self, splits=kept, ledger=None, indexes=())
+
+    @property
+    def first_sources(self) -> tuple[SourceRecord, ...]:
+        """The sources of the run that made the config, without those of later additions."""
+        return self.sources[: len(self.sources) - sum(len(addition.sources) for addition in self.additions)]
 
     @property
     def stamp(self) -> str:

@@ -21,9 +21,11 @@ from tokenbale._pipeline.output.destination import done_name
 from tokenbale._sources import objects
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
+from tokenbale.converters.shared.streams import open_stream
 
 _FILES_IN_A_TASK, _BYTES_IN_A_TASK = 1000, 64 << 20
 _BLOCK = 1 << 20
+_BLANK_BYTES = 1024  # the most that a file without records is taken to hold
 _HASH = re.compile("[0-9a-f]{32}")  # a store's tag may be only a time, which different files can share
 _IF_CHANGED = (
     "Put the old file back and its new documents in a new file, or make the dataset again with --overwrite. "
@@ -173,9 +175,27 @@ def already_added(
                 raise DataError(file.path, "it has changed since it was added to the dataset", _IF_CHANGED)
             beside_new |= folders
     missing = sorted(name for hashed in beside_new for name in gone[hashed])
-    if missing and notes is not None:
+    if missing and notes is not None and not config.recipe.get("dedup"):
         notes.append(
             f"The source no longer shows {plural(len(missing), 'file')} that the dataset has, such as {missing[0]}. "
-            "If the new files hold those documents again, the dataset now has them twice, unless it uses --dedup."
+            "Deleting added files is fine. If you merged them into a new file, their documents are added twice."
         )
     return {file.path for file in added}
+
+
+def only_blank(sources: Sequence[Source], added: set[str]) -> set[str]:
+    """The new files of those sources whose new files are all blank. They are not recorded, so they may still fill."""
+    blank = set[str]()
+    for source in sources:
+        new = [file for file in data_files(source) if file.path not in added]
+        if source.parsed and all(map(_is_blank, new)):
+            blank.update(file.path for file in new)
+    return blank
+
+
+def _is_blank(file: File) -> bool:
+    if file.size > _BLANK_BYTES:
+        return False
+    with open_stream(file) as (content, _):
+        start = content.read(_BLANK_BYTES + 1)
+    return len(start) <= _BLANK_BYTES and not start.strip()

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import CARD, MANIFEST, Manifest, StoredFile
+from tokenbale._model.manifest import CARD, MANIFEST, Config, Manifest, StoredFile
 from tokenbale._publish.card_merge import MergedCard, merge_cards
 from tokenbale._publish.commits import FILES_IN_A_COMMIT, Change
 from tokenbale._publish.companions import companions, links_in
@@ -112,12 +112,28 @@ class PushPlan:
             fix = "Convert this folder with `tokenbale convert` first, or push to another repository."
             raise DataError(self.repository.name, f"it has a {MANIFEST}, and this folder has none", fix)
         for config in self.dataset.manifest.configs:
+            self._require_not_behind(config, manifest.get(config.name))
             manifest = manifest.with_config(config)
         formats = sorted({config.format for config in manifest.configs})
         if len(formats) > 1:
             problem = f"its configs would mix {listing(formats)}, and `datasets` reads one format in a repository"
             raise DataError(self.repository.name, problem, "Push this dataset to a repository of its own.")
         return manifest
+
+    def _require_not_behind(self, local: Config, there: Config | None) -> None:
+        """Refuse to undo what was appended to the same dataset in another folder."""
+        if there is None or not there.additions or not _began_alike(local, there):
+            return
+        rows = sum(shard.tally.rows for shard in there.shards if shard.files[0].path not in self._data)
+        if rows:
+            name = self.repository.name
+            raise DataError(
+                name,
+                f"its config {there.name!r} has {plural(rows, 'appended row')} that this folder lacks, "
+                "and a push would delete them. Nothing was published",
+                f"Get the newer dataset with `hf download {name} --repo-type dataset --local-dir FOLDER`, and work "
+                f"there. To give those rows up, first run `tokenbale remove {name} --config {there.name}`.",
+            )
 
     def _merged_card(self, there: Published, manifest: Manifest, where: str) -> MergedCard:
         dataset, path = self.dataset, storage.join(self.dataset.root, CARD)
@@ -134,7 +150,7 @@ class PushPlan:
         notes = []
         if merged.has_hub_edits and not self.winner:
             notes.append(
-                f"The Hub's card has edits that the local {CARD} lacks, and it keeps them. "
+                f"The card on the Hub has edits that the local {CARD} lacks. They stay on the Hub. "
                 "To publish the local text instead, add --card local."
             )
         if not read_details(parse_card(card, CARD).header).license:
@@ -186,3 +202,9 @@ class PushPlan:
             f"The Hub keeps {listing(others)}, which this folder does not have. "
             f"To delete a config there, run `tokenbale remove {self.repository.name} --config NAME`."
         ]
+
+
+def _began_alike(one: Config, other: Config) -> bool:
+    """Whether the same first run made both configs, whatever was appended to each later."""
+    same_start = [shard.files for shard in one.shards[:1]] == [shard.files for shard in other.shards[:1]]
+    return same_start and one.recipe == other.recipe and one.first_sources == other.first_sources

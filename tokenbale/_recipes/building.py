@@ -122,9 +122,9 @@ class Build:
         judged: dict[str, tuple[Verdict, Resolved | None]] = {}
         for name in self.recipe.order:
             config = self.recipe.configs[name]
-            stale = [parent for parent in config.parents if judged[parent][0].action != "keep"]
+            stale = {parent: judged[parent][0] for parent in config.parents if judged[parent][0].action != "keep"}
             with _naming(config):
-                judged[name] = (self._waiting(config, stale[0]), None) if stale else self._judge(name)
+                judged[name] = (self._waiting(config, stale), None) if stale else self._judge(name)
         return judged
 
     def _require_consistent(self) -> None:
@@ -145,15 +145,28 @@ class Build:
                         f"it is written as {options.to} and {other} as {first}, but a folder holds one format. "
                         "Set `to` in the defaults, or move one config to another recipe."
                     )
+        # The configs are replaced one by one, so the first new one must fit beside the old ones.
+        for old in self._manifest().configs:
+            if old.name != self.recipe.order[0] and old.format not in formats:
+                raise UsageError(
+                    f"The recipe writes {next(iter(formats))}, and {remote.public(self.folder)} holds {old.format}. "
+                    "A folder holds one format, so give -o a new folder."
+                )
 
-    def _waiting(self, config: ConfigRecipe, parent: str) -> Verdict:
+    def _waiting(self, config: ConfigRecipe, parents: dict[str, Verdict]) -> Verdict:
+        """The verdict on a config whose `parents` are stale."""
         for source in config.sources:
             if source.path:
                 listing_of(source.path)  # a wrong path should not show only after the parents are built
         old = self._manifest().get(config.name)
         if old and not freshness.is_as_built(old):
             return Verdict("write", *freshness.protection_of(old))
-        return Verdict("write", f"it is made from {parent}, which comes first" if old else freshness.NEW)
+        if old is None:
+            return Verdict("write", freshness.NEW)
+        parent, options = next(iter(parents)), request_for(self.recipe, config.name, self.folder, self._running).options
+        if all(verdict.action == "append" for verdict in parents.values()):
+            return Verdict("append" if options.append else "write", f"it is made from {parent}, which grows")
+        return Verdict("write", f"it is made from {parent}, which comes first")
 
     def _judge(self, name: str) -> tuple[Verdict, Resolved]:
         found = resolved(self.recipe, name, self.folder, self._running)

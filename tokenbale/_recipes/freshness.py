@@ -12,6 +12,7 @@ from tokenbale._model.manifest import Built, BuiltSource, Config, Manifest
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options
 from tokenbale._pipeline import inputs
+from tokenbale._pipeline.resolve import appending
 from tokenbale._pipeline.resolve.recipe import INCIDENTAL, as_typed
 from tokenbale._pipeline.run import destination_of
 from tokenbale._recipes.recipe import OF_ONE_SOURCE
@@ -20,6 +21,8 @@ from tokenbale._storage import storage
 
 NEW = "it is not in the folder yet"
 _BY_CONTENT = {"tokenizer", "from_tokenizer", "chat_template", "decontaminate"}  # so a moved file is the same file
+_MAY_CHANGE = frozenset({"drop_columns", "on_error"})  # a new file can call for these, and old rows stay as they are
+_MAY_BE_GONE = "so it may hold rows whose sources are gone"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ def verdict_on(found: Resolved, folder: str) -> Verdict:
     if found.request.options.append:
         return _on_growing(found, old, manifest, folder)
     reason = _changed_options(found, old) or _missing_file(old, folder) or _changed_source(found, old, manifest, folder)
+    if reason and old.additions and len(found.request.parents) < len(found.spec.sources):
+        return Verdict("write", reason, f"It was appended to, {_MAY_BE_GONE}")
     return Verdict("write", reason) if reason else Verdict("keep")
 
 
@@ -62,7 +67,8 @@ def with_record(config: Config, found: Resolved, manifest: Manifest) -> Config:
             state = _parent_state(item.label, manifest, may_grow=found.request.options.append)
         elif not found.request.options.append and config.sources[at].digest is None:
             state = _listing_state(item.source)
-        sources.append(BuiltSource(_source_options(found, at), state))
+        growing = _source_options(found, at, without=_MAY_CHANGE) if found.request.options.append else None
+        sources.append(BuiltSource(_source_options(found, at), state, growing))
     first_stamp = config.built.first_stamp if config.built and config.additions else config.stamp
     return replace(config, built=Built(_config_options(found), tuple(sources), config.stamp, first_stamp))
 
@@ -86,9 +92,9 @@ def _config_options(found: Resolved) -> str:
     return _hash(found.request.verb, values, record and (record.hash, record.eos, record.bos), spec.benchmark_digest)
 
 
-def _source_options(found: Resolved, at: int) -> str:
+def _source_options(found: Resolved, at: int, without: frozenset[str] = frozenset()) -> str:
     options, item = found.request.options.updated(found.request.source_options[at]), found.spec.sources[at]
-    values = _shaping({name: getattr(options, name) for name in options.given & OF_ONE_SOURCE})
+    values = _shaping({name: getattr(options, name) for name in (options.given & OF_ONE_SOURCE) - without})
     return _hash(values, item.tokenizer, item.decoder and item.decoder.tokenizer, item.chat)
 
 
@@ -106,10 +112,12 @@ def _listing_state(source: Source) -> str:
     return _hash(sorted((storage.relative(file.path, source.root), file.size, file.version) for file in source.files))
 
 
-def _changed_options(found: Resolved, old: Config) -> str:
+def _changed_options(found: Resolved, old: Config, *, may_read_anew: bool = False) -> str:
+    """With `may_read_anew`, the options of `_MAY_CHANGE` do not count."""
     assert old.built
-    sources = [_source_options(found, at) for at in range(len(found.spec.sources))]
-    before = [source.options for source in old.built.sources]
+    without = _MAY_CHANGE if may_read_anew else frozenset[str]()
+    sources = [_source_options(found, at, without) for at in range(len(found.spec.sources))]
+    before = [source.growing if may_read_anew else source.options for source in old.built.sources]
     # A config that grows may gain sources.
     same_sources = Counter(before) <= Counter(sources) if found.request.options.append else before == sources
     if same_sources and old.built.options == _config_options(found):
@@ -142,6 +150,9 @@ def _changed_source(found: Resolved, old: Config, manifest: Manifest, folder: st
     for at, (item, record, built) in enumerate(zip(found.spec.sources, old.sources, old.built.sources, strict=True)):
         source = item.source
         if at in found.request.parents:
+            was_growing = built.state == _parent_state(item.label, manifest, may_grow=True)
+            if was_growing and old.name not in manifest.outdated():
+                continue
             if built.state != _parent_state(item.label, manifest):
                 return f"it was made from an earlier version of {item.label}"
         elif record.digest is None:
@@ -154,11 +165,20 @@ def _changed_source(found: Resolved, old: Config, manifest: Manifest, folder: st
     return ""
 
 
+def _columns_change(found: Resolved, old: Config, folder: str) -> bool:
+    """Whether `drop_columns` now names a column that the config has, or no longer names one that it lacks."""
+    dropped = {name for own in found.request.source_options for name in found.request.options.updated(own).drop_columns}
+    present = {field.name for field in appending.earlier_of(folder, old)[0].columns}
+    return bool(dropped & present or set(old.recipe.get("drop_columns", ())) - dropped)
+
+
 def _on_growing(found: Resolved, old: Config, manifest: Manifest, folder: str) -> Verdict:
     """The verdict on a config with `append: true`. Its older sources may be gone, so it is never replaced unasked."""
     assert old.built
-    protected = "It has `append: true`, so it may hold rows whose sources are gone"
-    reason = _changed_options(found, old) or _missing_file(old, folder)
+    protected = f"It has `append: true`, {_MAY_BE_GONE}"
+    reason = _missing_file(old, folder)
+    if not reason and (_changed_options(found, old, may_read_anew=True) or _columns_change(found, old, folder)):
+        reason = _changed_options(found, old)
     if reason:
         return Verdict("write", reason, protected)
     states = {source.state for source in old.built.sources}
@@ -173,6 +193,7 @@ def _on_growing(found: Resolved, old: Config, manifest: Manifest, folder: str) -
         added = inputs.already_added(sources, old, folder, found.spec.execution.workers)
     except DataError as error:
         return Verdict("write", f"{error.where} has changed since it was added", protected)
+    added |= inputs.only_blank(sources, added)
     if all(file.path in added for source in sources for file in inputs.data_files(source)):
         return Verdict("keep")
     return Verdict("append", "its sources have new files")

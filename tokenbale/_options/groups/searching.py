@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tokenbale._model.manifest import DEFAULT_OVERLAP
 from tokenbale._options.definition import option
 from tokenbale._options.values import COUNT, PATH, TEXT, Kind, parse_token_id
 
@@ -31,6 +32,8 @@ class Searching:
     )
     query_config: str | None = option(None, "the config that holds those texts, if there are several", TEXT, "NAME")
     query_split: str | None = option(None, "the split that holds those texts (default: every split)", TEXT, "NAME")
-    overlap: int = option(13, "a document overlaps a text if they share a run of this many tokens", COUNT, "N")
+    overlap: int = option(
+        DEFAULT_OVERLAP, "a document overlaps a text if they share a run of this many tokens", COUNT, "N"
+    )
     strict: bool = option(False, "exit with 1 if the training data overlaps a held-out split or the --queries")
     html: str | None = option(None, "also write the audit as one web page that needs no network", PATH, "FILE")

@@ -10,7 +10,7 @@ from tokenbale._model.manifest import Config
 from tokenbale._model.parts import Source
 from tokenbale._options.options import GROUP_OF, Options, definitions_for, flag_of
 from tokenbale._pipeline import inputs
-from tokenbale._pipeline.resolve.recipe import INCIDENTAL, NAMES_A_FILE, as_typed, public_name
+from tokenbale._pipeline.resolve.recipe import CUT, INCIDENTAL, NAMES_A_FILE, as_typed, public_name
 from tokenbale._pipeline.spec import Earlier, RunSpec
 from tokenbale._sources import origins
 from tokenbale._storage import storage
@@ -83,6 +83,11 @@ def recorded_options(verb: str, options: Options, config: Config) -> Options:
         raise UsageError(
             f"--append: the dataset was made with --decontaminate {recorded.decontaminate}. Give that file again."
         )
+    if not options.split_files and any(f"={CUT}" in entry for entry in recorded.split_files):
+        raise UsageError(
+            f"--append: the dataset was made with --split-files {as_typed(recorded.split_files)}, and it does not "
+            "record absolute paths. Give --split-files again."
+        )
     merged = recorded.updated(options)
     merged = _with_separators(verb, merged, config)
     return replace(merged, drop_columns=tuple(dict.fromkeys(recorded.drop_columns + options.drop_columns)))
@@ -137,7 +142,10 @@ def new_parts(sources: Sequence[Source], earlier: Earlier, workers: int | None, 
     known = inputs.already_added(sources, config, earlier.root, workers, notes)
     if known:
         notes.append(f"Skipped {plural(len(known), 'file')} that the dataset already has.")
-    rest = [_without(source, known) for source in sources]
+    blank = inputs.only_blank(sources, known)
+    if blank:
+        notes.append(f"Skipped {plural(len(blank), 'empty file')}, such as {storage.name(min(blank))}.")
+    rest = [_without(source, known | blank) for source in sources]
     for number, source in enumerate(sources):
         if any(item in config.inputs for item in inputs.object_inputs(source)):
             notes.append("Skipped a Python object whose rows the dataset already has.")
@@ -147,7 +155,7 @@ def new_parts(sources: Sequence[Source], earlier: Earlier, workers: int | None, 
     if not _lists_its_first_files(config):
         notes.append(
             "The dataset does not list the files that it was first made from, so they cannot be recognised. "
-            "If the sources hold any of them, they were added again. Files that --append adds are listed."
+            "If the sources hold any of them, those are added a second time. Files that --append adds are recognised."
         )
     for source in rest:
         for name in source.splits:

@@ -21,6 +21,7 @@ INCIDENTAL = {
 _ALWAYS_FOR_PACK = ("length", "strategy", "tail")
 _IMPLIED = ("to", "eos", "bos", "bos_at", "dtype", "compression", "seq_lengths")  # `--for` may set these
 NAMES_A_FILE = ("decontaminate", "chat_template")
+CUT = ".../"  # stands for the start of an absolute glob, which is not published
 
 
 def recipe_of(
@@ -38,7 +39,20 @@ def recipe_of(
     for name in NAMES_A_FILE:
         if name in recipe:
             recipe[name] = public_name(recipe[name])
+    if recipe.get("split_files"):
+        recipe["split_files"] = tuple(_public_split_files(entry, sources) for entry in options.split_files)
     return recipe
+
+
+def _public_split_files(entry: str, sources: Sequence[SourceSpec]) -> str:
+    """An entry of `--split-files`. An absolute glob is cut so that it starts with the name of its source."""
+    split, _, pattern = entry.partition("=")
+    if not (os.path.isabs(pattern) or storage.is_remote(pattern)):
+        return entry
+    for item in sources:
+        if pattern.startswith(item.source.root + "/"):
+            return f"{split}={CUT}{storage.relative(pattern, storage.parent(item.source.root))}"
+    return f"{split}={CUT}{storage.name(pattern)}"
 
 
 def public_name(location: str) -> str:

@@ -57,12 +57,13 @@ class Decontaminate(Filter):
         notes = [f"Of the {plural(total, 'text')} in {label}, {len(matched):,} matched a training document."]
         if matched:
             rows = ", ".join(str(item["row"]) for item in matched[:_SHOWN])
-            notes[0] += f" The first are in its rows {rows}, and --json lists them all."
+            notes[0] += f" See its {'row' if len(matched) == 1 else 'rows'} {rows}, counting from 0."
+        if len(matched) > _SHOWN:
+            notes[0] += " --json lists the others."
         if too_short:
             notes.append(
-                f"{too_short:,} of those texts have fewer than {self.index.length} tokens, "
-                "so they were not looked for. "
-                "A smaller --overlap would include them."
+                f"A text with fewer than {self.index.length} tokens cannot match, and {label} has {too_short:,} of "
+                "those. A smaller --overlap would include them."
             )
         facts = {
             "file": label,
