@@ -129,7 +129,7 @@ def test_the_only_side_that_changed_wins_byte_for_byte(hub, folder):
     assert "states no licence" in report.notes[0]
     edit_on_hub(hub, odd, "Theirs. \n\n\n")
     report = tokenbale.push(folder, REPO)
-    assert (report.uploaded, "keeps them" in report.notes[0]) == ([], True)
+    assert (report.uploaded, "They stay on the Hub" in report.notes[0]) == ([], True)
 
 
 @pytest.mark.parametrize(("winner", "ending"), [("local", "Ours.\n\nSecond.\n"), ("hub", "Theirs.\n\nSecond.\n")])
