@@ -304,3 +304,9 @@ def test_tool_calls_in_a_column_of_another_name_are_not_read_as_text(stored, tmp
     tokenbale.convert(source, out, tokenizer=model, column="chosen")
     tokenbale.convert(rows, tmp_path / "usual", tokenizer=model)
     assert shown(out) == shown(tmp_path / "usual")
+
+
+def test_packing_again_is_not_advised_to_join_the_conversations_of_a_row(chats, tmp_path, out, model):
+    tokenbale.pack(chats, out, tokenizer=model)
+    with pytest.raises(UsageError, match=r"Run `tokenbale unpack` first\.$"):
+        tokenbale.pack(out, tmp_path / "again", length=2048)

@@ -67,7 +67,7 @@ def _needs_documents(
     has = "has no document boundaries" if kind == "stream" else "holds packed rows"
     fix = (
         "Run `tokenbale unpack` first"
-        if kind == "stream"
+        if kind == "stream" or SEQ_LENGTHS in source.source.schema.names  # as documents, rows would lose these
         else "Run `tokenbale unpack` first, or give --input-rows documents"
     )
     if not needs and separators.adds_bos and options.bos_at == "document":
