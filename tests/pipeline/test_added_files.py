@@ -127,3 +127,10 @@ def test_an_absolute_glob_of_split_files_is_not_published_and_must_be_given_agai
     report = tokenbale.convert(source, out, append=True, split_files=f"test={source}/b*")
     assert {name: split["rows"] for name, split in report.splits.items()} == {"train": 1, "test": 2}
     assert "  test: 1 new row" in str(report).splitlines()
+
+
+@pytest.mark.parametrize("options", [{"to": "nanogpt"}, {"consumer": "nanogpt"}])
+def test_a_format_that_cannot_grow_is_refused_on_the_first_night(append, tmp_path, options):
+    with pytest.raises(tokenbale.UsageError, match="one file for each split"):
+        append(write(tmp_path / "a.jsonl", 1), **options)
+    assert not (tmp_path / "out").exists()

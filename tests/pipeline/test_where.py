@@ -154,3 +154,10 @@ def test_it_reads_no_file_and_reaches_no_network(tmp_path):
         with pytest.raises(BlockingIOError):
             server.accept()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.parquet", "ids.csv"]
+
+
+def test_text_in_double_quotes_gets_a_hint(kept, tmp_path):
+    source = write_jsonl(tmp_path / "a.jsonl", [{"input_ids": [1], "lang": "en"}])
+    with pytest.raises(UsageError, match="text goes in single quotes"):
+        kept(source, 'lang = "en"')
+    assert kept(source, "lang = 'en'") == [1]

@@ -81,7 +81,11 @@ class Condition:
         try:
             yield
         except sql.QueryError as error:
-            raise _wrong(self.text, f"{error}. The columns are: {self.columns_text}") from None
+            problem = str(error)
+            unknown = re.search(r'Referenced column ("[^"]*") not found', problem)
+            if unknown and unknown[1] in self.text:
+                problem += ". In SQL, double quotes name a column, and text goes in single quotes"
+            raise _wrong(self.text, f"{problem}. The columns are: {self.columns_text}") from None
 
 
 def _values(table: pa.Table, name: str) -> pa.ChunkedArray:

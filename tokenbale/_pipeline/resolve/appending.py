@@ -37,6 +37,11 @@ class NothingNew(Exception):
 def require_appendable(options: Options) -> None:
     if options.overwrite:
         raise UsageError("--append keeps the dataset, and --overwrite replaces it. Give only one.")
+    if formats.writer(options.to).has_one_shard:
+        raise UsageError(
+            f"--append: {options.to} has one file for each split, so no file can be added. "
+            "Write the dataset from all the sources each time, with --overwrite."
+        )
     for name in ("weights", "max_tokens"):
         if getattr(options, name):
             raise UsageError(
@@ -50,11 +55,6 @@ def recorded_options(verb: str, options: Options, config: Config) -> Options:
     made_by = config.command[1] if config.command else "another tool"
     if made_by != verb:
         raise UsageError(f"--append: the dataset was made by `{made_by}`, so `{verb}` cannot add to it.")
-    if formats.writer(config.format).has_one_shard:
-        raise UsageError(
-            f"--append: {config.format} has one file for each split, so no file can be added. "
-            "Make the dataset again from all the sources, with --overwrite."
-        )
     known = definitions_for(verb)
     values = {name: _as_given(value) for name, value in config.recipe.items() if name in known}
     values.setdefault("to", config.format)

@@ -52,7 +52,7 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     verb, options, notes = request.verb, request.options, list[str]()
     earlier, dataset = appending.earlier_of(*appends_to) if appends_to else (None, None)
     if options.append:
-        appending.require_appendable(options)
+        appending.require_appendable(options if earlier else defaults.for_trainer(verb, options))
     if earlier:
         options = appending.recorded_options(verb, options, earlier.config)
     options = defaults.for_trainer(verb, options)
