@@ -156,3 +156,10 @@ def test_a_revision_chooses_a_branch_or_a_commit(streaming, tmp_path, monkeypatc
             tokenbale.load(f"{url}@main", revision="draft")
     with pytest.raises(UsageError, match="for a dataset on the Hub"):
         tokenbale.load(SAMPLE, revision="draft")
+
+
+@both_ways
+def test_two_folders_of_one_index_do_not_share_their_scratch_files(streaming, tmp_path):
+    for name in ("daybook_0000", "daybook_0001"):
+        loaded = tokenbale.load(SAMPLE, name, "train", streaming, cache_dir=tmp_path, shuffle=True)
+        assert sorted(ids(loaded)) == sorted(read_rows(SAMPLE / name))

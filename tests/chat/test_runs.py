@@ -310,3 +310,8 @@ def test_packing_again_is_not_advised_to_join_the_conversations_of_a_row(chats, 
     tokenbale.pack(chats, out, tokenizer=model)
     with pytest.raises(UsageError, match=r"Run `tokenbale unpack` first\.$"):
         tokenbale.pack(out, tmp_path / "again", length=2048)
+
+
+def test_asking_for_no_bos_adds_no_eos_to_stored_conversations(model, chats, out, tmp_path):
+    tokenbale.convert(chats, tmp_path / "documents", tokenizer=model)
+    assert tokenbale.pack(tmp_path / "documents", out, bos="none").ledger["added_by"] == {}

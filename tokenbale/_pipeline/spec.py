@@ -66,11 +66,11 @@ class SourceSpec:
     def label(self) -> str:
         return self.source.label
 
-    @property
+    @cached_property
     def ids(self) -> str | None:
         return next(iter(self.named(Role.IDS)), None)
 
-    @property
+    @cached_property
     def text(self) -> str | None:
         return next(iter(self.named(Role.TEXT)), None)
 
@@ -195,9 +195,13 @@ class RunSpec:
     @cached_property
     def identity(self) -> str:
         """A hash of everything that the output's bytes depend on. Runs with the same one share their work."""
-        files = [(item.source.files, item.source.made_with) for item in self.sources]
-        earlier = self.earlier and (self.earlier.config.stamp, len(self.earlier.config.additions))
-        return records.fingerprint(self.settings, files, earlier, VERSION, self.library_versions)
+        read = []
+        for item in self.sources:
+            # Two sources can list the same files and read other parts of them, as the folders of one MDS index do.
+            parts = {name: [part.where for part in own] for name, own in item.source.splits.items()}
+            read.append((item.source.files, parts, item.source.made_with))
+        earlier = (self.earlier.config.stamp, len(self.earlier.config.additions)) if self.earlier else None
+        return records.fingerprint(self.settings, read, earlier, VERSION, self.library_versions)
 
     def training_split(self, names: Collection[str]) -> str:
         """The split to train on, given the sources' splits. An addition may hold nothing but held-out splits."""

@@ -18,7 +18,7 @@ from tokenbale._pipeline.resolve.planner import planner_for
 from tokenbale._pipeline.resolve.recipe import INCIDENTAL, command_of, recipe_of
 from tokenbale._pipeline.resolve.request import Opened, Request, notes_on_shared_files
 from tokenbale._pipeline.resolve.row_kinds import with_row_kind
-from tokenbale._pipeline.resolve.separators import separator_spec
+from tokenbale._pipeline.resolve.separators import separator_spec, with_trainers_bos
 from tokenbale._pipeline.resolve.sources import first_rows, require_known_columns, require_tokens, source_spec
 from tokenbale._pipeline.resolve.steps import steps_for, token_budget
 from tokenbale._pipeline.scan import other_columns
@@ -77,6 +77,7 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     column = _token_column(verb, sources, options, each_options, earlier)
     record, tokenizer = _tokenizer(sources, named, options, dataset, notes)
 
+    options = with_trainers_bos(options, sources, tokenizer)
     separators = separator_spec(verb, sources, options, record, tokenizer, notes)
     tokenizes = any(source.tokenizer for source in sources)
     changes_tokens = verb != "convert" or tokenizes or separators.adds_eos or separators.adds_bos
@@ -286,7 +287,6 @@ def _settings(verb: str, spec: RunSpec, request: Request) -> str:
             item.tokenizer,
             item.decoder and item.decoder.tokenizer,
             item.chat and item.chat.key,
-            list(item.source.splits),
         )
         for item in spec.sources
     ]

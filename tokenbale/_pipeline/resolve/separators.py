@@ -14,6 +14,25 @@ if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer
 
 
+def asks_for_separator(options: Options) -> bool:
+    return any(role in options.given and getattr(options, role) != "none" for role in ("eos", "bos"))
+
+
+def with_trainers_bos(options: Options, sources: Sequence[SourceSpec], tokenizer: "Tokenizer | None") -> Options:
+    """The options with the BOS that the tokenizer starts each text with, if the trainer of `--for` expects it."""
+    if "bos" in options.given or not (options.consumer and trainers.get(options.consumer).needs_bos):
+        return options
+    leading_id = _leading_id(sources, tokenizer)
+    return options if leading_id is None else replace(options, bos=leading_id)
+
+
+def _leading_id(sources: Sequence[SourceSpec], tokenizer: "Tokenizer | None") -> int | None:
+    """The id that the tokenizer normally starts each text with, if the run tokenizes text."""
+    if tokenizer and any(source.tokenizer and source.gets_separators for source in sources):
+        return tokenizer.leading_id
+    return None
+
+
 def separator_spec(
     verb: str,
     sources: Sequence[SourceSpec],
@@ -24,19 +43,11 @@ def separator_spec(
 ) -> SeparatorSpec:
     takers = [source for source in sources if source.token_column and source.gets_separators]
     of_text = any(source.tokenizer for source in takers)
-    asks_for_one = any(role in options.given and getattr(options, role) != "none" for role in ("eos", "bos"))
-    if sources[0].token_column and not takers and asks_for_one:
+    if sources[0].token_column and not takers and asks_for_separator(options):
         raise NoEffect(
             "The chat template supplies the separators, so none is added. Leave out --eos and --bos.", ("eos", "bos")
         )
-    leading_id = tokenizer.leading_id if tokenizer and of_text else None
-    if (
-        leading_id is not None
-        and "bos" not in options.given
-        and options.consumer
-        and trainers.get(options.consumer).needs_bos
-    ):
-        options = replace(options, bos=leading_id)
+    leading_id = _leading_id(sources, tokenizer)
 
     def adds(role: str) -> bool:
         """A plain `convert` leaves ids as they are."""

@@ -26,6 +26,7 @@ from tokenbale._model.token_rows import token_rows
 from tokenbale._options.options import Options
 from tokenbale._pipeline.resolve import tokenizers
 from tokenbale._pipeline.resolve.request import Opened
+from tokenbale._pipeline.resolve.separators import asks_for_separator
 from tokenbale._pipeline.scan.other_columns import nearest
 from tokenbale._pipeline.spec import Role, SourceSpec
 from tokenbale._sources import origins
@@ -72,7 +73,7 @@ def source_spec(
         roles[SEQ_LENGTHS] = Role.SEGMENTS
     # A chat template has ended these documents in its own way.
     is_chat = source.config is not None and source.config.chat is not None
-    spec = replace(spec, gets_separators=not is_chat or bool(options.given & {"eos", "bos"}))
+    spec = replace(spec, gets_separators=not is_chat or asks_for_separator(options))
     if tokenizer is None or not (options.from_tokenizer or tokenizers.is_other_vocabulary(source, tokenizer)):
         return spec
     if source.tokenizer and (options.decode or verb == "unpack"):

@@ -52,7 +52,8 @@ class Alignment:
 
     @property
     def per_token(self) -> list[str]:
-        return [name for name in self.matching if name not in self.differing]
+        differing = set(self.differing)
+        return [name for name in self.matching if name not in differing]
 
 
 def require_aligned(table: pa.Table, name: str, ids: Ragged, locate: Locate) -> NDArray[Any]:

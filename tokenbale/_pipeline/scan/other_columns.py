@@ -96,14 +96,15 @@ def _found_per_token(spec: RunSpec, scans: Sequence[Scan], added: bool, notes: l
     """Deal with the columns that turned out to have one value for each token. Returns those that can travel."""
     found = []
     for scan in scans:
+        matching = [set(piece.found.alignment.matching) for piece in scan.pieces]
         for name in scan.looks_per_token:
             has, drop = f"The column {name!r} has one value for each token", f"--drop-columns {name}"
             if scan.source.tokenizer:
                 raise UsageError(f"{has}, and the new tokens would not line up with it. Add {drop}.")
             can_travel = all(
                 holds_numbers(piece.stored.field(name).type)
-                for piece in scan.pieces
-                if name in piece.found.alignment.matching
+                for piece, names in zip(scan.pieces, matching, strict=True)
+                if name in names
             )
             if spec.planner.only_cuts and can_travel:
                 found.append(PerToken(name, "other"))
