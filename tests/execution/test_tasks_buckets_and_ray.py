@@ -91,7 +91,7 @@ def test_tasks_that_finish_in_any_order_give_the_bytes_of_one_run(together, text
 def test_a_task_whose_folder_goes_as_task_0_publishes_is_told_to_run_again(tmp_path, monkeypatch):
     source = write_parquet(tmp_path / "source", random_documents(10))
 
-    def overtaken(*arguments):
+    def overtaken(*arguments, **keywords):
         while (status := run_command("convert", source, "-o", tmp_path / "out", "--task", "0/1").returncode) == 3:
             pass
         storage.write(f"{tmp_path}/out/.tokenbale/text/late", b"")

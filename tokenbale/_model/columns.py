@@ -18,7 +18,6 @@ SPAN_END = b"tokenbale.span_end"  # b"included" or b"excluded"
 FEATURE = b"tokenbale.feature"  # the JSON of a `datasets` feature that the type does not show, such as class labels
 REFUSED = b"tokenbale.refused"  # why the column is never read, such as that it is pickled
 
-_LOSS_MASKS = ("labels", "loss", "loss_mask", "label_mask", "completion_mask", "assistant_masks")
 _STEERING = re.compile(r"mask|^loss|^labels?$|_spans?$|^spans?$|^(position|token_type)_ids$|^seq_lengths$", re.I)
 
 
@@ -42,11 +41,6 @@ def steers_training(field: pa.Field) -> bool:
     if not is_list(field.type) or is_text(field.type.value_type):  # a list of strings named "labels" is a list of tags
         return False
     return bool(_STEERING.search(field.name))
-
-
-def loss_masks(schema: pa.Schema) -> list[str]:
-    """The columns that say which tokens are trained."""
-    return [field.name for field in schema if field.name in _LOSS_MASKS and steers_training(field)]
 
 
 def named(schema: pa.Schema, name: str, where: str) -> str:

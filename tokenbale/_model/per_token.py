@@ -55,6 +55,20 @@ def meaning_of(field: pa.Field) -> Meaning | None:
     return meaning
 
 
+def says_what_is_trained(meaning: Meaning | None) -> bool:
+    return meaning in ("labels", "mask")
+
+
+def loss_masks(schema: pa.Schema) -> list[str]:
+    """The columns that say which tokens are trained: labels, and masks of 0 and 1."""
+    return [field.name for field in schema if says_what_is_trained(meaning_of(field))]
+
+
+def holds_labels(name: str) -> bool:
+    """Whether a column with this name marks untrained tokens with IGNORED. A mask marks them with 0."""
+    return _MEANINGS.get(name.casefold()) == "labels"
+
+
 def flat_values(column: pa.ChunkedArray) -> NDArray[Any]:
     """All the values of a column of lists without nulls, joined."""
     kind = column.type.value_type
@@ -73,13 +87,12 @@ def as_lists(values: NDArray[Any], offsets: Ints) -> pa.Array:
 def trained_flags(table: pa.Table, column: str) -> NDArray[np.bool_] | None:
     """For each token, whether it is trained. None if the table has no labels or loss mask that fit its rows."""
     flags = None
-    for field in table.schema:
-        meaning = meaning_of(field)
-        if field.name == column or meaning not in ("labels", "mask"):
+    for name in loss_masks(table.schema):
+        if name == column:
             continue
-        if has_nulls(table[field.name]) or (lengths_of(table[field.name]) != lengths_of(table[column])).any():
+        if has_nulls(table[name]) or (lengths_of(table[name]) != lengths_of(table[column])).any():
             return None
-        own = flat_values(table[field.name]) != (IGNORED if meaning == "labels" else 0)
+        own = flat_values(table[name]) != (IGNORED if holds_labels(name) else 0)
         flags = own if flags is None else flags & own
     return flags
 

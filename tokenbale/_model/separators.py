@@ -10,7 +10,7 @@ from tokenbale._model.ragged import COPY, Ints, Ragged, interleave, offsets_of
 
 
 def lacking(rows: Ragged, eos: int | None, bos: int | None) -> Ints:
-    """Each row's marks: the separators that it does not have."""
+    """For each row, the separators that it does not have, as the bits ADDED_EOS and ADDED_BOS. Those are its marks."""
     marks, filled = np.zeros(len(rows), np.uint8), rows.lengths > 0
     for mark, token, edges in ((ADDED_EOS, eos, rows.offsets[1:] - 1), (ADDED_BOS, bos, rows.offsets[:-1])):
         if token is not None:
@@ -20,7 +20,13 @@ def lacking(rows: Ragged, eos: int | None, bos: int | None) -> Ints:
     return marks
 
 
+def totals(marks: Ints) -> tuple[int, int]:
+    """How many rows are marked for an EOS, and how many for a BOS."""
+    return int(np.count_nonzero(marks & ADDED_EOS)), int(np.count_nonzero(marks & ADDED_BOS))
+
+
 def _sizes(marks: Ints) -> tuple[Ints, Ints]:
+    """For each row, how many separators its marks put before it, and how many after it."""
     return (marks & ADDED_BOS > 0).astype(np.int64), (marks & ADDED_EOS > 0).astype(np.int64)
 
 
@@ -54,6 +60,6 @@ def strip(rows: Ragged, firsts: Sequence[int], lasts: Sequence[int]) -> Ragged:
     """The rows without a first and a last id that is one of these."""
     marks, filled = np.zeros(len(rows), np.uint8), rows.lengths > 0
     for mark, ids, edges in ((ADDED_EOS, lasts, rows.offsets[1:] - 1), (ADDED_BOS, firsts, rows.offsets[:-1])):
-        marks[filled] |= np.isin(rows.values[edges[filled]], ids) * np.uint8(mark)
+        marks[filled] |= np.where(np.isin(rows.values[edges[filled]], ids), np.uint8(mark), np.uint8(0))
     tokens, offsets = remove(Tokens(rows.values, {}), rows.offsets, marks)
     return Ragged(tokens.ids, offsets)

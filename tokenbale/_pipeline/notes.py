@@ -8,7 +8,7 @@ from tokenbale._base.quantities import plural
 from tokenbale._chat.counts import chat_notes
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.corpus import Corpus
-from tokenbale._model.per_token import meaning_of
+from tokenbale._model.per_token import loss_masks
 from tokenbale._pipeline.planners.packing import is_traced
 from tokenbale._pipeline.scan.other_columns import nearest
 from tokenbale._pipeline.scan.results import Scan
@@ -42,11 +42,7 @@ def _on_copied_masks(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:
     """A plain `convert` keeps rows as they are, even where their labels do not fit them."""
     if spec.column is None or spec.changes_tokens:
         return
-    copied = [
-        {field.name for field in scan.source.source.schema if meaning_of(field) in ("labels", "mask")}
-        & set(scan.source.named(Role.PER_DOCUMENT))
-        for scan in scans
-    ]
+    copied = [set(loss_masks(scan.source.source.schema)) & set(scan.source.named(Role.PER_DOCUMENT)) for scan in scans]
     for name in sorted(set().union(*copied)):
         for scan, own in zip(scans, copied, strict=True):
             if name not in own:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -22,7 +22,7 @@ from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.scan.scan import scan_all
 from tokenbale._pipeline.scan.tokenizing import TextCounts
 from tokenbale._pipeline.spec import RunSpec
-from tokenbale._pipeline.steps.base import LedgerEntry, Selection, StepResult, joined
+from tokenbale._pipeline.steps.base import LedgerEntry, Selection, joined
 from tokenbale._pipeline.steps.filtering import Measured
 from tokenbale.converters.base import Writer
 
@@ -62,73 +62,95 @@ class Plan:
         return Ledger(read, gains.total(), losses.total(), written, dict(+gains), dict(+losses), dict(+documents))
 
 
+@dataclass
+class _StepResults:
+    """What all the steps together did."""
+
+    selection: Selection
+    dropped: list[LedgerEntry] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    report: dict[str, Any] = field(default_factory=dict)
+    hashes: list[Scratch] = field(default_factory=list)
+    # If a step takes only so many tokens: by source, how many it took, and how many there were.
+    drawn: tuple[int, ...] | None = None
+    offered: tuple[int, ...] = ()
+
+
 def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None, *, held_bytes: int = 0) -> Plan:
-    said = list(spec.notes)
+    """Scan the sources, run the steps, and cut what is left into jobs. No output row is made yet."""
+    found_notes = list(spec.notes)
     scans = scan_all(spec, stages, held_bytes)
     _require_read(scans)
-    kinds = row_kinds.of_all(spec.separators, scans, said)
-    rows_are, of_documents = spec.planner.rows_are(kinds), set(kinds) - {None} == {"documents"}
+    kinds = row_kinds.of_all(spec.separators, scans, found_notes)
+    rows_are = spec.planner.rows_are(kinds)
+    of_documents = set(kinds) - {None} == {"documents"}
     spans = [_spans(spec, number, scan, kind) for number, (scan, kind) in enumerate(zip(scans, kinds, strict=True))]
     totals = [Counts.total(span.counts for own in splits.values() for span in own) for splits in spans]
-    per_token = other_columns.travelling(spec, scans, any(total.eos or total.bos for total in totals), said)
+    per_token = other_columns.travelling(spec, scans, any(total.eos or total.bos for total in totals), found_notes)
 
     stored = schemas.stored(spec, scans)
     empty = Corpus((), schemas.working(spec, stored, per_token, of_documents), spec.column, per_token)
     schema = schemas.output(spec, scans, stored, empty.schema, per_token)
-    writer = spec.writer(
-        schema, schemas.with_nulls(spec, scans, schema, per_token), dense=_is_dense(spec, scans, schema)
-    )
+    with_nulls = schemas.with_nulls(spec, scans, schema, per_token)
+    writer = spec.writer(schema, with_nulls, dense=_is_dense(spec, scans, schema))
 
-    names = [name for scan, own in zip(scans, spans, strict=True) for name in own if own[name] or not scan.is_whole]
-    by_split = {name: tuple(_corpus(empty, own.get(name, ()), spec) for own in spans) for name in names}
-    selection = Selection(
-        by_split, spec.training_split(by_split), tuple(source.label for source in spec.sources), of_documents
-    )
-    results: list[StepResult] = []
-    offered: Sequence[int] = ()
-    for step in spec.steps:
-        results.append(step.run(selection, stages))
-        offered = selection.offered if results[-1].drawn else offered
-        selection = results[-1].selection
-    dropped = tuple(entry for result in results for entry in result.dropped)
-    said += [note for result in results for note in result.notes]
-
-    corpora = _filled_splits(spec, selection, dropped, said)
-    splits = {
-        name: _plan_split(
-            spec,
-            SplitTask(name, corpus, name == selection.training, job_size or _job_size(spec, corpus, writer), stages),
+    steps = _run_steps(spec, _first_selection(spec, scans, spans, empty, of_documents), stages)
+    found_notes += steps.notes
+    corpora = _filled_splits(spec, steps.selection, steps.dropped, found_notes)
+    splits = {}
+    for name, corpus in corpora.items():
+        size = job_size or _job_size(spec, corpus, writer)
+        splits[name] = _plan_split(
+            spec, SplitTask(name, corpus, name == steps.selection.training, size, stages), writer
         )
-        for name, corpus in corpora.items()
-    }
-    if writer.has_one_shard and spec.column:
-        splits = {
-            name: replace(split, jobs=[JoinedJob(tuple(split.jobs), spec.column)]) for name, split in splits.items()
-        }
-    said += [*notes.on_reading(spec, scans), *notes.on_columns(spec, stored, empty, schema, writer)]
-    said += [note for split in splits.values() for note in split.notes]
-    drawn = next((result.drawn for result in results if result.drawn), None)
+    found_notes += notes.on_reading(spec, scans)
+    found_notes += notes.on_columns(spec, stored, empty, schema, writer)
+    found_notes += [note for split in splits.values() for note in split.notes]
+
     taken = Counts.total(corpus.counts for corpus in corpora.values())
-    padding = taken.padding if drawn else sum(total.padding for total in totals)
+    padding = taken.padding if steps.drawn else sum(total.padding for total in totals)
     plan = Plan(
-        splits,
-        replace(taken, padding=padding + sum(scan.text.padding for scan in scans)),
-        dropped,
-        schema,
-        writer,
-        rows_are,
-        _separators_to_record(spec, kinds),
-        tuple(
-            _source_record(number, scan, totals[number], dropped, drawn, offered) for number, scan in enumerate(scans)
-        ),
-        _text_record(spec, scans),
-        tuple(skip for scan in scans for skip in scan.skipped),
-        tuple(dict.fromkeys(said)),
-        {key: value for result in results for key, value in result.report.items()},
-        tuple(file for result in results for file in result.hashes),
+        splits=splits,
+        taken=replace(taken, padding=padding + sum(scan.text.padding for scan in scans)),
+        dropped=tuple(steps.dropped),
+        schema=schema,
+        writer=writer,
+        rows_are=rows_are,
+        separators=_separators_to_record(spec, kinds),
+        sources=tuple(_source_record(number, scan, totals[number], steps) for number, scan in enumerate(scans)),
+        text=_text_record(spec, scans),
+        skipped=tuple(skip for scan in scans for skip in scan.skipped),
+        notes=tuple(dict.fromkeys(found_notes)),
+        report=steps.report,
+        hashes=tuple(steps.hashes),
     )
     require_rows(spec, plan, {name: split.rows for name, split in splits.items()})
     return plan
+
+
+def _first_selection(
+    spec: RunSpec, scans: Sequence[Scan], spans: Sequence[dict[str, list[Span]]], empty: Corpus, of_documents: bool
+) -> Selection:
+    """Every document that was scanned, with a corpus for each source in each split."""
+    names = [name for scan, own in zip(scans, spans, strict=True) for name in own if own[name] or not scan.is_whole]
+    splits = {name: tuple(_corpus(empty, own.get(name, ()), spec) for own in spans) for name in dict.fromkeys(names)}
+    labels = tuple(source.label for source in spec.sources)
+    return Selection(splits, spec.training_split(splits), labels, of_documents)
+
+
+def _run_steps(spec: RunSpec, selection: Selection, stages: Stages) -> _StepResults:
+    results = _StepResults(selection)
+    for step in spec.steps:
+        result = step.run(results.selection, stages)
+        if result.drawn:
+            results.drawn = result.drawn
+            results.offered = results.selection.offered
+        results.selection = result.selection
+        results.dropped += result.dropped
+        results.notes += result.notes
+        results.report |= result.report
+        results.hashes += result.hashes
+    return results
 
 
 def require_rows(spec: RunSpec, plan: Plan, rows: Mapping[str, int | None]) -> None:
@@ -136,9 +158,9 @@ def require_rows(spec: RunSpec, plan: Plan, rows: Mapping[str, int | None]) -> N
     for name, count in rows.items():
         if count == 0 and spec.earlier is None:
             label = spec.sources[0].label
-            raise DataError(
-                f"{label}, split {name!r}" if len(rows) > 1 else label, *spec.planner.why_empty(plan.splits[name])
-            )
+            where = f"{label}, split {name!r}" if len(rows) > 1 else label
+            problem, fix = spec.planner.why_empty(plan.splits[name])
+            raise DataError(where, problem, fix)
 
 
 def _require_read(scans: Sequence[Scan]) -> None:
@@ -185,7 +207,7 @@ def _corpus(empty: Corpus, spans: Sequence[Span], spec: RunSpec) -> Corpus:
 
 
 def _filled_splits(
-    spec: RunSpec, selection: Selection, dropped: Sequence[LedgerEntry], said: list[str]
+    spec: RunSpec, selection: Selection, dropped: Sequence[LedgerEntry], found_notes: list[str]
 ) -> dict[str, Corpus]:
     """Each split as one corpus, without those from which the steps dropped every document."""
     corpora = {}
@@ -197,16 +219,20 @@ def _filled_splits(
             problem = f"every document of the split {name!r} was dropped ({', '.join(reasons)})"
             raise DataError(", ".join(selection.labels), problem, "Check the options that drop documents.")
         elif reasons:
-            said.append(f"Every document of the split {name!r} was dropped ({', '.join(reasons)}), so it got no rows.")
+            found_notes.append(
+                f"Every document of the split {name!r} was dropped ({', '.join(reasons)}), so it got no rows."
+            )
     return corpora
 
 
-def _plan_split(spec: RunSpec, task: SplitTask) -> SplitPlan:
+def _plan_split(spec: RunSpec, task: SplitTask, writer: Writer) -> SplitPlan:
     split = spec.planner.plan(task)
     if spec.decoder and spec.column:
         from tokenbale._pipeline.planners.decoding import DecodingJob
 
         split = replace(split, jobs=[DecodingJob(job, spec.column, spec.decoder) for job in split.jobs])
+    if writer.has_one_shard and spec.column:
+        split = replace(split, jobs=[JoinedJob(tuple(split.jobs), spec.column)])
     return split
 
 
@@ -222,7 +248,7 @@ def _is_dense(spec: RunSpec, scans: Sequence[Scan], schema: pa.Schema) -> bool:
 
 
 def _job_size(spec: RunSpec, corpus: Corpus, writer: Writer) -> int:
-    """It depends on the corpus and the options alone, so that any number of workers writes the same files."""
+    """About how many tokens one job writes. The number of workers has no say, so that it cannot change the files."""
     weight = max(corpus.counts.weight, 1)
     size = min(max(weight // 32, _SMALLEST_JOB), _LARGEST_JOB)
     if weight < 32 * size:  # a few jobs share out evenly over 2, 4 or 8 cores only as a power of two
@@ -240,16 +266,9 @@ def _separators_to_record(spec: RunSpec, kinds: Sequence[RowsAre | None]) -> Sep
     return separators.to_record
 
 
-def _source_record(
-    number: int,
-    scan: Scan,
-    total: Counts,
-    entries: Sequence[LedgerEntry],
-    drawn: Sequence[int] | None,
-    offered: Sequence[int],
-) -> SourceRecord:
+def _source_record(number: int, scan: Scan, total: Counts, steps: _StepResults) -> SourceRecord:
     source, dropped = scan.source.source, dict[str, Dropped]()
-    own = [entry for entry in entries if entry.source == number]
+    own = [entry for entry in steps.dropped if entry.source == number]
     for entry in own:
         before = dropped.get(entry.reason, Dropped(0, 0))
         dropped[entry.reason] = Dropped(before.documents + entry.documents, before.tokens + entry.tokens)
@@ -259,8 +278,8 @@ def _source_record(
         source.format,
         total.rows,
         total.tokens,
-        used_tokens=drawn[number] if drawn else kept,
-        training_tokens=offered[number] if drawn else None,
+        used_tokens=steps.drawn[number] if steps.drawn else kept,
+        training_tokens=steps.offered[number] if steps.drawn else None,
         is_whole=scan.is_whole,
         separators=total.eos + total.bos,
         dropped=dropped,

@@ -80,6 +80,11 @@ class SourceSpec:
         return TOKENS if self.text or self.chat else self.ids
 
     @property
+    def encoders(self) -> tuple[object, ...]:
+        """Its new tokenizer, its old one and its chat template. The `repr` of each follows from its content."""
+        return self.tokenizer, self.decoder.tokenizer if self.decoder else None, self.chat
+
+    @property
     def recorded(self) -> Separators:
         """The separators that its manifest records, unless its ids are made anew."""
         config = self.source.config

@@ -10,17 +10,16 @@ from tokenbale._base.errors import DataError
 from tokenbale._execution.executors import Threads
 from tokenbale._model.manifest import Built, BuiltSource, Config, Manifest
 from tokenbale._model.parts import Source
-from tokenbale._options.options import Options
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.resolve import appending
-from tokenbale._pipeline.resolve.recipe import INCIDENTAL, as_typed
+from tokenbale._pipeline.resolve.recipe import BY_CONTENT, INCIDENTAL, as_typed, without_defaults
 from tokenbale._pipeline.run import destination_of
 from tokenbale._recipes.recipe import OF_ONE_SOURCE
 from tokenbale._recipes.requests import Resolved
 from tokenbale._storage import storage
 
 NEW = "it is not in the folder yet"
-_BY_CONTENT = {"tokenizer", "from_tokenizer", "chat_template", "decontaminate"}  # so a moved file is the same file
+
 _MAY_CHANGE = frozenset({"drop_columns", "on_error"})  # a new file can call for these, and old rows stay as they are
 _MAY_BE_GONE = "so it may hold rows whose sources are gone"
 
@@ -78,12 +77,8 @@ def _hash(*values: Any) -> str:
 
 
 def _shaping(values: dict[str, Any]) -> dict[str, Any]:
-    """The options that shape the output. Only `eos` means something else when its default is spelled out."""
-    return {
-        name: value
-        for name, value in values.items()
-        if name not in INCIDENTAL | _BY_CONTENT and (name == "eos" or value != getattr(Options, name))
-    }
+    """The options that shape the output, other than those that are compared by content."""
+    return without_defaults({name: value for name, value in values.items() if name not in INCIDENTAL | BY_CONTENT})
 
 
 def _config_options(found: Resolved) -> str:
@@ -95,7 +90,7 @@ def _config_options(found: Resolved) -> str:
 def _source_options(found: Resolved, at: int, without: frozenset[str] = frozenset()) -> str:
     options, item = found.request.options.updated(found.request.source_options[at]), found.spec.sources[at]
     values = _shaping({name: getattr(options, name) for name in (options.given & OF_ONE_SOURCE) - without})
-    return _hash(values, item.tokenizer, item.decoder and item.decoder.tokenizer, item.chat)
+    return _hash(values, *item.encoders)
 
 
 def _parent_state(name: str, manifest: Manifest, *, may_grow: bool = False) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural
 from tokenbale._checks.reading.row_faults import RowFaults
-from tokenbale._model.per_token import IGNORED, LABELS, meaning_of
+from tokenbale._model.per_token import IGNORED, holds_labels, loss_masks
 from tokenbale._model.ragged import Ints, Ragged, lengths_of
 
 SHIFTED_WARNING = (
@@ -21,12 +21,7 @@ SHIFTED_WARNING = (
 def label_columns(schema: pa.Schema, token_column: str, ignored: Collection[str] = ()) -> list[str]:
     """The columns that say which tokens are trained."""
     skipped = {token_column.casefold(), *(name.casefold() for name in ignored)}
-    columns = (column for column in schema if meaning_of(column) in ("labels", "mask"))
-    return [column.name for column in columns if column.name.casefold() not in skipped]
-
-
-def _holds_labels(name: str) -> bool:
-    return name.casefold() == LABELS
+    return [name for name in loss_masks(schema) if name.casefold() not in skipped]
 
 
 def _values_of(table: pa.Table, name: str) -> Ragged:
@@ -36,13 +31,13 @@ def _values_of(table: pa.Table, name: str) -> Ragged:
         values = chunk.flatten()
         if values.null_count:
             values = values.cast(pa.float64() if pa.types.is_floating(values.type) else pa.int64())
-            values = values.fill_null(-1 if _holds_labels(name) else 0)
+            values = values.fill_null(-1 if holds_labels(name) else 0)
         pieces.append(Ragged.from_lengths(values.to_numpy(zero_copy_only=False), lengths_of(chunk)))
     return Ragged.join(pieces)
 
 
 def _is_trained(name: str, values: Ints) -> Ints:
-    return values != (IGNORED if _holds_labels(name) else 0)
+    return values != (IGNORED if holds_labels(name) else 0)
 
 
 def _differs_from_own_id(labels: Ints, ids: Ragged) -> Ints:
@@ -64,7 +59,7 @@ def trained_in_row(row: pa.Table, names: Sequence[str], ids: Ragged) -> Ints | N
     trained = np.ones(len(ids.values), bool)
     for name, values in columns.items():
         own = _is_trained(name, values)
-        if _holds_labels(name) and _differs_from_own_id(values, ids).any():
+        if holds_labels(name) and _differs_from_own_id(values, ids).any():
             inner = _trained_before_last(values, ids)
             if inner.any() and (values == np.roll(ids.values, -1))[inner].all():
                 own = np.roll(inner, 1)  # shifted labels stand one place before the tokens that they train
@@ -101,7 +96,7 @@ class LabelCheck:
         for name, column in columns.items():
             values = _only_rows(column, fits).values
             trained &= _is_trained(name, values)
-            if _holds_labels(name):
+            if holds_labels(name):
                 self._check_labels(name, values, ids, lambda row: locate(int(row_numbers[row])))
         self.trained_tokens = (self.trained_tokens or 0) + int(np.count_nonzero(trained))
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._model import separators
 from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, MARKS, Corpus, Window
+from tokenbale._model.corpus import MARKS, Corpus, Window
 from tokenbale._model.parts import RowsAre, Source
 from tokenbale._model.per_token import Tokens
 from tokenbale._model.ragged import Ints, Ragged, offsets_of, to_numpy
@@ -91,12 +91,11 @@ class _OriginsJob(Job):
             if self.keeps_separators:
                 marks = np.zeros_like(marks)
             tokens, offsets = separators.remove(whole, offsets_of(sizes)[pieces.offsets], marks)
-            for name, values in (
-                tokens.with_positions(np.diff(offsets)).columns(self.window.near.column, offsets).items()
-            ):
+            tokens = tokens.with_positions(np.diff(offsets))
+            for name, values in tokens.columns(self.window.near.column, offsets).items():
                 table = table.append_column(name, values)
-            removed = {"eos": int((marks & ADDED_EOS > 0).sum()), "bos": int((marks & ADDED_BOS > 0).sum())}
-            yield Output(table, dropped=removed | {_FILLING: unclaimed - len(whole)})
+            eos, bos = separators.totals(marks)
+            yield Output(table, dropped={"eos": eos, "bos": bos, _FILLING: unclaimed - len(whole)})
             unclaimed = 0
 
 

@@ -4,12 +4,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tokenbale._model import records
 from tokenbale._model.manifest import TokenizerRecord
 from tokenbale._options.options import DEFINITIONS, GROUP_OF, Options, flag_of
-from tokenbale._pipeline.spec import SourceSpec
+from tokenbale._pipeline.resolve.request import Request
+from tokenbale._pipeline.spec import RunSpec, SourceSpec
+from tokenbale._pipeline.steps.decontaminate import Decontaminate
 from tokenbale._storage import storage
 
-# How a run is carried out and what it reports, as against what it writes.
+# These options say how a run is carried out or what it reports. They do not change what it writes.
 INCIDENTAL = {
     "overwrite",
     "append",
@@ -20,6 +23,8 @@ INCIDENTAL = {
 }
 _ALWAYS_FOR_PACK = ("length", "strategy", "tail")
 _IMPLIED = ("to", "eos", "bos", "bos_at", "dtype", "compression", "seq_lengths")  # `--for` may set these
+# What these name is compared by its content, so a file that has moved is still the same file.
+BY_CONTENT = {"tokenizer", "from_tokenizer", "chat_template", "decontaminate"}
 NAMES_A_FILE = ("decontaminate", "chat_template")
 CUT = ".../"  # stands for the start of an absolute glob, which is not published
 
@@ -77,3 +82,20 @@ def as_typed(value: Any) -> str:
     """An option's value as it is typed after its flag."""
     items = value if isinstance(value, tuple | list) else [value]
     return ",".join("=".join(map(str, item)) if isinstance(item, tuple | list) else str(item) for item in items)
+
+
+def without_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that have an effect. Only `eos` has one when it is given its default value, in `convert`."""
+    return {name: value for name, value in values.items() if name == "eos" or value != getattr(Options, name)}
+
+
+def settings_of(request: Request, spec: RunSpec) -> str:
+    """A hash of all that shapes the output, other than the sources' files and the libraries' versions."""
+    each_source = [
+        {name: getattr(own, name) for name in sorted(own.given - INCIDENTAL - BY_CONTENT)}
+        for own in request.source_options
+    ]
+    encoders = [(source.label, *source.encoders) for source in spec.sources]
+    benchmarks = [step.index for step in spec.steps if isinstance(step, Decontaminate)]
+    recipe = without_defaults(spec.recipe)
+    return records.fingerprint(request.verb, recipe, each_source, encoders, spec.tokenizer_record, benchmarks)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.per_token import LABELS, LOSS, Meaning, PerToken, holds_numbers, meaning_of
+from tokenbale._model.per_token import LABELS, LOSS, Meaning, PerToken, holds_numbers, meaning_of, says_what_is_trained
 from tokenbale._options.options import Options
 from tokenbale._pipeline.scan.masks import SPANS, is_mask
 from tokenbale._pipeline.scan.other_columns import nearest
@@ -48,7 +48,7 @@ def assign(
         notes += [
             f"The column {name!r} was rewritten as {merged!r}." for own in masks for name in own if name != merged
         ]
-    if any(item.meaning in ("labels", "mask") for item in per_token.values()):
+    if any(says_what_is_trained(item.meaning) for item in per_token.values()):
         notes += [
             f"{source.label} has no labels, so all its tokens are trained."
             for source, own in zip(sources, masks, strict=True)

@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tokenbale._base.errors import NoEffect, UsageError
+from tokenbale._base.errors import NoEffect
 from tokenbale._base.quantities import plural
-from tokenbale._model import columns, records
-from tokenbale._model.manifest import ChatRecord, Config, TokenizerRecord
-from tokenbale._model.parts import TOKENS, Source
+from tokenbale._model import columns
+from tokenbale._model.manifest import ChatRecord, Config
+from tokenbale._model.parts import TOKENS
+from tokenbale._model.per_token import says_what_is_trained
 from tokenbale._options.options import Options, flag_of
 from tokenbale._pipeline import condition
 from tokenbale._pipeline.planners.unpacking import ByOrigins
 from tokenbale._pipeline.resolve import appending, defaults, roles, tokenizers
 from tokenbale._pipeline.resolve.output import output_spec, require_fitting
 from tokenbale._pipeline.resolve.planner import planner_for
-from tokenbale._pipeline.resolve.recipe import INCIDENTAL, command_of, recipe_of
+from tokenbale._pipeline.resolve.recipe import command_of, recipe_of, settings_of
 from tokenbale._pipeline.resolve.request import Opened, Request, notes_on_shared_files
 from tokenbale._pipeline.resolve.row_kinds import with_row_kind
 from tokenbale._pipeline.resolve.separators import separator_spec, with_trainers_bos
@@ -23,7 +24,6 @@ from tokenbale._pipeline.resolve.sources import first_rows, require_known_column
 from tokenbale._pipeline.resolve.steps import steps_for, token_budget
 from tokenbale._pipeline.scan import other_columns
 from tokenbale._pipeline.spec import Earlier, Execution, RunSpec, SourceSpec
-from tokenbale._pipeline.steps.decontaminate import Decontaminate
 from tokenbale._storage import storage
 from tokenbale.converters import formats, trainers
 
@@ -56,16 +56,10 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     if earlier:
         options = appending.recorded_options(verb, options, earlier.config)
     options = defaults.for_trainer(verb, options)
-    opened = request.open(options)
-    notes += notes_on_shared_files(opened)
-    require_known_columns(request.options.drop_columns, [item.source for item in opened])
-    for own, item in zip(request.source_options, opened, strict=False):
-        require_known_columns(own.drop_columns, [item.source])
-    if earlier:
-        rest = appending.new_parts([item.source for item in opened], earlier, options.workers, notes)
-        opened = [replace(item, source=source) for source, item in zip(rest, opened, strict=True) if source.parts]
+    opened = _open(request, options, earlier, notes)
 
-    named = _named_tokenizers(opened, dataset)
+    named = tokenizers.named_for_each(opened, dataset)
+    earlier_config = earlier.config if earlier else None
     earlier_chat = earlier.config.chat if earlier else None
     sources = [
         source_spec(verb, item, tokenizer, earlier_chat, notes) for item, tokenizer in zip(opened, named, strict=True)
@@ -75,7 +69,7 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     options = defaults.for_data(verb, options, chat is not None)
     defaults.require_consistent(options, len(sources))
     column = _token_column(verb, sources, options, each_options, earlier)
-    record, tokenizer = _tokenizer(sources, named, options, dataset, notes)
+    record, tokenizer = tokenizers.of_output(sources, named, options, dataset, notes)
 
     options = with_trainers_bos(options, sources, tokenizer)
     separators = separator_spec(verb, sources, options, record, tokenizer, notes)
@@ -90,7 +84,7 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
         raise NoEffect(
             "--special-tokens is for text, and the sources hold token ids already. Leave it out.", ("special_tokens",)
         )
-    masks = [item.name for item in per_token if item.meaning in ("labels", "mask")]
+    masks = [item.name for item in per_token if says_what_is_trained(item.meaning)]
     steps = steps_for(verb, sources, options, separators, tokenizer, earlier, masks=masks)
     decoder = None
     if options.decode and tokenizer:
@@ -107,16 +101,8 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
         steps=steps,
         planner=planner_for(verb, sources, options, separators, earlier, has_steps=bool(steps)),
         decoder=decoder,
-        output=output_spec(
-            options,
-            record,
-            earlier.config if earlier else None,
-            new_rows=verb == "pack" or tokenizes,
-            is_stored=is_stored,
-        ),
-        execution=Execution(
-            options.workers, options.ray, options.task, options.work_dir and storage.absolute(options.work_dir)
-        ),
+        output=output_spec(options, record, earlier_config, new_rows=verb == "pack" or tokenizes, is_stored=is_stored),
+        execution=_execution(options),
         token_budget=token_budget(options, steps),
         recipe=recipe,
         command=command_of(verb, options, sources, recipe),
@@ -125,24 +111,25 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     )
     _require_possible(spec)
     notes += _notes(spec, each_options, named)
-    return replace(spec, notes=tuple(notes), settings=_settings(verb, spec, request))
+    return replace(spec, notes=tuple(notes), settings=settings_of(request, spec))
 
 
-def _named_tokenizers(opened: Sequence[Opened], dataset: Source | None) -> list["Tokenizer | None"]:
-    """For each source, the tokenizer that `--tokenizer` names. An append takes the dataset's."""
-    found: dict[object, Tokenizer | None] = {}
-    named = []
-    recording = [source for source in (dataset, *(item.source for item in opened)) if source and source.tokenizer]
-    for item in opened:
-        options = item.options
-        if dataset and dataset.config and options.tokenizer is None and "tokenizer" in dataset.config.recipe:
-            options = replace(options, tokenizer="auto")
-        defaults.require_companions(options)
-        key = (options.tokenizer, options.tokenizer_regex)
-        if key not in found:
-            found[key] = tokenizers.named(options, next(iter(recording), item.source))
-        named.append(found[key])
-    return named
+def _open(request: Request, options: Options, earlier: Earlier | None, notes: list[str]) -> list[Opened]:
+    """Open the sources. An append leaves out the files that the dataset already has."""
+    opened = request.open(options)
+    notes += notes_on_shared_files(opened)
+    require_known_columns(request.options.drop_columns, [item.source for item in opened])
+    for own, item in zip(request.source_options, opened, strict=False):
+        require_known_columns(own.drop_columns, [item.source])
+    if earlier:
+        rest = appending.new_parts([item.source for item in opened], earlier, options.workers, notes)
+        opened = [replace(item, source=source) for source, item in zip(rest, opened, strict=True) if source.parts]
+    return opened
+
+
+def _execution(options: Options) -> Execution:
+    work_dir = storage.absolute(options.work_dir) if options.work_dir else None
+    return Execution(options.workers, options.ray, options.task, work_dir)
 
 
 def _chat_record(sources: Sequence[SourceSpec], request: Request) -> ChatRecord | None:
@@ -177,42 +164,6 @@ def _token_column(
     return wanted[0] if wanted and column not in wanted else column
 
 
-def _tokenizer(
-    sources: Sequence[SourceSpec],
-    named: Sequence["Tokenizer | None"],
-    options: Options,
-    dataset: Source | None,
-    notes: list[str],
-) -> tuple[TokenizerRecord | None, "Tokenizer | None"]:
-    """The record of the tokenizer that all the output's ids belong to, and that tokenizer if the run needs it."""
-    used = [source.tokenizer or tokenizer for source, tokenizer in zip(sources, named, strict=True)]
-    found = [
-        (source.label, own.record if own else source.source.tokenizer)
-        for source, own in zip(sources, used, strict=True)
-    ]
-    known = [(label, record) for label, record in found if record]
-    if dataset and dataset.tokenizer:
-        known.insert(0, (dataset.label, dataset.tokenizer))
-    record = tokenizers.common_record(known) if known else None
-    tokenizer = next((item for item in used if item and item.record is record), next(filter(None, used), None))
-    if record and tokenizer is None and dataset is None and len(known) < len(sources):
-        notes.append("Only some sources record their tokenizer, so none was recorded. Name it with --tokenizer.")
-        record = None
-    if record and not any(source.tokenizer for source in sources):
-        # Only a source's manifest can say how its text was read.
-        record = replace(record, special_text=getattr(sources[0].source.tokenizer, "special_text", ""))
-    if tokenizer is None and record and (record.file or options.decode or options.decontaminate):
-        from tokenbale._tokenizers.finding import recorded_tokenizer
-
-        holders = filter(None, (dataset, *(source.source for source in sources)))
-        tokenizer = recorded_tokenizer(
-            next(item for item in holders if item.tokenizer and item.tokenizer.hash == record.hash), options.census
-        )
-    if options.decode and tokenizer is None:
-        raise UsageError(f"--decode: {sources[0].label} does not record its tokenizer. Give it with --tokenizer.")
-    return record and replace(record, file=None), tokenizer
-
-
 def _with_conditions(
     sources: Sequence[SourceSpec], each_options: Sequence[Options], notes: list[str]
 ) -> list[SourceSpec]:
@@ -234,8 +185,9 @@ def _require_possible(spec: RunSpec) -> None:
     require_fitting(spec.separators, spec.output.limit)
     for source in spec.sources:
         others = other_columns.of(source, source.source.schema)
-        for other in () if source.source.parsed else others:
-            columns.require_readable(other, source.source.parts[0].where)
+        if not source.source.parsed:
+            for other in others:
+                columns.require_readable(other, source.source.parts[0].where)
         other_columns.require_carried(spec, others)
     if isinstance(spec.planner, ByOrigins):
         other_columns.require_carried(spec, spec.planner.others)
@@ -263,32 +215,10 @@ def _notes(spec: RunSpec, each_options: Sequence[Options], named: Sequence["Toke
         if tokenizer and not (source.tokenizer or opened.tokenizer):
             from tokenbale._tokenizers.foreign_ids import foreign_ids_warning
 
-            rows, given = (
-                first_rows(source),
-                [item for item in (options.eos, options.bos, options.pad) if isinstance(item, int)],
-            )
-            yield from filter(None, [rows and foreign_ids_warning(tokenizer, rows, separators=given)])
+            rows = first_rows(source)
+            given = [item for item in (options.eos, options.bos, options.pad) if isinstance(item, int)]
+            warning = foreign_ids_warning(tokenizer, rows, separators=given) if rows else None
+            if warning:
+                yield warning
     if spec.decoder and not spec.decoder.tokenizer.lossless:
         yield f"{spec.decoder.tokenizer.record.name} is lossy, so the decoded text can differ from the original."
-
-
-def _settings(verb: str, spec: RunSpec, request: Request) -> str:
-    """A hash of all that shapes the output, other than the sources' files and the libraries' versions."""
-    # Only `eos` means something else when its default is spelled out.
-    recipe = {name: value for name, value in spec.recipe.items() if name == "eos" or value != getattr(Options, name)}
-    by_content = {"tokenizer", "from_tokenizer", "chat_template"}
-    own = [
-        {name: getattr(item, name) for name in sorted(item.given - INCIDENTAL - by_content)}
-        for item in request.source_options
-    ]
-    sources = [
-        (
-            item.label,
-            item.tokenizer,
-            item.decoder and item.decoder.tokenizer,
-            item.chat and item.chat.key,
-        )
-        for item in spec.sources
-    ]
-    benchmarks = [step.index for step in spec.steps if isinstance(step, Decontaminate)]
-    return records.fingerprint(verb, recipe, own, sources, spec.tokenizer_record, benchmarks)

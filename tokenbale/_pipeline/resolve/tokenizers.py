@@ -8,13 +8,71 @@ from tokenbale._base.errors import UsageError
 from tokenbale._model.manifest import Separators, TokenizerRecord
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options
+from tokenbale._pipeline.resolve import defaults
+from tokenbale._pipeline.resolve.request import Opened
+from tokenbale._pipeline.spec import SourceSpec
 
 if TYPE_CHECKING:
     from tokenbale._pipeline.planners.decoding import Decoder
     from tokenbale._tokenizers.tokenizer import Tokenizer
 
 
-def named(options: Options, source: Source) -> "Tokenizer | None":
+def named_for_each(opened: Sequence[Opened], dataset: Source | None) -> list["Tokenizer | None"]:
+    """For each source, the tokenizer that `--tokenizer` names. An append takes the dataset's."""
+    found: dict[object, Tokenizer | None] = {}
+    named = []
+    recording = [source for source in (dataset, *(item.source for item in opened)) if source and source.tokenizer]
+    for item in opened:
+        options = item.options
+        if dataset and dataset.config and options.tokenizer is None and "tokenizer" in dataset.config.recipe:
+            options = replace(options, tokenizer="auto")
+        defaults.require_companions(options)
+        key = (options.tokenizer, options.tokenizer_regex)
+        if key not in found:
+            found[key] = _named(options, next(iter(recording), item.source))
+        named.append(found[key])
+    return named
+
+
+def of_output(
+    sources: Sequence[SourceSpec],
+    named: Sequence["Tokenizer | None"],
+    options: Options,
+    dataset: Source | None,
+    notes: list[str],
+) -> tuple[TokenizerRecord | None, "Tokenizer | None"]:
+    """The record of the tokenizer that all the output's ids belong to, and that tokenizer if the run needs it."""
+    used = [source.tokenizer or tokenizer for source, tokenizer in zip(sources, named, strict=True)]
+    found = [
+        (source.label, own.record if own else source.source.tokenizer)
+        for source, own in zip(sources, used, strict=True)
+    ]
+    known = [(label, record) for label, record in found if record]
+    if dataset and dataset.tokenizer:
+        known.insert(0, (dataset.label, dataset.tokenizer))
+    record = common_record(known) if known else None
+    tokenizer = next((item for item in used if item and item.record is record), next(filter(None, used), None))
+    if record and tokenizer is None and dataset is None and len(known) < len(sources):
+        notes.append("Only some sources record their tokenizer, so none was recorded. Name it with --tokenizer.")
+        record = None
+    if record and not any(source.tokenizer for source in sources):
+        # Only a source's manifest can say how its text was read.
+        record = replace(record, special_text=getattr(sources[0].source.tokenizer, "special_text", ""))
+    if tokenizer is None and record and (record.file or options.decode or options.decontaminate):
+        from tokenbale._tokenizers.finding import recorded_tokenizer
+
+        holders = filter(None, (dataset, *(source.source for source in sources)))
+        tokenizer = recorded_tokenizer(
+            next(item for item in holders if item.tokenizer and item.tokenizer.hash == record.hash), options.census
+        )
+    if options.decode and tokenizer is None:
+        raise UsageError(f"--decode: {sources[0].label} does not record its tokenizer. Give it with --tokenizer.")
+    if record:
+        record = replace(record, file=None)
+    return record, tokenizer
+
+
+def _named(options: Options, source: Source) -> "Tokenizer | None":
     """The tokenizer that `--tokenizer` names for this source."""
     if options.tokenizer is None:
         return None
@@ -31,7 +89,9 @@ def named(options: Options, source: Source) -> "Tokenizer | None":
 def common_record(records: Sequence[tuple[str, TokenizerRecord]]) -> TokenizerRecord:
     """One record for sources, given by label, whose ids must all mean the same."""
     widest = max((record for _, record in records), key=lambda record: record.largest_id)
-    for label, record in records[1:] if widest is records[0][1] else records:
+    if widest is records[0][1]:
+        records = records[1:]
+    for label, record in records:
         from tokenbale._tokenizers.finding import require_same_vocabulary
 
         require_same_vocabulary(widest, record, label)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tokenbale._base.errors import DataError
 from tokenbale._model.columns import SPAN_END, mark
-from tokenbale._model.per_token import IGNORED, LABELS, PerToken, meaning_of
+from tokenbale._model.per_token import IGNORED, PerToken, holds_labels, meaning_of, says_what_is_trained
 from tokenbale._model.ragged import Ints, Ragged, lengths_of, ramp
 from tokenbale._model.token_rows import Locate
 from tokenbale._pipeline.scan.alignment import require_aligned
@@ -19,7 +19,7 @@ SPANS = "loss_masking_spans"
 
 def is_mask(field: pa.Field) -> bool:
     """Whether the column says which tokens are trained, in any of the three ways."""
-    return meaning_of(field) in ("labels", "mask") or (field.name == SPANS and bool(mark(field, SPAN_END)))
+    return says_what_is_trained(meaning_of(field)) or (field.name == SPANS and bool(mark(field, SPAN_END)))
 
 
 def trained(table: pa.Table, names: Sequence[str], ids: Ragged, locate: Locate) -> NDArray[np.bool_]:
@@ -30,7 +30,7 @@ def trained(table: pa.Table, names: Sequence[str], ids: Ragged, locate: Locate) 
             flags[_inside_spans(table, name, ids, locate)] = False
             continue
         values = require_aligned(table, name, ids, locate)
-        if name.casefold() == LABELS:
+        if holds_labels(name):
             _require_same(
                 name, (values == IGNORED) | (values == ids.values), "a label that is not its token's id", ids, locate
             )

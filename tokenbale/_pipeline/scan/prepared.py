@@ -13,7 +13,7 @@ from tokenbale._model import separators
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.corpus import MARKS, ROW, SOURCE
 from tokenbale._model.parts import Part
-from tokenbale._model.per_token import PerToken, Tokens
+from tokenbale._model.per_token import PerToken, Tokens, says_what_is_trained
 from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, lengths_of, offsets_of, ramp
 from tokenbale._model.token_rows import token_rows
 from tokenbale._pipeline.scan import masks
@@ -133,7 +133,7 @@ class Prepared(Part):
     def _values(self, column: PerToken, stored: pa.Table, rows: Ragged) -> NDArray[Any]:
         if column.name in self.own_per_token:
             values = require_aligned(stored, column.name, rows, self.locate)
-        elif column.meaning in ("labels", "mask"):
+        elif says_what_is_trained(column.meaning):
             values = masks.as_column(column, masks.trained(stored, self.masks, rows, self.locate), rows.values)
         elif column.meaning == "positions":
             values = ramp(rows.lengths)

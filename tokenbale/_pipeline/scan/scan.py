@@ -12,7 +12,7 @@ from tokenbale._execution.executors import Threads
 from tokenbale._execution.spill import write_spill
 from tokenbale._execution.stages import Stages
 from tokenbale._model import columns, separators
-from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, MARKS, Counts
+from tokenbale._model.corpus import MARKS, Counts
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, lengths_of
 from tokenbale._model.tables import has_nulls, row_bytes, table_of
@@ -193,7 +193,7 @@ def _scan_rows(questions: _Questions, part: Prepared, path: str) -> Scanned:
         tokens, offsets = part.tokens(stored)
         rows, padded = Ragged(tokens.ids, offsets), lengths_of(stored[part.ids])
         lengths, marks = rows.lengths, separators.lacking(rows, questions.eos, questions.bos)
-        eos, bos = int((marks & ADDED_EOS > 0).sum()), int((marks & ADDED_BOS > 0).sum())
+        eos, bos = separators.totals(marks)
         other_bytes = counts.other_bytes + sum(values.nbytes for values in tokens.others.values())
         found = Scanned(
             Counts(stored.num_rows, len(tokens) + eos + bos, eos, bos, int(padded.sum()) - len(tokens), other_bytes),

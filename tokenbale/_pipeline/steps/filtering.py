@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tokenbale._execution.spill import read_spill, write_spill
 from tokenbale._execution.stages import Scratch, Stages
 from tokenbale._model import separators, tables
-from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, MARKS, Counts, Span
+from tokenbale._model.corpus import MARKS, Counts, Span
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ints, from_numpy, to_numpy
 from tokenbale._pipeline.steps.base import LedgerEntry, Selection, Step, StepResult
@@ -126,7 +126,7 @@ def _remove(judge: Judge, task: tuple[Measured, str]) -> Removed:
     if not len(rows):
         return Removed(Counts(), verdict.seen, ())
     lengths, marks = to_numpy(table[LENGTH])[rows], part.marks(table)[rows]
-    eos, bos = int((marks & ADDED_EOS > 0).sum()), int((marks & ADDED_BOS > 0).sum())
+    eos, bos = separators.totals(marks)
     listed = tables.table_of({"row": from_numpy(rows + part.first_row), LENGTH: from_numpy(lengths)})
     return Removed(
         Counts(len(rows), int(lengths.sum()) + eos + bos, eos, bos), verdict.seen, (write_spill(path, listed),)

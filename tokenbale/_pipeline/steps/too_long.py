@@ -10,7 +10,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural
 from tokenbale._execution.stages import Stages
-from tokenbale._model import tables
+from tokenbale._model import separators, tables
 from tokenbale._model.corpus import ADDED_EOS, MARKS, Corpus, Counts, Span
 from tokenbale._model.parts import Part
 from tokenbale._model.per_token import trained_flags
@@ -49,7 +49,7 @@ def _excess(length: int, part: Measured) -> _Excess:
     table, kept = part.table(), part.kept()
     lengths = part.full_lengths(table)
     rows = np.flatnonzero(kept & (lengths > length))
-    added_eos = int((part.marks(table)[rows] & ADDED_EOS > 0).sum())
+    added_eos, _ = separators.totals(part.marks(table)[rows])
     return _Excess(len(rows), int((lengths[rows] - length).sum()), added_eos, int(lengths[rows].max(initial=0)))
 
 
