@@ -82,6 +82,17 @@ def test_rows_may_differ_in_their_keys_and_types(tmp_path):
     ]
 
 
+def test_a_generator_may_change_the_dicts_inside_a_row_that_it_has_yielded(tmp_path):
+    def rows():
+        meta, turn = {}, {}
+        for number in range(3):
+            meta["page"], turn["content"] = number, str(number)
+            yield {"meta": meta, "turns": [turn]}
+
+    expected = [{"meta": {"page": number}, "turns": [{"content": str(number)}]} for number in range(3)]
+    assert rows_of(opened(rows(), tmp_path)) == expected
+
+
 def test_a_list_of_paths_and_tables_is_several_sources():
     assert list_sources([Path("a"), "b", TABLE]) == ["a", "b", TABLE]
     assert list_sources(iter([Path("a")])) == ["a"]

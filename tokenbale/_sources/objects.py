@@ -227,7 +227,14 @@ def _record(row: Any, number: int) -> dict[str, Any]:
 
 def _copied(value: Any) -> Any:
     """The value in a form that Arrow takes, and that its owner can no longer change."""
-    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim == 1):
+    if isinstance(value, list):
+        is_flat = not value or isinstance(
+            value[0], int | float | str | np.generic
+        )  # so that ids need no loop in Python
+        return value.copy() if is_flat else [_copied(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.ndim == 1:
         return value.copy()
     return value.tolist() if hasattr(value, "tolist") else value  # a tensor, or an array of another shape
 
