@@ -144,7 +144,9 @@ def _tokenizer(item: ConfigFacts) -> str:
     else:
         sentences = [f"The publisher names the tokenizer {name}. Every id in the data is within its vocabulary."]
     sentences.append(f"Its largest id is {record.largest_id}.")
-    if record.file:
+    if record.file and record.library:
+        sentences.append(f"It runs on {code(record.library)}. A copy that only tokenbale reads is in `sidecars/`.")
+    elif record.file:
         sentences.append("A copy of its `tokenizer.json` is in `sidecars/`.")
     hashes = f"- Hash of its definition: {code(record.hash)}\n- Hash of its vocabulary: {code(record.vocab_hash)}"
     return f"{' '.join(sentences)}\n\n{hashes}"

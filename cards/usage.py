@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tokenbale._model.manifest import DEFAULT_CONFIG
 from tokenbale.cards.facts import ConfigFacts, said_once
-from tokenbale.cards.markdown import code, fence, listing
+from tokenbale.cards.markdown import code, fence, listing, shell_word
 from tokenbale.cards.metadata import is_left_alone, left_out
 
 _REPO_IN_SNIPPET = re.compile(r'^path = "(?:hf://datasets/)?([\w.-]+/[\w.-]+)"\r?\ndataset = ', re.M | re.ASCII)
@@ -80,6 +80,8 @@ def _decoding(item: ConfigFacts, repo_id: str | None) -> str:
     record = item.tokenizer
     if record is None or item.config.column is None:
         return ""
+    if record.library:
+        return _decoding_command(item, repo_id) if record.file else ""
     lines = ["from huggingface_hub import hf_hub_download", "from tokenizers import Tokenizer", ""]
     if record.revision:
         lines.append(f"revision = {_literal(record.revision)}")
@@ -98,6 +100,14 @@ def _decoding(item: ConfigFacts, repo_id: str | None) -> str:
         "text = tokenizer.decode(tokens[0].tolist(), skip_special_tokens=False)",
     ]
     return f"To turn a row back into text:\n\n{fence(lines, 'python')}"
+
+
+def _decoding_command(item: ConfigFacts, repo_id: str | None) -> str:
+    """How to decode with a tokenizer that the tokenizers library cannot load, such as a SentencePiece model."""
+    words = ["tokenbale", "inspect", f"hf://datasets/{repo_id}" if repo_id else ".", "--row", "0"]
+    if item.name != DEFAULT_CONFIG:
+        words += ["--input-config", item.name]
+    return f"To see a row as text:\n\n{fence([' '.join(map(shell_word, words))], 'sh')}"
 
 
 def examples(configs: Sequence[ConfigFacts]) -> str:

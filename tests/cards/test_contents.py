@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenbale
-from support.corpora import read_rows, write_jsonl, write_parquet
+from support.corpora import read_rows, run_command, write_jsonl, write_parquet
+from support.tokenizer_files import PATTERN, write_rank_file
 from tokenbale._model.manifest import Addition, ChatRecord, Dropped, RepairRecord, TextRecord, read_manifest
 from tokenbale.cards.render import update_card
 
@@ -26,6 +27,18 @@ def test_the_snippets_load_a_row_and_decode_it(bpe, tmp_path, monkeypatch):
     for snippet in re.findall(r"```python\n(.*?)```", Path("README.md").read_text(), re.S):
         exec(snippet, names)
     assert names["text"] == "Some plain words."
+
+
+def test_the_card_of_a_tiktoken_corpus_shows_a_way_to_decode_that_works(tmp_path):
+    pytest.importorskip("tiktoken")
+    source = write_jsonl(tmp_path / "texts.jsonl", [{"text": "Some plain words."}])
+    ranks = write_rank_file(tmp_path / "model" / "a.tiktoken")
+    tokenbale.convert(source, tmp_path / "ids", tokenizer=ranks, tokenizer_regex=PATTERN, eos="none")
+    tokenbale.convert(tmp_path / "ids", tmp_path / "out", config="copy")
+    card = (tmp_path / "out" / "README.md").read_text()
+    assert "Tokenizer.from_file" not in card
+    (command,) = re.findall(r"^tokenbale (inspect .*)", card, re.M)
+    assert "Some plain words." in run_command(*command.split(), cwd=tmp_path / "out").stdout
 
 
 def test_configs_are_compared_in_one_table_and_padding_is_counted_apart(tmp_path):

@@ -127,6 +127,7 @@ class TokenizerRecord:
     special_text: str = ""  # what became of special-token strings in the text
     file: StoredFile | None = None  # a copy, where the Hub has none
     file_ids_hash: str | None = optional()  # `ids_hash` without the tokens that tokenizer_config.json adds
+    library: str | None = optional()  # the one that runs it, where that is not `tokenizers`
 
 
 @dataclass(frozen=True)

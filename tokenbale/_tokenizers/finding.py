@@ -10,7 +10,7 @@ from tokenbale._model.parts import Source
 from tokenbale._storage import storage
 from tokenbale._tokenizers import companions as companion_files
 from tokenbale._tokenizers.companions import Companions
-from tokenbale._tokenizers.definition import FILE_NAME, Definition, read_file
+from tokenbale._tokenizers.definition import FILE_NAME, SENTENCEPIECE, TIKTOKEN, Definition, read_file
 from tokenbale._tokenizers.hub_models import Snapshot, parse_reference
 from tokenbale._tokenizers.kinds import detection, tiktoken, vocab_merges
 from tokenbale._tokenizers.kinds.base import Described
@@ -186,6 +186,8 @@ def _build(described: Described, where: str, name: str, companions: Companions, 
         bos=companion_files.separator("bos", definition, companions, described.bos, bos_warnings),
         special_text=specials.describe("text"),
     )
+    if definition.model_type in (SENTENCEPIECE, TIKTOKEN):
+        record = replace(record, library=definition.model_type.lower())
     if definition.ids_hash != original.ids_hash:
         record = replace(record, file_ids_hash=original.ids_hash)
     if definition.model.get("dropout"):
