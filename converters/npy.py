@@ -22,6 +22,7 @@ from tokenbale.converters.base import Claim, Format, Listing
 from tokenbale.converters.shared import claims, flat
 from tokenbale.converters.shared.flat import LOSS, Even, Flat, Index, Numbers
 from tokenbale.converters.shared.splits import splits_by_name
+from tokenbale.converters.shared.streams import read_all
 
 _CSV = pa.schema({"start": pa.int64(), "end": pa.int64(), "id": pa.string(), "src": pa.string(), "loc": pa.int64()})
 _CSV_BYTES = limits.INDEX_BYTES // 16
@@ -37,7 +38,8 @@ def _read_csv(file: File) -> pa.Table:
         if file.size >= _CSV_BYTES:
             raise OSError(f"it is past the limit of {_CSV_BYTES:,} bytes")
         with storage.open_file(file.path) as stored, pa.CompressedInputStream(stored, "gzip") as stream:
-            data = b"".join(iter(partial(stream.read, 1 << 24), b""))
+            fix = "Divide the ids and their list into smaller files."
+            data = read_all(stream, file.path, "the list of documents", limits.INDEX_BYTES, fix)
         if not data.strip():
             return _CSV.empty_table()
         names = _CSV.names[:2] if _TWO_NUMBERS.match(data) else _CSV.names  # open-instruct writes only start and end

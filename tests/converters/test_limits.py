@@ -1,5 +1,6 @@
 """Hostile sizes and mutated files are refused quickly, with our own errors."""
 
+import gzip
 import json
 import os
 import random
@@ -99,6 +100,14 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(make, tmp_path):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30)),
     )
     assert (done.returncode, "past the limit" in done.stderr) == (1, True), done.stderr
+
+
+def test_a_compressed_list_of_documents_is_refused_once_it_expands_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("tokenbale._base.limits.INDEX_BYTES", 1000)
+    (tmp_path / "a.npy").write_bytes(bytes(64))
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"0,0\n" * 1000 + b"0,32\n"))
+    (finding,) = tokenbale.verify(tmp_path).findings
+    assert finding["problem"] == "the list of documents has 4,005 bytes, past the limit of 1,000"
 
 
 def test_a_manifest_from_a_newer_version_says_to_upgrade(tmp_path):
