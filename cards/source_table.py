@@ -20,11 +20,13 @@ def sources_of(config: Config) -> list[SourceRecord]:
     """The config's sources. One that was appended from again is listed once."""
     first = len(config.first_sources)
     sources: list[SourceRecord] = []
+    places: dict[tuple[object, ...], list[int]] = {}  # in `sources`
     for number, source in enumerate(config.sources):
-        same = [at for at, other in enumerate(sources) if _identity(other) == _identity(source)]
+        same = places.setdefault(_identity(source), [])
         if number >= first and len(same) == 1:
             sources[same[0]] = _joined(sources[same[0]], source)
         else:
+            same.append(len(sources))
             sources.append(source)
     return sources
 

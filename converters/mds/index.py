@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import xxhash
@@ -42,7 +43,7 @@ class Header:
     column_sizes: tuple[int | None, ...]
     compression: str | None
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, Encoding]:
         return dict(zip(self.column_names, map(Encoding.parse, self.column_encodings), strict=True))
 

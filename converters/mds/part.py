@@ -91,7 +91,7 @@ class ShardPart(TypedPart):
 
     def _arrays(self, cells: Cells) -> Arrays:
         arrays = cells.arrays(self._dtype(cells.name))
-        if arrays.shapes is not None and shape_field(cells.name).name not in self.schema.names:
+        if arrays.shapes is not None and self.schema.get_field_index(shape_field(cells.name).name) < 0:
             problem = f"column {cells.name!r} is not flat here, as it is in the first rows"
             require(arrays.shapes.lengths == 1, cells.fault, problem)
         return arrays

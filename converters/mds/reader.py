@@ -1,7 +1,7 @@
 """MDS folders and shards, read without unpacking anything and without unpickling."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -96,7 +96,7 @@ def own_entry(file: File) -> Entry:
     zipped = Data(name, file.size, {}) if codec_of(file) else None
     raw = Data(name.rpartition(".")[0] if zipped else name, int(shard.declared[-1]), {})
     header = replace(shard.header, compression=name.rpartition(".")[2].lower() if zipped else None)
-    return Entry(**vars(header), samples=len(shard.declared) - 1, raw_data=raw, zip_data=zipped)
+    return Entry(**asdict(header), samples=len(shard.declared) - 1, raw_data=raw, zip_data=zipped)
 
 
 def distinct_shards(listing: Listing) -> list[File]:

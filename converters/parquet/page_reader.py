@@ -61,7 +61,8 @@ def read_around(file: File, columns: Sequence[str], rows: Ints) -> Iterator[tupl
     """`Part.read_around` for the rows of a whole file. The tables lack the columns that the file lacks."""
     with _naming(file):
         footer = _read_footer(file)
-        names = [name for name in columns if name in footer.schema.names]
+        stored = set(footer.schema.names)
+        names = [name for name in columns if name in stored]
         cuts = np.searchsorted(rows, footer.first_rows)
         for group in np.flatnonzero(np.diff(cuts)).tolist():
             first = int(footer.first_rows[group])

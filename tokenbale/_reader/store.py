@@ -73,8 +73,8 @@ class Store:
             raise DataError(self.locate(int(rows[0])), "this row is listed, but the file does not hold it", RESTORE)
 
     def _conformed(self, table: pa.Table, columns: Sequence[str], part: Part) -> pa.Table:
-        fields = []
+        fields, stored = [], {field.name: field for field in table.schema}
         for field in map(self.schema.field, columns):
-            own = table.field(field.name) if field.name in table.column_names else field
+            own = stored.get(field.name, field)
             fields.append(own if is_integer_list(own.type) and is_integer_list(field.type) else field)
         return conform(table, pa.schema(fields), part.where)

@@ -111,8 +111,7 @@ class StoredPart(Part):
         tables: Iterable[pa.Table] = self._stored(own, at_once) or [others]
         for table in tables:
             if others is not None and table is not others:
-                for name in beside:
-                    table = table.append_column(others.field(name), others[name].slice(done, table.num_rows))
+                table = stored_rows.with_columns_of(table, others.slice(done, table.num_rows))
             done += table.num_rows
             yield conform(table.select(list(columns)), wanted, self.where)
         if done != self.count:
@@ -162,7 +161,8 @@ class StoredPart(Part):
 
 def writer_of(config: Config) -> Writer:
     """The writer that made a config's shards, as far as reading them back needs it."""
-    schema = pa.schema([field for field in config.schema if field.name not in config.sidecar_columns])
+    in_sidecar = set(config.sidecar_columns)
+    schema = pa.schema([field for field in config.schema if field.name not in in_sidecar])
     return formats.writer(config.format)(schema, config.column, shard_size=0)
 
 

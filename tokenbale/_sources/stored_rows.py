@@ -45,8 +45,10 @@ def side_by_side(left: Placed, right: Placed, rows: Ints) -> Placed:
         start = max(first for first, _ in held)
         stop = min(first + len(table) for first, table in held)
         one, other = (table.slice(start - first, stop - start) for first, table in held)
-        yield (
-            start,
-            pa.Table.from_arrays([*one.columns, *other.columns], schema=pa.schema([*one.schema, *other.schema])),
-        )
+        yield start, with_columns_of(one, other)
         rows = rows[np.searchsorted(rows, stop) :]
+
+
+def with_columns_of(table: pa.Table, other: pa.Table) -> pa.Table:
+    """The columns of two tables that hold the same rows."""
+    return pa.Table.from_arrays([*table.columns, *other.columns], schema=pa.schema([*table.schema, *other.schema]))

@@ -41,7 +41,8 @@ class _Widened(Part):
         return self.inner.rows
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        table = self.inner.read([name for name in columns if name in self.own_columns] or self.own_columns[:1])
+        own = set(self.own_columns)
+        table = self.inner.read([name for name in columns if name in own] or self.own_columns[:1])
         return conform(table, pa.schema(map(self.schema.field, columns)), self.where)
 
 

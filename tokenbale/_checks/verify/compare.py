@@ -194,9 +194,10 @@ def _differing_row(job: Comparison, left: pa.Table, right: pa.Table) -> tuple[in
 
 def _column(table: pa.Table, name: str | None) -> tuple[pa.ChunkedArray, bool]:
     """The values, and whether they are JSON text. A key that these JSON lines lack is null."""
-    if name not in table.column_names:
+    index = -1 if name is None else table.schema.get_field_index(name)
+    if index < 0:
         return pa.chunked_array([pa.nulls(table.num_rows)]), False
-    return table[name], bool(mark(table.schema.field(name), JSON_TEXT))
+    return table.column(index), bool(mark(table.field(index), JSON_TEXT))
 
 
 def _differing_value(ours: tuple[Any, bool], theirs: tuple[Any, bool]) -> tuple[int, str] | None:

@@ -1,5 +1,6 @@
 """Divides a corpus into tasks that each read whole documents, and runs a function over them."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -108,7 +109,9 @@ def _positioned(pieces: Sequence[Piece], rows: Sequence[int], tokens: Sequence[i
 
 
 def _near(pieces: Sequence[Piece], start: int, stop: int) -> tuple[Piece, ...]:
-    return tuple(piece for piece in pieces if piece.stop >= start and piece.start <= stop)
+    """The pieces that touch the positions from `start` to `stop`."""
+    first = bisect_left(pieces, start, key=lambda piece: piece.stop)
+    return tuple(pieces[first : bisect_right(pieces, stop, key=lambda piece: piece.start)])
 
 
 def _is_traced(config: Config, stored: Split, layout: Layout) -> bool:
