@@ -1,5 +1,7 @@
 import datasets
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tokenbale
@@ -117,3 +119,13 @@ def test_max_tokens_takes_the_start_and_leaves_later_files_unread(tmp_path):
     (tmp_path / "source/3.jsonl").write_text("broken")
     tokenbale.pack(tmp_path / "source", tmp_path / "out", eos=EOS, length=10, max_tokens=3000)
     assert read_rows(tmp_path / "out") == naive_pack(documents, 10, EOS)[:300]
+
+
+def test_a_source_that_is_read_in_part_may_share_a_file_with_one_that_is_read_in_full(tmp_path):
+    folder = tmp_path / "source"
+    folder.mkdir()
+    for number in range(3):
+        pq.write_table(pa.table({"input_ids": [[7] * size for size in range(1, 20)]}), folder / f"{number}.parquet")
+    sources = [folder / "0.parquet", folder]
+    report = tokenbale.pack(sources, tmp_path / "out", length=4, eos=0, weights="1,1", max_tokens=40)
+    assert [("digest" in source, source["is_whole"]) for source in report.sources] == [(True, True), (False, False)]

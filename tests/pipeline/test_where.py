@@ -8,7 +8,7 @@ import pytest
 
 import tokenbale
 from support.chats import assistant, user, write_chat_model
-from support.corpora import read_rows, write_jsonl, write_parquet
+from support.corpora import read_rows, read_table, write_jsonl, write_parquet
 from support.curation import records, write_records
 from support.tokenizers import sample_texts
 from tokenbale import UsageError
@@ -161,3 +161,10 @@ def test_text_in_double_quotes_gets_a_hint(kept, tmp_path):
     with pytest.raises(UsageError, match="text goes in single quotes"):
         kept(source, 'lang = "en"')
     assert kept(source, "lang = 'en'") == [1]
+
+
+@pytest.mark.parametrize("name", ["num_tokens", "Num_Tokens"])
+def test_a_table_without_tokens_is_filtered_by_its_own_column_of_counts(name, tmp_path):
+    source = write_jsonl(tmp_path / "texts.jsonl", [{"text": "a", name: 1}, {"text": "b", name: 9}])
+    tokenbale.convert(source, tmp_path / "out", where="num_tokens > 3")
+    assert read_table(tmp_path / "out")["text"].to_pylist() == ["b"]

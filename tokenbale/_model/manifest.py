@@ -73,9 +73,12 @@ class Split:
 
     def only(self, shards: tuple[Shard, ...]) -> "Split":
         """Some of this split's shards, with the padding that lies in them."""
-        old_row, new_row, padded, padding = 0, 0, self.padded_rows, []
+        wanted = {shard.files for shard in shards}
+        padded = self.padded_rows
+        padding = []
+        old_row = new_row = 0
         for shard in self.shards:
-            if shard in shards:
+            if shard.files in wanted:
                 inside = [row for row in padded if old_row <= row < old_row + shard.tally.rows]
                 padding += [Padding(row - old_row + new_row, padded[row]) for row in inside]
                 new_row += shard.tally.rows

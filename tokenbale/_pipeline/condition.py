@@ -61,7 +61,9 @@ class Condition:
         verdict = f"CASE ({condition}) WHEN TRUE THEN {HOLDS} WHEN FALSE THEN {FAILS} ELSE {IS_NULL} END"
         with self.explaining_errors():
             columns = {field.name: self._column(field, table, file) for field in self.fields}
-            columns[NUM_TOKENS] = from_numpy(np.zeros(count, np.int64) if lengths is None else lengths)
+            if lengths is not None:
+                columns[NUM_TOKENS] = from_numpy(lengths)
+            columns[VERDICT] = pa.nulls(count)  # so the table has its rows even if the condition uses no column
             found = sql.query(f"SELECT ({verdict})::UTINYINT FROM documents", table_of(columns))
         return to_numpy(found.column(0)).copy()
 
@@ -135,11 +137,13 @@ def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Con
     }
     used = _names(expression)
     schemas = [_schema_of(source, used, text) for source in sources]
-    known = [field for field in unify([*schemas, pa.schema(key_fields)]) if field.name.casefold() != NUM_TOKENS]
+    known = list(unify([*schemas, pa.schema(key_fields)]))
+    if has_tokens:  # the run's own count hides a column of that name
+        known = [field for field in known if field.name.casefold() != NUM_TOKENS]
     listed = [f"{field.name} ({field.type})" for field in known]
     if has_tokens:
         listed.append(f"{NUM_TOKENS} (int64)")
-    if NUM_TOKENS in used and not has_tokens:
+    elif NUM_TOKENS in used - {field.name.casefold() for field in known}:
         raise _wrong(text, f"{NUM_TOKENS} needs token ids. Add --tokenizer to count the tokens of a text")
     parts = expression["children"] if expression["type"] == "CONJUNCTION_AND" else [expression]
     early = " AND ".join(f"({_sql(tree, part)})" for part in parts if NUM_TOKENS not in _names(part))
@@ -152,7 +156,13 @@ def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Con
             for file, found in files.items()
         }
         condition = Condition(
-            text, _sql(tree, expression), early or None, fields, NUM_TOKENS in used, partitions, ", ".join(listed)
+            text=text,
+            sql=_sql(tree, expression),
+            early_sql=early or None,
+            fields=fields,
+            counts_tokens=has_tokens and NUM_TOKENS in used,
+            partitions=partitions,
+            columns_text=", ".join(listed),
         )
         _require_boolean(condition)
         conditions.append(condition)
@@ -170,20 +180,23 @@ def _parsed(text: str) -> dict[str, Any]:
     tree: dict[str, Any] = json.loads(sql.call("json_serialize_sql", f"SELECT {text}"))
     if tree["error"]:
         raise _wrong(text, f"this is not a SQL condition ({sql.first_line(tree['error_message'])})")
-    plain = json.loads(sql.call("json_serialize_sql", "SELECT 1"))["statements"][0]["node"]
-    node = tree["statements"][0]["node"]
-    selected = node.get("select_list", [])
-    is_plain = len(tree["statements"]) == len(selected) == 1 and {**node, "select_list": []} == {
-        **plain,
-        "select_list": [],
-    }
-    if (
-        not is_plain
-        or selected[0]["alias"]
-        or any(item["class"] in ("SUBQUERY", "WINDOW", "STAR", "PARAMETER") for item in _nodes(selected))
-    ):
+    if not _selects_one_expression(tree):
         raise _wrong(text, "give one condition on the columns of a document, such as \"score >= 3 AND lang = 'en'\"")
     return tree
+
+
+def _selects_one_expression(tree: dict[str, Any]) -> bool:
+    """Whether the query is `SELECT expression` and no more, and the expression looks at one row only."""
+    if len(tree["statements"]) != 1:
+        return False
+    node = tree["statements"][0]["node"]
+    selected = node.get("select_list", [])
+    if len(selected) != 1 or selected[0]["alias"]:
+        return False
+    plain = json.loads(sql.call("json_serialize_sql", "SELECT 1"))["statements"][0]["node"]
+    if node != {**plain, "select_list": selected}:
+        return False
+    return not any(item["class"] in ("SUBQUERY", "WINDOW", "STAR", "PARAMETER") for item in _nodes(selected))
 
 
 def _sql(tree: dict[str, Any], expression: dict[str, Any]) -> str:
@@ -245,7 +258,9 @@ def _typed_keys(source: Source) -> dict[str, dict[str, str | int | None]]:
 
 def _require_boolean(condition: Condition) -> None:
     """Try the condition on one document of nulls, which finds wrong names and most wrong types."""
-    fields = (*condition.fields, pa.field(NUM_TOKENS, pa.int64()))
+    fields = list(condition.fields)
+    if condition.counts_tokens or not fields:
+        fields.append(pa.field(NUM_TOKENS, pa.int64()))
     documents = table_of({field.name: pa.nulls(1, field.type) for field in fields})
     with condition.explaining_errors():
         sql.query(f"SELECT 1 FROM documents WHERE {condition.sql}", documents)

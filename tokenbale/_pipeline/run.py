@@ -18,7 +18,7 @@ from tokenbale._model.parts import Source
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.output import dropped_list, replacing
 from tokenbale._pipeline.output.destination import Destination, done_stamp
-from tokenbale._pipeline.output.record import whole_config, written_config
+from tokenbale._pipeline.output.record import read_in_full, whole_config, written_config
 from tokenbale._pipeline.output.staging import Staging
 from tokenbale._pipeline.output.write import WriteTask, Written, write_job
 from tokenbale._pipeline.plan import Plan, make_plan, require_rows
@@ -180,11 +180,7 @@ def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outco
             may_hold = not execution.task and not any(step.needs_memory for step in spec.steps)
             plan = make_plan(spec, stages, held_bytes=limits.HELD_BYTES if may_hold else 0)
             results = _write(spec, plan, stages, staging.folder)
-            whole = [
-                item.source
-                for item, read in zip(spec.sources, plan.sources, strict=True)
-                if read.is_whole and item.location
-            ]
+            whole = list(read_in_full(spec, plan).values())
             contents = inputs.contents_of(whole, [file for source in whole for file in source.files], memo, stages)
         except DataError as error:
             if not isinstance(error, Unreachable):

@@ -20,6 +20,15 @@ from tokenbale._storage import storage
 from tokenbale._version import VERSION
 
 
+def read_in_full(spec: RunSpec, plan: Plan) -> dict[int, Source]:
+    """The sources whose files were read to their end, by position. The manifest records a hash of each such file."""
+    return {
+        number: item.source
+        for number, item in enumerate(spec.sources)
+        if plan.sources[number].is_whole and item.location and item.source.files
+    }
+
+
 def written_config(
     spec: RunSpec, plan: Plan, results: Mapping[str, Sequence[Written]], contents: inputs.Contents, staging: Staging
 ) -> Config:
@@ -32,7 +41,14 @@ def written_config(
             record, file=staging.add(staging.sidecar_path("copy", record.hash, ".tokenizer"), spec.tokenizer.data)
         )
     trained = [result.trained for result in every if result.shards]
-    listed = [source.source for source in spec.sources if source.source.files and source.source.files[0] in contents]
+    sources = list(plan.sources)
+    input_files = []
+    for number, source in read_in_full(spec, plan).items():
+        sources[number] = replace(sources[number], digest=inputs.digest_of(source, contents))
+        for file in inputs.data_files(source):
+            input_files.append(inputs.input_file(file, _root_of(source, file, staging), contents[file]))
+    for item in spec.sources:
+        input_files += inputs.object_inputs(item.source)
     config = Config(
         name=staging.destination.config,
         format=spec.output.format,
@@ -43,10 +59,7 @@ def written_config(
         rows_are=plan.rows_are,
         separators=plan.separators,
         tokenizer=record,
-        sources=tuple(
-            replace(item, digest=inputs.digest_of(source.source, contents)) if source.source in listed else item
-            for item, source in zip(plan.sources, spec.sources, strict=True)
-        ),
+        sources=tuple(sources),
         ledger=ledger,
         recipe=spec.recipe,
         command=spec.command,
@@ -58,14 +71,7 @@ def written_config(
         chat=spec.chat_record,
         trained_tokens=None if None in trained or not trained else sum(filter(None, trained)),
         document_lengths=added_histograms(*(result.document_lengths for result in every)),
-        inputs=(
-            *(
-                inputs.input_file(file, _root_of(source, file, staging), contents[file])
-                for source in listed
-                for file in inputs.data_files(source)
-            ),
-            *(item for source in spec.sources for item in inputs.object_inputs(source.source)),
-        ),
+        inputs=tuple(input_files),
         hashes=tuple(
             staging.add_sidecar("documents", storage.read(file.path).to_pybytes(), ".hashes") for file in plan.hashes
         ),
@@ -130,11 +136,7 @@ def _decoded(spec: RunSpec, example: Example | None) -> Example | None:
             return example  # such as a separator in a gap of the vocabulary
     # The tokenizer is only recorded, and is not fetched for this. A source's example may have the same ids.
     configs = (source.source.config for source in spec.sources)
-    return next(
-        (
-            replace(example, text=item.example.text)
-            for item in configs
-            if item and item.example and item.example.ids == example.ids
-        ),
-        example,
-    )
+    for config in configs:
+        if config and config.example and config.example.ids == example.ids:
+            return replace(example, text=config.example.text)
+    return example
