@@ -9,7 +9,7 @@ from tokenbale._model.tally import Tally
 from tokenbale.cards import template
 from tokenbale.cards.facts import ConfigFacts, size_of
 from tokenbale.cards.figures import ledger_lines
-from tokenbale.cards.markdown import code, fence, listing, prose, shell_word, table
+from tokenbale.cards.markdown import code, fence, prose, shell_word, table, word_list
 
 _STRATEGIES = {
     "concat": "Documents are joined end to end and cut into rows, so one may continue in the next row.",
@@ -80,7 +80,7 @@ def _history(item: ConfigFacts) -> list[str]:
     config, sentences = item.config, []
     current = [code(parent.config) for parent in config.made_from if parent.config not in item.changed_parents]
     if current:
-        sentences.append(f"It was made from the {'config' if len(current) == 1 else 'configs'} {listing(current)}.")
+        sentences.append(f"It was made from the {'config' if len(current) == 1 else 'configs'} {word_list(current)}.")
     for name in item.changed_parents:
         sentences.append(f"It was made from a version of {code(name)} that is no longer in this dataset.")
     sentences += _selection(config.recipe)
@@ -137,7 +137,7 @@ def _additions(config: Config) -> str:
     if not config.additions:
         return ""
     rows = [
-        [str(number), listing([code(name) for name in item.sources]), f"{item.rows:,}", f"{item.tokens:,}"]
+        [str(number), word_list([code(name) for name in item.sources]), f"{item.rows:,}", f"{item.tokens:,}"]
         for number, item in enumerate(config.additions, 1)
     ]
     return f"These rows were appended later:\n\n{table(['Addition:', 'Sources', 'Rows:', 'Tokens:'], rows)}"
@@ -152,7 +152,7 @@ def _ledger(config: Config) -> str:
     dropped = config.ledger.dropped_documents
     if dropped:
         reasons = [f"{count:,} ({prose(reason.replace('_', ' '))})" for reason, count in dropped.items()]
-        text += f"\n\nDocuments dropped: {listing(reasons)}."
+        text += f"\n\nDocuments dropped: {word_list(reasons)}."
     return text
 
 

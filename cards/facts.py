@@ -8,7 +8,7 @@ from tokenbale._base.quantities import show_size
 from tokenbale._model.manifest import Config, Example, Shard, TokenizerRecord
 from tokenbale._model.tally import Tally
 from tokenbale.cards.findings import Findings
-from tokenbale.cards.markdown import code, listing, prose
+from tokenbale.cards.markdown import code, prose, word_list
 from tokenbale.converters import formats
 
 
@@ -72,7 +72,7 @@ def size_of(shards: Iterable[Shard]) -> str:
 
 
 def names_of(configs: Iterable[ConfigFacts]) -> str:
-    return listing([code(item.name) for item in configs])
+    return word_list([code(item.name) for item in configs])
 
 
 def said_once(configs: Sequence[ConfigFacts], describe: Callable[[ConfigFacts], str]) -> str:

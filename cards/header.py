@@ -182,7 +182,8 @@ class Header:
                 yield self._comments(*spans[position], indent)
             if position >= len(kept):
                 continue
-            if (source := kept[position]) is not None:
+            source = kept[position]
+            if source is not None:
                 yield self._text(*spans[source])
             else:
                 yield from (indent + line for line in _LINE.findall(_written([new.value[position]])))

@@ -40,7 +40,7 @@ def paragraphs(text: str) -> str:
     return "\n".join(lines)
 
 
-def listing(words: Sequence[str], conjunction: str = "and") -> str:
+def word_list(words: Sequence[str], conjunction: str = "and") -> str:
     """Words joined as in `a, b and c`."""
     if len(words) < 2:
         return "".join(words)

@@ -135,7 +135,8 @@ def _info_entry(config: Config, old: dict[str, Node], chosen: set[str]) -> dict[
         "download_size": sum(file.size for shard in config.shards for file in shard.files),
         "dataset_size": sum(shard.arrow_bytes for shard in config.shards),
     }
-    return {key: value for key, value in (ours | old | ours).items() if value is not None}
+    merged = ours | {key: value for key, value in old.items() if key not in ours}
+    return {key: value for key, value in merged.items() if value is not None}
 
 
 def entries(header: Header, key: str, where: str) -> dict[str, Node]:

@@ -9,7 +9,7 @@ from tokenbale.cards import census_columns, plots, template
 from tokenbale.cards.column_descriptions import columns_section
 from tokenbale.cards.details import RECIPE_FILE, CardDetails
 from tokenbale.cards.facts import ConfigFacts, format_title, names_of, said_once, size_of
-from tokenbale.cards.markdown import code, fence, listing, paragraphs, prose, table
+from tokenbale.cards.markdown import code, fence, paragraphs, prose, table, word_list
 from tokenbale.cards.source_table import has_own_sources, short_name, source_table, sources_of
 from tokenbale.cards.usage import examples, usage
 
@@ -60,7 +60,7 @@ def _default_title(configs: Sequence[ConfigFacts]) -> str:
     else:
         kind = "Tokenized corpus"
     names = list(dict.fromkeys(storage.name(short_name(source)).partition("@")[0] for source in first.sources))
-    return f"{kind} from {listing([prose(name) for name in names])}" if 0 < len(names) <= 3 else kind
+    return f"{kind} from {word_list([prose(name) for name in names])}" if 0 < len(names) <= 3 else kind
 
 
 def _summary(configs: Sequence[ConfigFacts]) -> str:
@@ -72,7 +72,7 @@ def _summary(configs: Sequence[ConfigFacts]) -> str:
             contents += ", not counting padding"
     else:
         contents = f"**{plural(first.tally.rows, 'row')}**"
-    formats = listing(list(dict.fromkeys(format_title(item.config.format) for item in configs)))
+    formats = word_list(list(dict.fromkeys(format_title(item.config.format) for item in configs)))
     size = size_of(shard for item in configs for shard in item.config.shards)
     sentences = []
     if all(map(_is_census, configs)):
@@ -81,7 +81,7 @@ def _summary(configs: Sequence[ConfigFacts]) -> str:
         sentences.append(f"This dataset holds {contents}.")
     else:
         sentences.append(f"This dataset has {len(configs)} configs. The config {code(first.name)} holds {contents}.")
-    tokenizers = {item.tokenizer and item.tokenizer.name for item in configs if item.config.column}
+    tokenizers = {item.tokenizer.name if item.tokenizer else None for item in configs if item.config.column}
     if len(tokenizers) == 1 and first.tokenizer:
         sentences.append(f"The ids are those of the {code(first.tokenizer.name)} tokenizer.")
     sentences.append(f"The data is stored as {formats} and takes {size}.")
@@ -232,7 +232,7 @@ def _sources(item: ConfigFacts, files: dict[str, bytes]) -> str:
 
 def closing(configs: Sequence[ConfigFacts], details: CardDetails) -> str:
     """The end of the card: how to check the data, its licence and its citation."""
-    licences = listing([code(name) for name in details.license or ()])
+    licences = word_list([code(name) for name in details.license or ()])
     values = {
         "checking": _checking(configs, details),
         "license": f"The publisher releases this dataset under {licences}." if licences else "",
@@ -258,5 +258,5 @@ def _checking(configs: Sequence[ConfigFacts], details: CardDetails) -> str:
     versions = [item.config.written_by for item in configs if item.config.written_by]
     versions += [f"{name} {version}" for item in configs for name, version in item.config.library_versions.items()]
     if versions:
-        points.append(f"The data was written with {listing([prose(text) for text in dict.fromkeys(versions)])}.")
+        points.append(f"The data was written with {word_list([prose(text) for text in dict.fromkeys(versions)])}.")
     return "\n".join(f"- {point}" for point in points)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tokenbale._model.manifest import DEFAULT_CONFIG
 from tokenbale.cards.facts import ConfigFacts, said_once
-from tokenbale.cards.markdown import code, fence, listing, shell_word
+from tokenbale.cards.markdown import code, fence, shell_word, word_list
 from tokenbale.cards.metadata import is_left_alone, left_out
 
 _REPO_IN_SNIPPET = re.compile(r'^path = "(?:hf://datasets/)?([\w.-]+/[\w.-]+)"\r?\ndataset = ', re.M | re.ASCII)
@@ -29,7 +29,7 @@ def usage(configs: Sequence[ConfigFacts], repo_id: str | None) -> str:
     first, others = filled[0], filled[1:]
     parts = [_loading(first, repo_id)]
     if others:
-        parts.append(f"To load another config, set `name` to {listing([code(item.name) for item in others], 'or')}.")
+        parts.append(f"To load another config, set `name` to {word_list([code(item.name) for item in others], 'or')}.")
     parts += [said_once(filled, _loading_advice), _decoding(first, repo_id)]
     return "\n\n".join(filter(None, parts))
 
@@ -72,7 +72,7 @@ def _loading_advice(item: ConfigFacts) -> str:
     advice = "Add `streaming=True` to start at once, without a copy on disk."
     skipped = left_out(item.config)
     if skipped:
-        advice += f" `datasets` has no type for {listing([code(name) for name in skipped])}: read that with pyarrow."
+        advice += f" `datasets` has no type for {word_list([code(name) for name in skipped])}: read that with pyarrow."
     return advice
 
 

@@ -17,7 +17,7 @@ from tokenbale.converters.shared import layouts, parsed
 from tokenbale.converters.shared.claims import by_extension, first_bytes
 from tokenbale.converters.shared.layouts import Layout
 from tokenbale.converters.shared.parsed import ParsedPart
-from tokenbale.converters.shared.splits import Splits, finish, named_splits, names_a_split
+from tokenbale.converters.shared.splits import Splits, final_splits, named_splits, names_a_split
 from tokenbale.converters.shared.unify import plain_table
 
 _STATE = "state.json"
@@ -82,7 +82,7 @@ def _lists_of_files(listing: Listing) -> list[File]:
     """The `state.json` and `dataset_dict.json` files of `save_to_disk`, at any depth."""
     if not listing.is_folder:
         return []
-    folders = {storage.parent(file.path) for file in listing.ending(".arrow")}
+    folders = {storage.parent(file.path) for file in listing.with_suffix(".arrow")}
     lists = []
     for file in listing.set_aside:
         name = storage.name(file.path)
@@ -140,7 +140,7 @@ def _saved_layout(listing: Listing, lists: list[File]) -> Layout:
         splits = {"train": saved.files_in(at_top[_STATE])}
     else:
         splits = _splits_of_several(saved, lists)
-    layout.splits = finish(listing, splits, layout.notes)
+    layout.splits = final_splits(listing, splits, layout.notes)
     return layout
 
 

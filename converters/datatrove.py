@@ -52,10 +52,10 @@ class Ends(Index):
 
 
 def claim(listing: Listing) -> Claim:
-    data = listing.ending(".ds")
+    data = listing.with_suffix(".ds")
     ruled_out = _second_copies(data)
-    companions = [file for file in listing.ending(*_COMPANIONS) if listing.find(_data_path(file)) not in ruled_out]
-    for file in listing.ending(*_COMPANIONS):
+    companions = [file for file in listing.with_suffix(*_COMPANIONS) if listing.find(_data_path(file)) not in ruled_out]
+    for file in listing.with_suffix(*_COMPANIONS):
         owner = listing.find(_data_path(file))
         if owner and owner in ruled_out:
             ruled_out[file] = ruled_out[owner]
@@ -86,18 +86,22 @@ def _data_path(file: File) -> str:
     return file.path[: file.path.lower().rindex(".ds") + 3]
 
 
+def _read_metadata(file: File) -> re.Match[str] | None:
+    """The bytes of each id, if they are stated, and the token count. None if the file does not hold those."""
+    return _METADATA.match(claims.first_bytes(file, 1 << 16).decode("utf-8-sig", "replace").lstrip())
+
+
 def _open(listing: Listing, options: ReadOptions, notes: list[str], any_file: File) -> Flat:
     path = _data_path(any_file)
-    file = listing.find(path)
-    if file is None:
-        raise Missing(path, "this file is missing", "Copy it from its origin.")
+    file = flat.required(listing, path)
     index, metadata, loss = (companion(listing, path + suffix.removeprefix(".ds")) for suffix in _COMPANIONS)
     width, counts, ends = None, set(), None
     if metadata:
-        match = _METADATA.match(claims.first_bytes(metadata, 1 << 16).decode("utf-8-sig", "replace").lstrip())
+        match = _read_metadata(metadata)
         if not match:
             raise DataError(metadata.path, "it does not hold a tokenizer's name and then a token count", RESTORE)
-        width, counts = match[1] and int(match[1]), {int(match[2])}
+        width = int(match[1]) if match[1] else None
+        counts.add(int(match[2]))
     if index:
         if index.size % 8:
             raise DataError(index.path, "it is cut short: its size is no multiple of 8", RESTORE)
@@ -126,8 +130,8 @@ def _open(listing: Listing, options: ReadOptions, notes: list[str], any_file: Fi
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
     totals = _totals_of_merges(listing)
-    files = {_data_path(file): file for file in listing.ending(*_COMPANIONS) if file not in totals}
-    for file in listing.ending(".ds"):
+    files = {_data_path(file): file for file in listing.with_suffix(*_COMPANIONS) if file not in totals}
+    for file in listing.with_suffix(".ds"):
         if file.size or file.path in files or not files:
             files[file.path] = file
         else:
@@ -142,16 +146,16 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
 def _totals_of_merges(listing: Listing) -> dict[File, list[File]]:
     """The merger writes `000_web.ds`, `001_web.ds` and so on, and counts all their tokens in `web.ds.metadata`."""
     shards = defaultdict(list)
-    for file in listing.ending(".ds"):
+    for file in listing.with_suffix(".ds"):
         number, _, name = storage.name(file.path).partition("_")
         if number.isdigit():
             shards[storage.join(storage.parent(file.path), name)].append(file)
-    owners = {file: _data_path(file) for file in listing.ending(METADATA)}
+    owners = {file: _data_path(file) for file in listing.with_suffix(METADATA)}
     return {file: shards[path] for file, path in owners.items() if path in shards and not listing.find(path)}
 
 
 def _check_total(metadata: File, shards: list[File]) -> Iterator[DataError]:
-    match = _METADATA.match(claims.first_bytes(metadata, 1 << 16).decode("utf-8-sig", "replace").lstrip())
+    match = _read_metadata(metadata)
     if not match:
         return
     widths = [int(match[1])] if match[1] else [2, 4]

@@ -84,7 +84,7 @@ class Listing:
         was_walked = path.startswith(self.root + "/") and "/." not in path.removeprefix(self.root)
         return None if self.is_folder and was_walked else storage.stat(path)
 
-    def ending(self, *suffixes: str) -> list[File]:
+    def with_suffix(self, *suffixes: str) -> list[File]:
         """The files whose names end in one of these lower-case suffixes, in any letter case."""
         if not any(f"{suffix}\0" in self._joined_paths for suffix in suffixes):
             return []

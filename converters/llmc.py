@@ -30,7 +30,7 @@ def _header(file: File) -> list[int]:
 
 
 def claim(listing: Listing) -> Claim:
-    files = listing.ending(".bin")
+    files = listing.with_suffix(".bin")
     magics = {series[0]: (_header(series[0])[0], series) for series in claims.sampled_series(files)}
     token_magics = [magic for magic, _ in _STARTS.values()]
     ruled_out = {
@@ -51,9 +51,11 @@ def _open(file: File) -> Flat:
     magic, version, count = _header(file)
     if magic == _EVALUATION:
         raise DataError(file.path, "it holds llm.c evaluation data, not tokens", "Name the token files with a glob.")
-    if (dtype := next((name for name, start in _STARTS.items() if start == (magic, version)), None)) is None:
+    dtype = next((name for name, start in _STARTS.items() if start == (magic, version)), None)
+    if dtype is None:
         raise DataError(file.path, f"its magic {magic} and version {version} are not llm.c's", RESTORE)
-    if (ids := Numbers(file, _HEADER_BYTES, dtype, count)).end != file.size or count < 0:
+    ids = Numbers(file, _HEADER_BYTES, dtype, count)
+    if ids.end != file.size or count < 0:
         raise DataError(file.path, f"it has {file.size:,} bytes, but its header gives {ids.end:,}", RESTORE)
     return Flat.stream(ids)
 

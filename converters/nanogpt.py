@@ -34,8 +34,8 @@ def _path_of(file: File, extension: str) -> str:
 
 
 def claim(listing: Listing) -> Claim:
-    ids = listing.ending(".bin")
-    ends = listing.ending(_ENDS)
+    ids = listing.with_suffix(".bin")
+    ends = listing.with_suffix(_ENDS)
     if not listing.is_folder and len(ids) <= 3:
         ends = list(filter(None, (listing.find(_path_of(file, _ENDS)) for file in ids)))
     return Claim(tuple(ids), tuple(ends), "index") if ends else Claim()
@@ -63,7 +63,7 @@ def _open(listing: Listing, either: File) -> Flat:
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
-    pairs = {_path_of(file, ""): file for file in (*listing.ending(_ENDS), *listing.ending(".bin"))}
+    pairs = {_path_of(file, ""): file for file in (*listing.with_suffix(_ENDS), *listing.with_suffix(".bin"))}
     splits = splits_by_name(listing, list(pairs.values()), notes)
     opened = {split: flat.open_each(partial(_open, listing), files) for split, files in splits.items()}
     return flat.source_of("nanogpt", listing, opened, options, notes)

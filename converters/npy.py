@@ -164,9 +164,9 @@ def open_dolma(file: File, listed: File, mask: File | None, dtype: str | None, n
 
 
 def claim(listing: Listing) -> Claim:
-    files = listing.ending(".npy")
-    lists = [found for file in files if (found := _csv_of(listing, file))] if listing.is_folder else []
-    masks = {found for file in files if (found := _mask_of(listing, file))}
+    files = listing.with_suffix(".npy")
+    lists = list(filter(None, (_csv_of(listing, file) for file in files))) if listing.is_folder else []
+    masks = set(filter(None, (_mask_of(listing, file) for file in files)))
     files = [file for file in files if file not in masks]
     ruled_out = dict.fromkeys(claims.side_arrays(listing, files), "its name shows that it does not hold token ids")
     for series in claims.sampled_series(files):
@@ -177,7 +177,7 @@ def claim(listing: Listing) -> Claim:
         except DataError:
             continue  # dolma's files have no header, and opening reports any damage
     if not listing.is_folder:
-        lists = [file for file in listing.ending(".csv.gz") if listing.find(file.path[:-7] + ".npy")]
+        lists = [file for file in listing.with_suffix(".csv.gz") if listing.find(file.path[:-7] + ".npy")]
     data = tuple(file for file in files if file not in ruled_out)
     return Claim(data, (*lists, *masks) if data else (), "index" if lists else "extension", ruled_out)
 

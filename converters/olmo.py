@@ -24,7 +24,7 @@ from tokenbale._storage.storage import File
 from tokenbale.converters import npy
 from tokenbale.converters.base import Claim, Create, Format, Listing, Place, Writer
 from tokenbale.converters.shared import flat, json_values, masks
-from tokenbale.converters.shared.flat import LOSS, Flat, Missing
+from tokenbale.converters.shared.flat import LOSS, Flat
 from tokenbale.converters.shared.splits import splits_by_name
 
 IDS, ROWS, MASK = ".token_ids.npy", ".token_ids.csv.gz", ".labels_mask.npy"
@@ -96,7 +96,7 @@ def _write_bounds(file: BinaryIO, offsets: Ints) -> None:
 
 
 def claim(listing: Listing) -> Claim:
-    return Claim(tuple(listing.ending(IDS)), tuple(listing.ending(ROWS, MASK)), "index")
+    return Claim(tuple(listing.with_suffix(IDS)), tuple(listing.with_suffix(ROWS, MASK)), "index")
 
 
 def _stem_of(file: File) -> str:
@@ -104,22 +104,16 @@ def _stem_of(file: File) -> str:
 
 
 def _open(listing: Listing, dtype: str | None, has_masks: bool, notes: list[str], any_file: File) -> Flat:
-    def required(suffix: str) -> File:
-        path = _stem_of(any_file) + suffix
-        file = listing.find(path)
-        if file is None:
-            raise Missing(path, "this file is missing", "Copy it from its origin.")
-        return file
-
-    mask = required(MASK) if has_masks else listing.find(_stem_of(any_file) + MASK)
-    return npy.open_dolma(required(IDS), required(ROWS), mask, dtype, notes)
+    stem = _stem_of(any_file)
+    mask = flat.required(listing, stem + MASK) if has_masks else listing.find(stem + MASK)
+    return npy.open_dolma(flat.required(listing, stem + IDS), flat.required(listing, stem + ROWS), mask, dtype, notes)
 
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
-    shards = {_stem_of(file): file for file in (*listing.ending(ROWS, MASK), *listing.ending(IDS))}
+    shards = {_stem_of(file): file for file in (*listing.with_suffix(ROWS, MASK), *listing.with_suffix(IDS))}
     splits = splits_by_name(listing, [shards[stem] for stem in sorted(shards, key=storage.natural)], notes)
-    open_one = partial(_open, listing, options.input_dtype, bool(listing.ending(MASK)), notes)
+    open_one = partial(_open, listing, options.input_dtype, bool(listing.with_suffix(MASK)), notes)
     opened = {split: flat.open_each(open_one, files) for split, files in splits.items()}
     return flat.source_of("olmo", listing, opened, options, notes)
 

@@ -17,7 +17,7 @@ _INDEXES = (".idx", ".index", ".offsets", ".lengths", ".len", ".idx.npy", ".offs
 
 
 def claim(listing: Listing) -> Claim:
-    files = listing.ending(".bin")
+    files = listing.with_suffix(".bin")
     ruled_out = dict.fromkeys(claims.side_arrays(listing, files), "its name shows that it does not hold token ids")
     for series in claims.sampled_series(file for file in files if file not in ruled_out):
         header = known_header(claims.first_bytes(series[0]))

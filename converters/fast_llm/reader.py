@@ -17,7 +17,7 @@ from tokenbale.converters.base import Claim, Listing
 from tokenbale.converters.fast_llm.single_file import EXTENSION, open_file
 from tokenbale.converters.megatron.reader import note_weights, open_prefix
 from tokenbale.converters.shared import claims, flat
-from tokenbale.converters.shared.flat import Flat, Missing
+from tokenbale.converters.shared.flat import Flat
 from tokenbale.converters.shared.splits import named_splits
 
 JSON_MANIFEST = "fast_llm_dataset.json"
@@ -44,12 +44,12 @@ class _Manifest:
 def _manifests(listing: Listing) -> list[File]:
     """The manifests that have no other in a folder above them."""
     by_folder = defaultdict(list)
-    for file in listing.ending(".json", ".yaml", ".yml"):
+    for file in listing.with_suffix(".json", ".yaml", ".yml"):
         name = storage.name(file.path)
         if name.lower() == JSON_MANIFEST or _YAML.fullmatch(name):
             by_folder[storage.parent(file.path)].append(file)
     if not (listing.is_folder or by_folder):
-        named = listing.ending(".yaml", ".yml")
+        named = listing.with_suffix(".yaml", ".yml")
         return named if len(named) == len(listing.files) else []
     return [file for folder in claims.top_folders(by_folder) for file in _best_of(by_folder[folder])]
 
@@ -73,10 +73,10 @@ def _split_named_by(manifest: File) -> str | None:
 def claim(listing: Listing) -> Claim:
     manifests = _manifests(listing)
     if not manifests:
-        return Claim(tuple(listing.ending(EXTENSION)), evidence="index")
+        return Claim(tuple(listing.with_suffix(EXTENSION)), evidence="index")
     others = [file for file in listing.files if storage.name(file.path).lower().startswith("fast_llm_")]
-    companions = dict.fromkeys([*manifests, *others, *listing.ending(".idx")])
-    return Claim(tuple(listing.ending(".bin", EXTENSION)), tuple(companions), "index")
+    companions = dict.fromkeys([*manifests, *others, *listing.with_suffix(".idx")])
+    return Claim(tuple(listing.with_suffix(".bin", EXTENSION)), tuple(companions), "index")
 
 
 @dataclass
@@ -118,18 +118,13 @@ class Opener:
 
     def _open(self, path: str) -> Flat:
         if path.endswith(EXTENSION):
-            return open_file(self._present(path))
+            return open_file(flat.required(self.listing, path))
         return open_prefix(self.listing, self.notes, path, use_documents=False)
 
     def _below(self, manifest: File, path: object) -> str:
         if not isinstance(path, str) or not path.isprintable() or not storage.stays_inside(path) or len(path) > 250:
             raise DataError(manifest.path, f"the path {path!r} does not lie below its folder", _FIX)
         return storage.join(storage.parent(manifest.path), path.removeprefix("./"))
-
-    def _present(self, path: str) -> File:
-        if (file := self.listing.find(path)) is None:
-            raise Missing(path, "this file is missing", "Copy it from its origin.")
-        return file
 
     def tree(self, node: Any, file: File, depth: int) -> Opened:
         self.nodes += 1
@@ -139,7 +134,7 @@ class Opener:
         if kind in ("memmap", "legacy_memmap"):
             return self._data(file, [records.load(Listed, {**node, "prefix": node.get("path")})])
         if kind == "file":
-            return self.manifest(self._present(self._below(file, node.get("path"))), depth + 1)
+            return self.manifest(flat.required(self.listing, self._below(file, node.get("path"))), depth + 1)
         if kind == "slice":
             begin, end = (
                 records.load(float, node.get(key, default), key) for key, default in (("begin", 0), ("end", 1))
@@ -202,7 +197,7 @@ def open_listed(listing: Listing) -> Opener:
     """Open what the manifests list, or without any manifest the single files."""
     opener, manifests = Opener(listing), _manifests(listing)
     if not manifests:
-        for split, files in named_splits(listing, listing.ending(EXTENSION), opener.notes).items():
+        for split, files in named_splits(listing, listing.with_suffix(EXTENSION), opener.notes).items():
             opened = flat.open_each(open_file, files)
             opener.splits[split] = list(zip([file.path for file in files], opened, strict=True))
         return opener
@@ -231,5 +226,5 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
         facts["tokens"] = sum(item.num_tokens or 0 for item in opener.declared)
     source = flat.source_of("fast-llm", listing, splits, options, opener.notes, **facts)
     listed = {*listing.ignored, *(file.path for file in source.files)}
-    unlisted = (file.path for file in listing.ending(".bin", EXTENSION) if file.path not in listed)
+    unlisted = (file.path for file in listing.with_suffix(".bin", EXTENSION) if file.path not in listed)
     return source if source.problems else replace(source, strays=tuple(unlisted))

@@ -60,7 +60,7 @@ def claim(listing: Listing) -> Claim:
     if not listing.is_folder:
         beside = (listing.find(storage.join(storage.parent(file.path), INDEX)) for file in chunks)
         indexes = list(dict.fromkeys([*indexes, *filter(None, beside)]))
-    renamed = [file for file in listing.ending(".bin") if storage.parent(file.path) in folders]
+    renamed = [file for file in listing.with_suffix(".bin") if storage.parent(file.path) in folders]
     return Claim(tuple(dict.fromkeys([*chunks, *renamed])), tuple(indexes), "index")
 
 

@@ -160,7 +160,8 @@ class Cells:
             places = np.repeat(places, ranks) + ramp(ranks) * widths
         sizes = np.zeros(len(places), np.int64)
         for width in (1, 2, 4, 8):
-            if (chosen := widths == width).any():
+            chosen = widths == width
+            if chosen.any():
                 sizes[chosen] = numbers_at(self.data, places[chosen], f"<u{width}")
         return Ragged.from_lengths(sizes, ranks), ends
 

@@ -18,7 +18,7 @@ from tokenbale.converters.mds.part import ShardPart
 from tokenbale.converters.mds.schemas import declared_schema, schema_of
 from tokenbale.converters.mds.shard import Shard, codec_of
 from tokenbale.converters.shared import claims
-from tokenbale.converters.shared.splits import Splits, finish, named_splits
+from tokenbale.converters.shared.splits import Splits, final_splits, named_splits
 from tokenbale.converters.shared.typed_tables import shared_schema
 
 SHARD_EXTENSIONS = (".mds", *(f".mds.{codec}" for codec in CODECS))
@@ -101,15 +101,15 @@ def own_entry(file: File) -> Entry:
 
 def distinct_shards(listing: Listing) -> list[File]:
     """The shard files, without the compressed twins of raw ones."""
-    files = listing.ending(*SHARD_EXTENSIONS)
+    files = listing.with_suffix(*SHARD_EXTENSIONS)
     raw = {file.path for file in files if not codec_of(file)}
     return [file for file in files if not (codec_of(file) and file.path.rpartition(".")[0] in raw)]
 
 
 def top_indexes(listing: Listing) -> list[File]:
     """The indexes that no other stands above: a merged index already lists its sub-folders' shards."""
-    with_shards = {storage.parent(file.path) for file in listing.ending(*SHARD_EXTENSIONS)}
-    indexes = {storage.parent(file.path): file for file in listing.ending(f"/{INDEX}")}
+    with_shards = {storage.parent(file.path) for file in listing.with_suffix(*SHARD_EXTENSIONS)}
+    indexes = {storage.parent(file.path): file for file in listing.with_suffix(f"/{INDEX}")}
     while True:
         tops = claims.top_folders(indexes)
         foreign = [folder for folder in tops if folder not in with_shards and _is_foreign(indexes[folder])]
@@ -125,10 +125,10 @@ def _is_foreign(index: File) -> bool:
 
 
 def claim(listing: Listing) -> Claim:
-    shards = listing.ending(*SHARD_EXTENSIONS)
+    shards = listing.with_suffix(*SHARD_EXTENSIONS)
     folders = tuple(storage.parent(index.path) + "/" for index in top_indexes(listing))
     data = distinct_shards(listing)
-    indexes = [file for file in listing.ending(f"/{INDEX}") if file.path.startswith(folders)]
+    indexes = [file for file in listing.with_suffix(f"/{INDEX}") if file.path.startswith(folders)]
     compressed_twins = sorted(set(shards) - set(data), key=lambda file: file.path)
     return Claim(tuple(data), (*indexes, *compressed_twins), "index")
 
@@ -174,7 +174,7 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
     notes: list[str] = []
     shards_by_split, listed = _listed_shards(listing, notes, found)
     splits: dict[str, range] = {}  # each split's places in `found.parts`
-    for split, shards in finish(_with_listed_links(listing, listed), shards_by_split, notes).items():
+    for split, shards in final_splits(_with_listed_links(listing, listed), shards_by_split, notes).items():
         start = len(found.parts)
         for shard in shards:
             found.add(*listed[shard])
@@ -202,7 +202,7 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
         raw_bytes=sum(entry.raw_data.bytes for entry in found.entries),
         problems=tuple(found.problems),
         missing=tuple(found.missing),
-        strays=tuple(file.path for file in listing.ending(*SHARD_EXTENSIONS) if file.path not in known),
+        strays=tuple(file.path for file in listing.with_suffix(*SHARD_EXTENSIONS) if file.path not in known),
         notes=tuple(dict.fromkeys(notes)),
         groups={name: tuple(members) for name, members in groups.items()},
     )

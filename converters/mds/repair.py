@@ -19,7 +19,7 @@ from tokenbale.converters.mds import reader
 from tokenbale.converters.mds.index import Data, Entry, read_index
 from tokenbale.converters.mds.part import ShardPart
 from tokenbale.converters.mds.schemas import schema_of
-from tokenbale.converters.mds.shard import Shard, codec_of, read_start
+from tokenbale.converters.mds.shard import Shard, WrongHash, codec_of, read_start
 from tokenbale.converters.shared.repair import (
     Attempt,
     DamagedShard,
@@ -141,7 +141,7 @@ def _save_shard(file: File, listed: Entry | None, options: ReadOptions, saved: S
         Shard.read(file, codec, entry)
     except DataError as error:
         # A failed hash or checksum does not say which rows are wrong, so none can be trusted.
-        if "hash" in error.problem or (codec and not _is_cut_short(file, entry, stored)):
+        if isinstance(error, WrongHash) or (codec and not _is_cut_short(file, entry, stored)):
             saved.lost.append(Loss(file.path, error.problem, 0, entry.samples))
             return
     runs = sound_runs(range(entry.samples), partial(_check_cells, _readable_start(file, entry)), file.path, saved)

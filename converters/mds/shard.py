@@ -22,6 +22,10 @@ _ZSTD_RATIO = 1 << 15  # no frame expands more: 4 bytes give a block of 128 KiB 
 _SNAPPY_RATIO = 32
 
 
+class WrongHash(DataError):
+    """A shard does not have the hash that its index lists."""
+
+
 def codec_of(file: File) -> str | None:
     return CODECS.get(file.path.rpartition(".")[2].lower())
 
@@ -77,7 +81,7 @@ def _unzip_snappy(file: File) -> Ints:
 def _check_hashes(file: File, content: pa.Buffer | Ints, listed: Data) -> None:
     for name, expected in listed.hashes.items():
         if HASHES[name](content).hexdigest() != expected.lower():
-            raise DataError(file.path, f"its {name} hash is not the one in the index: it has changed", RESTORE)
+            raise WrongHash(file.path, f"its {name} hash is not the one in the index: it has changed", RESTORE)
 
 
 def _whole(file: File, codec: str | None, entry: Entry) -> Ints:

@@ -129,7 +129,8 @@ class MdsWriter(Writer):
         """The shape of each array, and a step for it: each number of the shape takes `1 << step` bytes."""
         if name in self._shape_columns:
             shapes = Ragged.from_arrow(table[self._shape_columns[name]])
-            largest = np.maximum.reduceat(np.append(shapes.values, 0), shapes.offsets[:-1]) * (shapes.lengths > 0)
+            largest = np.maximum.reduceat(np.append(shapes.values, 0), shapes.offsets[:-1])
+            largest[shapes.lengths == 0] = 0
         else:
             largest = lengths_of(table[name])
             shapes = Ragged(largest, np.arange(table.num_rows + 1))
@@ -235,7 +236,7 @@ def _named(shard: Shard) -> dict[str, Any]:
     name, entry = storage.name(shard.files[0].path), shard.details
     return entry | {
         "raw_data": entry["raw_data"] | {"basename": name.removesuffix(".zstd")},
-        "zip_data": entry["zip_data"] and entry["zip_data"] | {"basename": name},
+        "zip_data": entry["zip_data"] | {"basename": name} if entry["zip_data"] else None,
     }
 
 

@@ -68,15 +68,16 @@ class PairIndex(Index):
 
     @property
     def fields(self) -> list[pa.Field]:
-        included = {SPAN_END: b"included"}
-        present = (
-            (self.rows != self.lengths.count, pa.field("sequence_lengths", pa.list_(pa.int32()))),
-            (self.modes, pa.field("sequence_modes", pa.list_(pa.int8()))),
-            (self.spans, pa.field("loss_masking_spans", pa.list_(_SPAN), metadata=included)),
-            (self.preferences, pa.field("chosen_span", _SPAN, metadata=included)),
-            (self.preferences, pa.field("rejected_span", _SPAN, metadata=included)),
-        )
-        return [field for there, field in present if there]
+        included, fields = {SPAN_END: b"included"}, []
+        if self.rows != self.lengths.count:
+            fields.append(pa.field("sequence_lengths", pa.list_(pa.int32())))
+        if self.modes:
+            fields.append(pa.field("sequence_modes", pa.list_(pa.int8())))
+        if self.spans:
+            fields.append(pa.field("loss_masking_spans", pa.list_(_SPAN), metadata=included))
+        if self.preferences:
+            fields += [pa.field(name, _SPAN, metadata=included) for name in ("chosen_span", "rejected_span")]
+        return fields
 
     def column(self, name: str, first: int, stop: int) -> pa.Array:
         if name == "loss_masking_spans":
@@ -85,7 +86,7 @@ class PairIndex(Index):
             return span_lists(self.spans, offsets, first)
         if name.endswith("_span"):
             assert self.preferences
-            skip = self.rows * (name == "rejected_span")
+            skip = self.rows if name == "rejected_span" else 0
             return _pairs(self.preferences.read(2 * (skip + first), 2 * (skip + stop)))
         numbers, sequences = self.modes if name == "sequence_modes" else self.lengths, self._sequences(first, stop)
         assert numbers
@@ -112,8 +113,8 @@ def read_index(file: File, *, use_documents: bool = True) -> PairIndex:
     """The places of the index's arrays, which must fill the file exactly."""
     head = storage.read(file.path, 0, 36).to_pybytes()
     if head.startswith(b"TNTIDX"):
-        cure = "Convert it with an old Megatron-LM, or rebuild the index with `tokenbale repair`."
-        raise DataError(file.path, "it has the legacy TNTIDX layout, which Megatron no longer reads", cure)
+        fix = "Convert it with an old Megatron-LM, or rebuild the index with `tokenbale repair`."
+        raise DataError(file.path, "it has the legacy TNTIDX layout, which Megatron no longer reads", fix)
     version = int.from_bytes(head[9:17], "little")
     if not head.startswith(MAGIC) or len(head) < 33 + min(version, 3):
         raise DataError(file.path, "it does not start with a whole Megatron index header", _REBUILD)
@@ -126,9 +127,10 @@ def read_index(file: File, *, use_documents: bool = True) -> PairIndex:
     def take(dtype: str, size: int) -> Numbers:
         nonlocal at
         numbers = Numbers(file, at, dtype, size)
-        if size < 0 or (at := numbers.end) > file.size:
+        if size < 0 or numbers.end > file.size:
             problem = f"it is cut short: its header lists {count:,} sequences, and it has {file.size:,} bytes"
             raise DataError(file.path, problem, _REBUILD)
+        at = numbers.end
         return numbers
 
     index = PairIndex(code, take("<i4", count), take("<i8", count), None)
@@ -179,9 +181,10 @@ def typed(index: PairIndex, data: File, notes: list[str]) -> tuple[PairIndex, Nu
 def open_pair(index_file: File, data: File, notes: list[str], *, use_documents: bool = True) -> Flat:
     index, ids = typed(read_index(index_file, use_documents=use_documents), data, notes)
     if ids.end != data.size:
-        where = f"{data.path}, row {whole_rows(index, data.size)}" if data.size < ids.end else data.path
         problem = f"it has {data.size:,} bytes, but {storage.name(index_file.path)} lists {ids.end:,}"
-        raise DataError(where, ("it is cut short: " if data.size < ids.end else "") + problem, _REBUILD)
+        if data.size < ids.end:
+            raise DataError(f"{data.path}, row {whole_rows(index, data.size)}", f"it is cut short: {problem}", _REBUILD)
+        raise DataError(data.path, problem, _REBUILD)
     return Flat(ids, index, (index_file, data))
 
 
@@ -190,7 +193,10 @@ def whole_rows(index: PairIndex, size: int) -> int:
     low, high = 0, index.rows
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if index.offsets(middle, middle)[0] * index.width <= size else (low, middle - 1)
+        if index.offsets(middle, middle)[0] * index.width <= size:
+            low = middle
+        else:
+            high = middle - 1
     return low
 
 

@@ -23,7 +23,7 @@ _WEIGHT = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 def prefixes_of(listing: Listing) -> dict[str, File]:
     """Each prefix with its `.bin` file, or with its `.idx` file if the listing has no `.bin` for it."""
     prefixes: dict[str, File] = {}
-    for file in listing.ending(".bin", ".idx"):
+    for file in listing.with_suffix(".bin", ".idx"):
         prefixes.setdefault(file.path[:-4], file)
     return prefixes
 
@@ -40,8 +40,8 @@ def claim(listing: Listing) -> Claim:
             has_pair = is_index or bool(companion(listing, f"{prefix}.idx"))
     if not has_pair:
         return Claim(evidence="index")
-    indexes = tuple(file for file in listing.ending(".idx") if file not in ruled_out)
-    return Claim(tuple(listing.ending(".bin")), indexes, "index", ruled_out)
+    indexes = tuple(file for file in listing.with_suffix(".idx") if file not in ruled_out)
+    return Claim(tuple(listing.with_suffix(".bin")), indexes, "index", ruled_out)
 
 
 def _is_foreign_index(file: File) -> bool:
@@ -54,8 +54,8 @@ def open_prefix(listing: Listing, notes: list[str], prefix: str, *, use_document
     if data is None:
         raise Missing(f"{prefix}.bin", "this file is missing", "Copy it from its origin.")
     if index is None:
-        cure = "Copy it from its origin, or rebuild it with `tokenbale repair --eos ID --input-dtype DTYPE`."
-        raise Missing(f"{prefix}.idx", "this file is missing", cure)
+        fix = "Copy it from its origin, or rebuild it with `tokenbale repair --eos ID --input-dtype DTYPE`."
+        raise Missing(f"{prefix}.idx", "this file is missing", fix)
     return open_pair(index, data, notes, use_documents=use_documents)
 
 

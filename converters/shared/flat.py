@@ -20,7 +20,7 @@ from tokenbale._model.row_runs import runs_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
-from tokenbale.converters.shared.splits import finish, warn_of_held_out
+from tokenbale.converters.shared.splits import final_splits, warn_of_held_out
 from tokenbale.converters.shared.typed_tables import TypedPart
 from tokenbale.converters.shared.unify import unify
 from tokenbale.converters.shared.widths import SAMPLE_BYTES, infer_dtype, one_note_for_each_type, why_not_ids
@@ -221,10 +221,18 @@ class Missing(DataError):
     """A file that an index lists, or that its companion needs, is absent."""
 
 
+def required(listing: Listing, path: str) -> File:
+    """The file at `path`, which an index lists or a companion needs."""
+    file = listing.find(path)
+    if file is None:
+        raise Missing(path, "this file is missing", "Copy it from its origin.")
+    return file
+
+
 def companion(listing: Listing, path: str) -> File | None:
-    """The file at `path`, whose last ending may be in capitals."""
-    stem, _, ending = path.rpartition(".")
-    return listing.find(path) or listing.find(f"{stem}.{ending.upper()}")
+    """The file at `path`, whose file extension may be in capitals."""
+    stem, _, extension = path.rpartition(".")
+    return listing.find(path) or listing.find(f"{stem}.{extension.upper()}")
 
 
 def without_empty(listing: Listing, files: Sequence[File]) -> list[File]:
@@ -262,7 +270,9 @@ def regrouped(
             by_path[path].append(item)
     if any(len(items) > 1 for items in by_path.values()):
         raise UsageError(f"--split-files: {listing.root} lists a file more than once. Leave the option out.")
-    return {split: [by_path[file.path][0] for file in items] for split, items in finish(listing, files, notes).items()}
+    return {
+        split: [by_path[file.path][0] for file in items] for split, items in final_splits(listing, files, notes).items()
+    }
 
 
 def source_of(
@@ -278,8 +288,9 @@ def source_of(
             return item
         try:
             parts = item.parts()
-            for part in parts if options.quick else ():
-                part.offsets()  # a quick check reads no rows, so it reads the whole index here
+            if options.quick:  # a quick check reads no rows, so it reads the whole index here
+                for part in parts:
+                    part.offsets()
             return parts, item.tokens
         except DataError as error:
             return error
@@ -293,9 +304,9 @@ def source_of(
     schema = unify([item.schema for item in flats] or [pa.schema({TOKENS: pa.list_(pa.null())})])
     streams = [item for item in flats if item.is_stream]
     if 0 < len(streams) < len(flats):
-        cure = "Restore its index, or give the files of each kind as a source of their own."
+        fix = "Restore its index, or give the files of each kind as a source of their own."
         problems += [
-            DataError(item.ids.file.path, "it has no index, and other files have one", cure) for item in streams
+            DataError(item.ids.file.path, "it has no index, and other files have one", fix) for item in streams
         ]
     known: dict[str, Any] = {
         "rows": sum(part.rows for items in sound.values() for parts, _ in items for part in parts),

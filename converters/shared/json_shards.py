@@ -15,10 +15,12 @@ _SHARD = re.compile(r"/shard\.\d+\.json(\.[\w.]+)?$")
 
 def only_listed(listing: Listing) -> Listing:
     """Set aside the indexes, the files of offsets, and the shards that no index lists. A missing shard is an error."""
-    if not listing.is_folder or not listing.ending("/index.json"):
+    if not listing.is_folder or not listing.with_suffix("/index.json"):
         return listing
     named = [file for file in listing.files if _SHARD.search(file.path)]
-    indexes = [file for file in listing.ending("/index.json") if named and b'"format": "json"' in first_bytes(file)]
+    indexes = [
+        file for file in listing.with_suffix("/index.json") if named and b'"format": "json"' in first_bytes(file)
+    ]
     listed = {shard for index in indexes for shard in _shards_in(listing, index)}
     folders = tuple(storage.parent(index.path) + "/" for index in indexes)
     reasons = dict.fromkeys(indexes, "it lists the shards, and holds no rows")

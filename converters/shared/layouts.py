@@ -21,7 +21,7 @@ from tokenbale.converters.shared.layout_cards import SEPARATE_HEADER, Card, Card
 from tokenbale.converters.shared.splits import (
     Kind,
     Splits,
-    finish,
+    final_splits,
     held_out_split,
     named_splits,
     splits_by_name,
@@ -127,7 +127,7 @@ def layout_of(listing: Listing, options: ReadOptions, format: str) -> Layout:
         elsewhere = {file for split, members in splits.items() if split != "train" for file in members}
         warn_of_held_out(listing, [file for file in splits.get("train", ()) if file not in elsewhere], layout.notes)
     else:
-        layout.splits = finish(listing, splits, layout.notes, unlisted=unlisted)
+        layout.splits = final_splits(listing, splits, layout.notes, unlisted=unlisted)
     _note_unlisted(listing, layout, unlisted, configs[name])
     if options.input_split in layout.splits:
         _keep_only(listing, layout, options.input_split)
@@ -160,7 +160,9 @@ def _with_inner_cards(listing: Listing, splits: Splits) -> Splits:
             card = read_card(folder)
         except DataError:
             continue  # a README among documents need not be a card
-        for config in card.configs.values() if card else ():
+        if card is None:
+            continue
+        for config in card.configs.values():
             for name, patterns in config.patterns.items():
                 split = held_out_split(name)
                 if split:
@@ -181,7 +183,7 @@ def _splits_by_card(files: Mapping[str, File], config: CardConfig, layout: Layou
         matches = {pattern: matching(files, [pattern]) for pattern in patterns}
         splits[split] = list(dict.fromkeys(files[path] for paths in matches.values() for path in paths))
         for pattern, paths in matches.items():
-            is_spare_glob = "*" in pattern and splits[split]
+            is_spare_glob = "*" in pattern and bool(splits[split])
             if not paths and not is_spare_glob:
                 layout.missing.append(storage.join(layout.root, pattern))
                 problem = f"the card lists it for split {split!r}, and there is no such {layout.format} file"

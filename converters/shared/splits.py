@@ -47,7 +47,7 @@ class _Mention:
 
 def splits_by_name(listing: Listing, files: Sequence[File], notes: list[str], kind: Kind = "shards") -> Splits:
     """The files by split, as their names and `--split-files` say."""
-    return finish(listing, named_splits(listing, files, notes, kind), notes, unlisted=files)
+    return final_splits(listing, named_splits(listing, files, notes, kind), notes, unlisted=files)
 
 
 def named_splits(listing: Listing, files: Sequence[File], notes: list[str], kind: Kind = "shards") -> Splits:
@@ -109,7 +109,7 @@ def _hub_splits(listing: Listing, files: Sequence[File], notes: list[str]) -> Sp
     return {split: members for split, members in splits.items() if members}
 
 
-def finish(listing: Listing, splits: Splits, notes: list[str], *, unlisted: Sequence[File] = ()) -> Splits:
+def final_splits(listing: Listing, splits: Splits, notes: list[str], *, unlisted: Sequence[File] = ()) -> Splits:
     """Apply `--split-files`, read linked files once, and say where held-out names still end up in train.
 
     `--split-files` may also choose from `unlisted`, which are data files that need not be in any split.
@@ -158,7 +158,8 @@ def partition_keys(path: str) -> dict[str, str | None]:
 
 
 def _looks_held_out(path: str) -> bool:
-    mentions = [found for step in _JOINT.sub("_", path).split("/") if (found := _mention(step.rpartition("=")[2]))]
+    names = [step.rpartition("=")[2] for step in _JOINT.sub("_", path).split("/")]
+    mentions = list(filter(None, map(_mention, names)))
     return bool(mentions) and mentions[-1].split != "train"
 
 
@@ -270,7 +271,8 @@ def _overridden(listing: Listing, splits: Splits, unlisted: Sequence[File]) -> t
     """The splits under `--split-files`, and the files that it names. If it names train, it lists all that is read."""
     given = [entry.partition("=")[0] for entry in listing.split_files]
     files = dict.fromkeys([*(file for members in splits.values() for file in members), *unlisted])
-    chosen = {file: split for file in files if (split := _given_split(listing, file))}
+    answers = {file: _given_split(listing, file) for file in files}
+    chosen = {file: split for file, split in answers.items() if split}
     result: Splits = {split: [] for split in ("train", *splits, *given)}
     usual = {file: split for split, members in splits.items() for file in members}
     for file in files:

@@ -22,7 +22,7 @@ _FIX = "Export the table to plain Parquet files, or name the files to read with 
 def without_old_versions(listing: Listing) -> Listing:
     """Set aside the files that a table has replaced or deleted, and refuse logs that we cannot follow."""
     listing = listing.without(_not_committed(listing))
-    if not (listing.is_folder and listing.ending(".parquet")):
+    if not (listing.is_folder and listing.with_suffix(".parquet")):
         return listing
     logs: dict[str, list[tuple[int, File]]] = {}
     for file in listing.set_aside:
@@ -34,7 +34,7 @@ def without_old_versions(listing: Listing) -> Listing:
         missing = sorted(path for path in current if not listing.find(path))
         if missing:
             raise DataError(missing[0], "the table's log lists this file, and it is missing", f"Restore it. {_FIX}")
-        old = [file for file in listing.ending(".parquet") if file.path.startswith(table + "/")]
+        old = [file for file in listing.with_suffix(".parquet") if file.path.startswith(table + "/")]
         reason = "it is not in the current version of the Delta Lake table"
         listing = listing.without({file: reason for file in old if file.path not in current})
     _refuse_other_logs(listing)

@@ -110,9 +110,9 @@ class Nanogpt(Trainer):
             yield "It needs a file named train.bin."
         if "val.bin" not in names:
             yield "It needs a file named val.bin. To hold out some documents for it, give --holdout validation=0.0005."
-        largest = (facts.tally and facts.tally.largest_id) or 0
-        states_size = facts.source and storage.stat(storage.join(storage.parent(facts.paths[0]), "meta.pkl"))
-        if largest >= self._VOCABULARY and not states_size:
+        largest = (facts.tally.largest_id or 0) if facts.tally else 0
+        meta = storage.stat(storage.join(storage.parent(facts.paths[0]), "meta.pkl")) if facts.source else None
+        if largest >= self._VOCABULARY and meta is None:
             yield (
                 f"It assumes a vocabulary of {self._VOCABULARY:,} tokens, and the ids reach {largest:,}. "
                 "Change that number in its train.py, or state vocab_size in a meta.pkl."

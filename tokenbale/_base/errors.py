@@ -21,6 +21,10 @@ class DataError(TokenbaleError):
         return escape(f"{self.where}: {self.problem.rstrip('.')}. {self.cure}")
 
 
+class FromNewerRelease(DataError):
+    """A later release of tokenbale wrote the data. It is not damaged, so `repair` must leave it alone."""
+
+
 class UsageError(TokenbaleError):
     """Options are wrong, missing or contradictory. The command exits with 2."""
 

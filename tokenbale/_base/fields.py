@@ -12,5 +12,6 @@ def optional(default: Any = None) -> Any:
 
 
 def fields_of(record: Any) -> dict[str, Any]:
+    """The fields of a dataclass by name, without the `optional` ones that are empty."""
     values = {field: getattr(record, field.name) for field in dataclasses.fields(record)}
     return {field.name: value for field, value in values.items() if not (field.metadata and value in (None, (), {}))}

@@ -17,6 +17,6 @@ TOKENIZER_BYTES = 256 * MIB
 NESTING = 64
 
 
-def check_size(where: str, what: str, size: int, limit: int, cure: str) -> None:
+def check_size(where: str, what: str, size: int, limit: int, fix: str) -> None:
     if size > limit:
-        raise DataError(where, f"{what} has {size:,} bytes, past the limit of {limit:,}", cure)
+        raise DataError(where, f"{what} has {size:,} bytes, past the limit of {limit:,}", fix)

@@ -6,9 +6,9 @@ from decimal import Decimal
 _NUMBER = re.compile(r"(\d{1,3}(?:,\d{3})+|\d[\d_]*(?:\.\d+)?|\.\d+)(e\d{1,2})?\s*([a-z]*)", re.ASCII)
 _COUNTS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _SIZES = {"": 1, "b": 1} | {
-    letter + ending: base ** (power + 1)
+    letter + suffix: base ** (power + 1)
     for power, letter in enumerate("kmgt")
-    for ending, base in (("", 1000), ("b", 1000), ("ib", 1024))
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
 
 

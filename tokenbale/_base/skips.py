@@ -18,7 +18,8 @@ _collected: ContextVar[list[Skip] | None] = ContextVar("skips", default=None)
 
 
 def record(where: str, problem: str) -> None:
-    if (collected := _collected.get()) is None:
+    collected = _collected.get()
+    if collected is None:
         log.warning("skipped %s: %s", where, problem)
     else:
         collected.append(Skip(where, problem))

@@ -30,7 +30,8 @@ def build(recipe: Location, destination: Location, **options: Unpack[BuildOption
     >>> build("recipe.yaml", "data").built
     ['documents', 'packed-1024']
     """
-    parsed, folder = Options.parse("build", options), os.fspath(destination)
+    parsed = Options.parse("build", options)
+    folder = os.fspath(destination)
     if parsed.check and parsed.dry_run:
         raise UsageError("--check and --dry-run cannot be combined. Give only one; neither writes anything.")
     is_preview = parsed.check or parsed.dry_run

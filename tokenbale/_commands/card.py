@@ -33,7 +33,8 @@ def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
     >>> card("packed", check=True).ok
     True
     """
-    parsed, location = Options.parse("card", options), os.fspath(dataset)
+    parsed = Options.parse("card", options)
+    location = os.fspath(dataset)
     if parsed.check and parsed.push:
         raise UsageError("--check changes nothing, and --push does. Leave out one of them.")
     repository = named_repository(location, parsed.revision)

@@ -35,7 +35,8 @@ def census(models: Location | Iterable[Location], destination: Location, **optio
     >>> census(["openai-community/gpt2", "FacebookAI/roberta-base"], "census").tokenizers
     2
     """
-    parsed, names, folder = Options.parse("census", options), locations(models), storage.absolute(destination)
+    parsed = Options.parse("census", options)
+    names, folder = locations(models), storage.absolute(destination)
     if parsed.limit == 0:
         raise UsageError("--limit 0: expected a number above 0.")
     if parsed.export:
@@ -65,9 +66,10 @@ def _command(names: list[str], query: HubQuery | None, regex: str | None) -> tup
     for name in names:
         is_hub_id = parse_reference(name) and not os.path.exists(name)
         words.append(name if is_hub_id else storage.name(storage.absolute(name)))
-    for option, value in vars(query).items() if query else ():
-        if value is not None:
-            words += [f"--{option}", str(value)]
+    if query:
+        for option, value in vars(query).items():
+            if value is not None:
+                words += [f"--{option}", str(value)]
     if regex is not None:
         words += ["--tokenizer-regex", regex]
     return (*words, "-o", "OUT")

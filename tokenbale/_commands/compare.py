@@ -38,7 +38,8 @@ def compare(tokenizers: Location | Iterable[Location] = (), **options: Unpack[Co
     >>> compare(["openai-community/gpt2", "FacebookAI/roberta-base"]).pairs[0]["shared_tokens"]
     50257
     """
-    parsed, names = Options.parse("compare", options), _names_of(tokenizers)
+    parsed = Options.parse("compare", options)
+    names = _names_of(tokenizers)
     _require_enough(names, parsed)
     found = _find_all(names, parsed.census, parsed.tokenizer_regex)
     most_bytes = _SAMPLE_BYTES if names else _CENSUS_SAMPLE_BYTES

@@ -150,8 +150,8 @@ def _declared(dataset: Dataset) -> Facts:
         "files": len(source.files),
         "bytes": sum(file.size for file in source.files),
         "raw_bytes": source.raw_bytes,
-        "tokenizer": record and {"name": record.name, "hash": record.hash, "largest_id": record.largest_id},
-        "ledger": source.config and source.config.ledger,
+        "tokenizer": {"name": record.name, "hash": record.hash, "largest_id": record.largest_id} if record else None,
+        "ledger": source.config.ledger if source.config else None,
         "missing": source.missing,
         "ignored": ignored_facts(source.ignored),
     }
@@ -174,13 +174,14 @@ def _counted(dataset: Dataset, contents: Contents | None, tallies: dict[str, Tal
         return None if None in rows or source.problems else sum(filter(None, rows))
 
     known = tally or Tally()
+    read = {"rows": known.rows, "tokens": known.tokens if dataset.column else None}
     trained_tokens = source.config.trained_tokens if source.config and source.config.ledger else None
     if contents and contents.is_complete and contents.trained_tokens is not None:
         trained_tokens = contents.trained_tokens
     return {
         **counts(tally, source.rows, source.tokens),
         "trained_tokens": trained_tokens,
-        "read": contents and {"rows": known.rows, "tokens": known.tokens if dataset.column else None},
+        "read": read if contents else None,
         "splits": {name: counts(tallies.get(name), declared_rows(name), None) for name in source.splits},
         "rows_are": dataset.rows_are(tally),
         **{key: getattr(known, key) for key in ("smallest_id", "largest_id", "shortest", "longest", "histogram")},

@@ -61,7 +61,7 @@ def _what(facts: Facts) -> Iterator[Entry]:
     size = f"{plural(facts['files'], 'file')} of {show_size(facts['bytes'])}"
     missing = f", and {len(facts['missing']):,} missing" if facts["missing"] else ""
     yield "format", [f"{facts['format']}, {size}{missing}"]
-    if facts["configs"][1:]:
+    if len(facts["configs"]) > 1:
         yield "configs", [f"{', '.join(facts['configs'])} (choose with --input-config)"]
     marks = {facts["column"]: "  (the tokens)"} if len(facts["schema"]) > 1 else {}
     yield "columns", [f"{name}: {kind}{marks.get(name, '')}" for name, kind in facts["schema"].items()]
@@ -146,8 +146,8 @@ def _inventory(inventory: list[Facts]) -> Iterator[Entry]:
 
 def _remarks(facts: Facts, problems: list[DataError]) -> Iterator[str]:
     yield from finding_lines(problems[:_LISTED_PROBLEMS])
-    if more := len(problems[_LISTED_PROBLEMS:]):
-        yield f"`tokenbale verify` lists {plural(more, 'more problem')}."
+    if len(problems) > _LISTED_PROBLEMS:
+        yield f"`tokenbale verify` lists {plural(len(problems) - _LISTED_PROBLEMS, 'more problem')}."
     yield from (f"Skipped {skip.where}: {skip.problem}" for skip in facts["skipped"])
     if "inventory" not in facts:
         yield from ignored_lines(facts["ignored"])

@@ -30,7 +30,8 @@ def remove(dataset: Location, **options: Unpack[RemoveOptions]) -> Report:
     >>> remove("data", config="packed-1024", dry_run=True).deleted
     ['packed-1024/train-00000-of-00001-a3264bf1.parquet']
     """
-    parsed, location = Options.parse("remove", options), os.fspath(dataset)
+    parsed = Options.parse("remove", options)
+    location = os.fspath(dataset)
     name = parsed.config
     if name is None:
         raise UsageError("Name the config to remove, with --config NAME.")

@@ -38,7 +38,8 @@ def repair(source: Location, destination: Location, **options: Unpack[RepairOpti
     >>> repair("broken", "saved").lost
     [{'file': 'shard.00002.mds', 'reason': 'the shard is cut short, ...', 'first_row': 17, 'rows': 23}]
     """
-    parsed, location, folder = Options.parse("repair", options), os.fspath(source), os.fspath(destination)
+    parsed = Options.parse("repair", options)
+    location, folder = os.fspath(source), os.fspath(destination)
     source_path, folder_path = storage.absolute(location), storage.absolute(folder)
     if storage.contains(source_path, folder_path) or storage.contains(folder_path, source_path):
         raise UsageError(f"{folder} overlaps the source. Give -o a folder apart from it.")

@@ -20,6 +20,7 @@ from tokenbale._search.opening import open_corpus
 from tokenbale._search.phrases import id_search, text_search
 from tokenbale._search.reading.plan import plan_reading
 from tokenbale._sources.ignored import ignored_facts, ignored_lines
+from tokenbale._tokenizers.queries import Queries
 
 _HITS = 10
 _LISTED_QUERIES = 20
@@ -64,7 +65,7 @@ def search(source: Data, text: str | None = None, **options: Unpack[SearchOption
         "documents": found.documents,
         "splits": found.by_split,
         "hits": found.hits,
-        "queries": [queries.describe(n, whole=True) | {"count": c} for n, c in enumerate(counts)] if queries else None,
+        "queries": _query_facts(queries, counts) if queries else None,
         "rows": found.counts.rows,
         "tokens": None if layout.holds_text and not layout.encoder else found.counts.tokens,
         "tokenizer": tokenizer.record.name if tokenizer else None,
@@ -72,6 +73,10 @@ def search(source: Data, text: str | None = None, **options: Unpack[SearchOption
         "notes": corpus.notes + plan.notes,
     }
     return Report(facts, terminal.Escaped("\n".join(_summary(facts, corpus.source.label))))
+
+
+def _query_facts(queries: Queries, counts: list[int]) -> list[dict[str, Any]]:
+    return [queries.describe(number, whole=True) | {"count": count} for number, count in enumerate(counts)]
 
 
 def _summary(facts: dict[str, Any], label: str) -> Iterator[str]:

@@ -42,7 +42,8 @@ def verify(source: Location, **options: Unpack[VerifyOptions]) -> Report:
             f"`verify` checks the files at one path or URL, and this has the type {type(source).__name__}. "
             "To look at the rows of a Python object, use `tokenbale.inspect`."
         )
-    parsed, location = Options.parse("verify", options), os.fspath(source)
+    parsed = Options.parse("verify", options)
+    location = os.fspath(source)
     if parsed.quick and parsed.against:
         raise UsageError("--against reads every row, and --quick reads none. Leave out one of them.")
     tokenizer = _given_tokenizer(parsed)

@@ -25,6 +25,8 @@ def write(request: Request, destination: Location, extras: Extras | None = None)
 def _require_folder_name(folder: str) -> None:
     """Refuse `-o corpus.jsonl`, which would give a folder of Parquet files with that name."""
     extension = os.path.splitext(folder)[1].lower()
-    for name in formats.writable() if extension else ():
+    if not extension:
+        return
+    for name in formats.writable():
         if formats.get(name).extension == extension:
             raise UsageError(f"-o names a folder, and --to its format. For {extension} files in it, give --to {name}.")

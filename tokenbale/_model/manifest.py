@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from tokenbale._base.errors import DataError
+from tokenbale._base.errors import DataError, FromNewerRelease
 from tokenbale._base.fields import optional
 from tokenbale._base.names import NAME
 from tokenbale._model import records
@@ -382,19 +382,19 @@ def decode_schema(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text, validate=True)))
 
 
-_CURE = "Copy it again from its origin, or move it away to read the bare files, without their configs and sidecars."
+_FIX = "Copy it again from its origin, or move it away to read the bare files, without their configs and sidecars."
 
 
 def read_manifest(folder: str) -> Manifest | None:
     file = storage.stat(storage.join(folder, MANIFEST))
-    return None if file is None else parse_manifest(records.read_json(file, _CURE), file.path)
+    return None if file is None else parse_manifest(records.read_json(file, _FIX), file.path)
 
 
 def parse_manifest(value: Any, where: str) -> Manifest:
     version = value.get("format_version") if isinstance(value, dict) else None
     if type(version) is int and version > NEWEST_VERSION:
         problem = f"it has format version {version}, and this tokenbale reads up to {NEWEST_VERSION}"
-        raise DataError(where, problem, "Upgrade tokenbale.")
+        raise FromNewerRelease(where, problem, "Upgrade tokenbale.")
     try:
         manifest = records.load(Manifest, value)
         if version not in range(FORMAT_VERSION, NEWEST_VERSION + 1):
@@ -404,7 +404,7 @@ def parse_manifest(value: Any, where: str) -> Manifest:
         if value.get("checksum") != _checksum(value):
             raise ValueError("its checksum is missing or wrong, so it has changed since it was written")
     except (ValueError, OSError, pa.ArrowException) as error:
-        raise DataError(where, f"it is not a valid manifest: {error}", _CURE) from None
+        raise DataError(where, f"it is not a valid manifest: {error}", _FIX) from None
     return manifest
 
 

@@ -23,19 +23,19 @@ def fingerprint(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:20]
 
 
-def read_json(file: storage.File, cure: str, limit: int = limits.INDEX_BYTES) -> Any:
+def read_json(file: storage.File, fix: str, limit: int = limits.INDEX_BYTES) -> Any:
     """The JSON value in a file, with or without a byte-order mark."""
-    limits.check_size(file.path, "the file", file.size, limit, cure)
-    return parse_json(storage.read(file.path).to_pybytes(), file.path, cure)
+    limits.check_size(file.path, "the file", file.size, limit, fix)
+    return parse_json(storage.read(file.path).to_pybytes(), file.path, fix)
 
 
-def parse_json(data: bytes, where: str, cure: str, make_object: Any = None) -> Any:
+def parse_json(data: bytes, where: str, fix: str, make_object: Any = None) -> Any:
     try:
         return json.loads(data, object_pairs_hook=make_object)
     except RecursionError:
-        raise DataError(where, "its JSON is nested too deeply", cure) from None
+        raise DataError(where, "its JSON is nested too deeply", fix) from None
     except ValueError as error:
-        raise DataError(where, f"it is not valid JSON ({error})", cure) from None
+        raise DataError(where, f"it is not valid JSON ({error})", fix) from None
 
 
 def load(kind: type[T], value: Any, place: str = "") -> T:

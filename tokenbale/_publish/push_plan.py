@@ -19,7 +19,7 @@ from tokenbale._sources.stored import sha256_of
 from tokenbale._storage import storage
 from tokenbale.cards.details import read_details
 from tokenbale.cards.document import parse_card
-from tokenbale.cards.markdown import listing
+from tokenbale.cards.markdown import word_list
 from tokenbale.cards.render import card_files, obsolete_files, update_card
 from tokenbale.converters.shared.layouts import matching
 
@@ -116,7 +116,7 @@ class PushPlan:
             manifest = manifest.with_config(config)
         formats = sorted({config.format for config in manifest.configs})
         if len(formats) > 1:
-            problem = f"its configs would mix {listing(formats)}, and `datasets` reads one format in a repository"
+            problem = f"its configs would mix {word_list(formats)}, and `datasets` reads one format in a repository"
             raise DataError(self.repository.name, problem, "Push this dataset to a repository of its own.")
         return manifest
 
@@ -199,7 +199,7 @@ class PushPlan:
         if not others:
             return []
         return [
-            f"The Hub keeps {listing(others)}, which this folder does not have. "
+            f"The Hub keeps {word_list(others)}, which this folder does not have. "
             f"To delete a config there, run `tokenbale remove {self.repository.name} --config NAME`."
         ]
 

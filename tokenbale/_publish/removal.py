@@ -9,7 +9,7 @@ from tokenbale._publish.commits import Change
 from tokenbale._publish.published import Published
 from tokenbale._storage import storage
 from tokenbale.cards.document import parse_card
-from tokenbale.cards.markdown import listing
+from tokenbale.cards.markdown import word_list
 from tokenbale.cards.render import card_files, obsolete_files, without_config
 
 
@@ -53,7 +53,7 @@ def removal(there: Published, name: str) -> Change:
 def outdated_notes(manifest: Manifest, apart_from: Collection[str] = ()) -> list[str]:
     """A warning for each config that was made from one that has since been replaced or removed."""
     return [
-        f"The config {name} was made from a version of {listing(parents)} that is no longer in the dataset. "
+        f"The config {name} was made from a version of {word_list(parents)} that is no longer in the dataset. "
         "Make it again, or remove it too."
         for name, parents in manifest.outdated().items()
         if name not in apart_from

@@ -226,8 +226,11 @@ def _unknown_format(listing: Listing, location: str) -> DataError:
         file, reason, name = min(ruled_out, key=lambda item: is_side_array(item[0]))
         fix = f"Give a source that holds token ids or text. To read it anyway, give --input-format {name}."
         return DataError(file.path, reason, fix)
-    for file in listing.ending(".zip", ".7z", ".rar"):
-        return DataError(file.path, "tokenbale does not read archives of this kind", "Unpack it, and give its folder.")
+    archives = listing.with_suffix(".zip", ".7z", ".rar")
+    if archives:
+        return DataError(
+            archives[0].path, "tokenbale does not read archives of this kind", "Unpack it, and give its folder."
+        )
     names = some([listing.relative(file) for file in listing.files]) or "no data file"
     if listing.set_aside and not listing.files:
         file = max(listing.set_aside, key=lambda file: file.size)

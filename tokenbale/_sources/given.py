@@ -34,7 +34,7 @@ def sources_of(given: Data, options: _Options, cache: str | None = None) -> list
             "Ray's workers cannot see a Python object. Give work_dir a folder or a bucket that they share, "
             "and its rows are saved there first."
         )
-    work_dir = options.work_dir and storage.absolute(options.work_dir)
+    work_dir = storage.absolute(options.work_dir) if options.work_dir else None
     if cache is None:
         scratch = objects.temporary_folder(work_dir)
     else:

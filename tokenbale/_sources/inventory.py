@@ -31,7 +31,8 @@ def with_inventory(source: Source, listing: Listing) -> Source:
     data = _data_entries(source)
     paths = {storage.join(source.root, entry.path) for entry in data}
     others = list(_other_entries(source, listing, paths))
-    partitions = {path: keys for path in paths if (keys := partition_keys(storage.relative(path, source.root)))}
+    keys_by_path = {path: partition_keys(storage.relative(path, source.root)) for path in paths}
+    partitions = {path: keys for path, keys in keys_by_path.items() if keys}
     notes = [*source.notes, *_notes_on_ignored(source, listing, others)]
     if not (source.config or source.configs):
         notes += repeats.notes_on_repeats({entry.path for entry in data})

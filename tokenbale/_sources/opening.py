@@ -98,8 +98,9 @@ def _open_foreign(
         listing, empty = _without_empty_files(listing)
         source = formats.get(name).open(listing, options)
     except TokenbaleError:
-        for cause in unreadable_data(listing):
-            raise cause from None
+        unreadable = unreadable_data(listing)
+        if unreadable:
+            raise unreadable[0] from None
         raise
     if options.input_config not in (None, *source.configs):
         names = source.configs or ([config.name for config in manifest.configs] if manifest else [])
@@ -165,7 +166,7 @@ def _only_split(source: Source, listing: Listing, split: str, location: str) -> 
     for other, parts in source.splits.items():
         for part in parts:
             listing.ignored.setdefault(part.where, f"it is in the split {other!r}, and --input-split names another")
-    config = source.config and source.config.narrowed({split: source.config.splits[split]})
+    config = source.config.narrowed({split: source.config.splits[split]}) if source.config else None
     rows, tokens = (config.tally.rows, config.tally.tokens) if config else (None, None)
     return replace(
         source, splits={split: source.splits[split]}, config=config, rows=rows, tokens=tokens, raw_bytes=None, groups={}

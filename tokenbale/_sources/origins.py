@@ -25,7 +25,8 @@ BOOKKEEPING = (SOURCE, ROW, MARKS, STARTS, SIZES, LOST)
 def trace(corpus: Corpus, documents: pa.Table, starts: Ints, sizes: Ints, offsets: Ints) -> pa.Table:
     """The documents without their tokens, and with the pieces of the job's output that hold those tokens."""
     lost = lengths_of(documents[corpus.column]) - np.diff(offsets_of(sizes)[offsets])
-    marks = to_numpy(documents[MARKS]) & ~((lost > 0) * np.uint8(ADDED_EOS))
+    marks = to_numpy(documents[MARKS]).copy()
+    marks[lost > 0] &= ~np.uint8(ADDED_EOS)
     table = with_column(corpus.without_tokens(documents), MARKS, from_numpy(marks))
     for name, values in ((STARTS, starts), (SIZES, sizes)):
         table = table.append_column(name, Ragged(values.astype(np.int64), offsets).to_arrow(pa.list_(pa.int64())))
@@ -58,11 +59,9 @@ def read(file: HashedFile) -> Iterator[pa.Table]:
 def fields_of(source: Source) -> list[pa.Field]:
     """The documents' other columns, where a source's origins keep any."""
     files = _files_of(source)
-    return (
-        [field for field in read_schema(hashed_file(source.root, files[0])) if field.name not in BOOKKEEPING]
-        if files
-        else []
-    )
+    if not files:
+        return []
+    return [field for field in read_schema(hashed_file(source.root, files[0])) if field.name not in BOOKKEEPING]
 
 
 def _files_of(source: Source) -> list[StoredFile]:
@@ -75,7 +74,8 @@ def copy(file: HashedFile, dropped: Collection[str], first_source: int) -> bytes
     schema = pa.schema(field for field in whole if field.name in BOOKKEEPING or field.name.casefold() not in dropped)
     if len(schema) == len(whole) and not first_source:
         return bytes(storage.read(file.file.path).to_pybytes())
-    with sidecars.writer(data := io.BytesIO(), schema) as sink:
+    data = io.BytesIO()
+    with sidecars.writer(data, schema) as sink:
         for table in read(file):
             table = with_column(table, SOURCE, from_numpy(to_numpy(table[SOURCE]) + np.int32(first_source)))
             sink.add(table.select(schema.names))

@@ -200,8 +200,8 @@ def open_config(listing: Listing, manifest: Manifest, config: Config) -> Source:
             if index.path in found:
                 found[index.path].check()
         except DataError as error:
-            cure = f"Restore it, or move {MANIFEST} away to read the folder as it now stands."
-            problems.append(DataError(error.where, error.problem, cure))
+            fix = f"Restore it, or move {MANIFEST} away to read the folder as it now stands."
+            problems.append(DataError(error.where, error.problem, fix))
 
     def open_shard(shard: Shard) -> list[Part] | DataError:
         if any(file and file.path not in found for file in (*shard.files, shard.sidecar)):

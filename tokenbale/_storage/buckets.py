@@ -71,7 +71,8 @@ def walk(url: str) -> list[Entry]:
 
 
 def glob(pattern: str) -> list[Entry]:
-    if "://" not in (root := glob_root(pattern)):
+    root = glob_root(pattern)
+    if "://" not in root:
         raise UsageError(f"{pattern} has a wildcard in the bucket's name. Name one bucket for each source.")
     filesystem, path = _locate(root)
     return _below(root, filesystem.glob(path.rstrip("/") + pattern[len(root) :], detail=True))

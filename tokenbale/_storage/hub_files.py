@@ -42,7 +42,7 @@ class HubPath:
         match = _URL.fullmatch(url)
         if match is None:
             raise UsageError(f"{url} names no Hub dataset. Write hf://datasets/user/name[@revision][/path].")
-        revision = match["revision"] and unquote(match["revision"])
+        revision = unquote(match["revision"]) if match["revision"] else None
         return HubPath(match["repo"], revision, (match["path"] or "").rstrip("/"))
 
     @property

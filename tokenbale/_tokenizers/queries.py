@@ -148,7 +148,8 @@ def _query_column(source: Source, asked: str | None, location: str) -> str:
 def _batches(source: Source, name: str, split: str | None, holds_ids: bool) -> Iterator[tuple[str, int, Any]]:
     """Each batch of the column, with its split and the number of its first row."""
     size = 0
-    for split_name in source.splits if split is None else [split]:
+    split_names = list(source.splits) if split is None else [split]
+    for split_name in split_names:
         first = 0
         for part in source.splits[split_name]:
             for table in part.batches([name]):
@@ -172,6 +173,8 @@ def _without_separators(rows: Ragged, bos: int | None, eos: int | None) -> Ragge
 def _end_alike(left: Ragged, right: Ragged, length: int) -> Ints:
     """Whether each pair of rows ends in the same `length` ids. Every left row has that many."""
     alike = right.lengths >= length
-    for back in range(1, length + 1) if alike.any() else ():
+    if not alike.any():
+        return alike
+    for back in range(1, length + 1):
         alike[alike] = left.values[left.offsets[1:][alike] - back] == right.values[right.offsets[1:][alike] - back]
     return alike

@@ -76,7 +76,8 @@ def _write(crawl: Crawl, tables: dict[str, Table], output: Output, command: tupl
         command = ()
     new_keys = {MODELS: list(hashes), TOKENIZERS: new_hashes}
     # The first table of a new census is its default. After that, no model may name a tokenizer that is not there yet.
-    for name in (TOKENIZERS, MODELS) if tables else (MODELS, TOKENIZERS):
+    order = (TOKENIZERS, MODELS) if tables else (MODELS, TOKENIZERS)
+    for name in order:
         if new_keys[name]:
             source = _source(name, tables.get(name), crawl.store, new_keys[name], ids, output)
             output.write(name, source, command)

@@ -145,7 +145,8 @@ class ModelFinder:
             return _refuse(model, _NO_TOKENIZER)
         data, commit = found[0], info.get("sha") or found[1]
         known = {}
-        for companion in (vocab_merges.MERGES, CONFIG) if name == vocab_merges.VOCAB else ():
+        needed = (vocab_merges.MERGES, CONFIG) if name == vocab_merges.VOCAB else ()
+        for companion in needed:
             found = self._client.file(model, companion, commit, limits.TOKENIZER_BYTES)
             if found is not None:
                 known[companion] = found[0]

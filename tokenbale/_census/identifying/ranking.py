@@ -60,7 +60,8 @@ def take_sample(source: Source, column: str) -> Sample:
     chosen = np.unique(np.linspace(0, len(parts) - 1, _SAMPLE_PARTS).astype(int)) if parts else ()
     for part in (parts[at] for at in chosen):
         names = readable_columns(source) if source.parsed else (column,)
-        for _, (found,) in islice(tables_of(part, names, column), 1):
+        for _, found in islice(tables_of(part, names, column), 1):
+            assert found is not None
             if (Tally.of(found).smallest_id or 0) < 0:
                 raise DataError(part.where, "it holds negative ids", "Check --input-dtype and --column.")
             largest = max(largest, int(found.values.max(initial=0)))

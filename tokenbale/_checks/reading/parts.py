@@ -56,11 +56,11 @@ def read_part(reading: PartReading, part: Part) -> PartContents:
     found, fingerprint = PartContents(part.where, LabelCheck(part.where)), xxhash.xxh3_128()
     try:
         with skips.collecting() as found.skipped:
-            for table, token_rows in tables_of(part, reading.columns, reading.token_column):
-                if reading.token_column is None:
+            for table, rows in tables_of(part, reading.columns, reading.token_column):
+                if rows is None:
                     found.tally = found.tally.then(Tally(rows=table.num_rows))
                     _hash_table(fingerprint, table)
-                for rows in token_rows:
+                else:
                     _see_batch(found, part, table, rows, reading)
                     fingerprint.update(rows.offsets.data)
                     fingerprint.update(np.ascontiguousarray(rows.values).data)

@@ -39,20 +39,21 @@ def progress_total(source: Source) -> tuple[int | None, str]:
     return source.rows, "rows"
 
 
-def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Iterator[tuple[pa.Table, list[Ragged]]]:
+def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Iterator[tuple[pa.Table, Ragged | None]]:
     """Each batch of a part, with its token rows if it has any."""
     done = 0
     for table in part.batches(columns):
-        pieces = [] if column is None else [token_rows(table, column, part.locator(done))]
+        rows = None if column is None else token_rows(table, column, part.locator(done))
+        tokens = 0 if rows is None else len(rows.values)
         # Parsed parts count their own bytes.
-        progress.advance(0 if columns == ALL_COLUMNS else table.num_rows, sum(len(rows.values) for rows in pieces))
-        yield table, pieces
+        progress.advance(0 if columns == ALL_COLUMNS else table.num_rows, tokens)
+        yield table, rows
         done += table.num_rows
 
 
 def _survey_part(columns: tuple[str, ...], column: str | None, part: Part) -> PartSurvey:
     tally, size = Tally(), 0
-    for table, pieces in tables_of(part, columns, column):
-        tally = tally.then(Tally.of(pieces[0]) if pieces else Tally(rows=table.num_rows))
+    for table, rows in tables_of(part, columns, column):
+        tally = tally.then(Tally(rows=table.num_rows) if rows is None else Tally.of(rows))
         size += table.nbytes
     return PartSurvey(tally, size)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from tokenbale._base.errors import DataError, UsageError
+from tokenbale._base.errors import DataError, FromNewerRelease, UsageError
 from tokenbale._base.quantities import plural
 from tokenbale._base.reading import ReadOptions
 from tokenbale._checks.reading.dataset import try_to_open
@@ -40,9 +40,9 @@ class DamagedManifest:
         try:
             if listing.is_folder:
                 read_manifest(listing.root)
+        except FromNewerRelease:
+            raise
         except DataError as error:
-            if error.cure.startswith("Upgrade"):
-                raise
             card = _card_with_counts(listing.root)
             if card is None and len({storage.parent(file.path) for file in listing.files}) > 1:
                 problem = f"it is damaged, and no {CARD} says which folders are configs and which are splits"

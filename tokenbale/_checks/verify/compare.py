@@ -163,9 +163,8 @@ def _walk(job: Comparison, ours: Iterator[_Batch], theirs: Iterator[_Batch]) -> 
 def _batches(side: SplitToCompare, as_stream: bool) -> Iterator[_Batch]:
     for part in side.parts:
         row = 0
-        for table, pieces in tables_of(part, side.columns, side.column):
-            if as_stream and pieces:
-                rows = Ragged.join(pieces)
+        for table, rows in tables_of(part, side.columns, side.column):
+            if as_stream and rows is not None:
                 if len(rows.values):
                     yield _Batch(pa.Table.from_arrays([from_numpy(rows.values)], [side.column]), part, row, rows)
             elif table.num_rows:
@@ -245,7 +244,9 @@ def _in_one_type(left: pa.ChunkedArray, right: pa.ChunkedArray) -> tuple[pa.Chun
 
 def _values(block: pa.ChunkedArray, is_json: bool) -> Sequence[Any]:
     values = block.to_pylist()
-    return [None if value is None else json.loads(value) for value in values] if is_json else values
+    if is_json:
+        return [None if value is None else json.loads(value) for value in values]
+    return list(values)
 
 
 def _same(one: Any, two: Any) -> bool:

@@ -177,7 +177,7 @@ class _Batch:
     def _sources(self) -> Counter[str]:
         column = self._documents.own_sources
         if column is None:
-            column = self._documents.labels.get("source")
+            column = self._documents.names.get("source")
         if column is None or not len(self._lengths):
             return Counter()
         if isinstance(column, pa.ChunkedArray):

@@ -22,8 +22,8 @@ class Documents:
     row_starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     lacks_start: Ints | None = None  # True where the document may have begun elsewhere
     lacks_end: Ints | None = None
-    labels: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # of `id`, `source` and `source_row`
-    own_sources: pa.ChunkedArray | None = None  # a column `source`, where it says more than `labels` does
+    names: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # of `id`, `source` and `source_row`
+    own_sources: pa.ChunkedArray | None = None  # a column `source`, where it says more than `names` does
     counts: Counts = field(default_factory=Counts)  # what this batch adds to the corpus's totals
     borrowed: int = 0  # tokens at the end that belong to the next batch. A match may end in them.
 
@@ -66,5 +66,5 @@ class Documents:
     def place(self, number: int, position: int) -> dict[str, Any]:
         """For a report: the `row` and `offset` of a position, and what is known of its document."""
         rows, offsets = self.locate(np.array([number]), np.array([position]))
-        labels = {name: values[number].as_py() for name, values in self.labels.items()}
-        return {"row": int(rows[0]), "offset": int(offsets[0]), "source": None, "source_row": None, "id": None} | labels
+        names = {name: values[number].as_py() for name, values in self.names.items()}
+        return {"row": int(rows[0]), "offset": int(offsets[0]), "source": None, "source_row": None, "id": None} | names

@@ -33,7 +33,7 @@ class Layout:
     has_row_bos: bool = False  # the packer put a BOS at the start of each row
     pad: int | None = None  # set where a run of this id at the end of any row is padding
     may_pad_with_eos: bool = False  # nothing records the padding of these packed rows
-    label_columns: tuple[str, ...] = ()  # those that name a document and its source
+    name_columns: tuple[str, ...] = ()  # those that name a document and its source
     notes: tuple[str, ...] = ()
 
 
@@ -41,12 +41,12 @@ def layout_of(source: Source, options: Options) -> Layout:
     """The layout that the options, the manifest or the format states, or else the one that the first rows suggest."""
     schema, asked = source.schema, options.column
     column = source.config.column if source.config and asked is None else token_column(schema, asked, source.root)
-    labels = tuple(name for name in label_columns(list(readable(schema))) if not is_list(schema.field(name).type))
+    names = tuple(name for name in name_columns(list(readable(schema))) if not is_list(schema.field(name).type))
     if column is None:
         text = text_column(schema, asked, source.root)
         if text is None:
             raise no_tokens(schema, source.root)
-        return Layout(text, True, label_columns=tuple(name for name in labels if name != text))
+        return Layout(text, True, name_columns=tuple(name for name in names if name != text))
     recorded = source.config.separators if source.config else Separators()
     layout = Layout(
         column,
@@ -69,7 +69,7 @@ def layout_of(source: Source, options: Options) -> Layout:
     if rows_are == "documents":
         if options.in_order:
             raise UsageError(f"--in-order joins packed rows, and each row of {source.label} is a whole document.")
-        return replace(layout, label_columns=labels, has_row_bos=False)
+        return replace(layout, name_columns=names, has_row_bos=False)
     if has_lengths:
         return replace(layout, boundaries="seq_lengths")
     if layout.pad is None and source.config and source.config.untracked_padding:
@@ -94,7 +94,7 @@ def with_token_ids(layout: Layout, source: Source, options: Options, tokenizer: 
     )
 
 
-def label_columns(names: list[str]) -> list[str]:
+def name_columns(names: list[str]) -> list[str]:
     """The columns named `id` and `source`, in any letter case."""
     return [name for name in names if name.casefold() in ("id", "source")]
 

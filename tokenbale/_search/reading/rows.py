@@ -60,7 +60,7 @@ class Piece:
 def read_rows(piece: Piece, layout: Layout, *, trims: bool = True) -> Iterator[Rows]:
     """The rows of one part. Without `trims`, they keep their padding and their BOS."""
     part, done = piece.part, 0
-    columns = [layout.column, *layout.label_columns]
+    columns = [layout.column, *layout.name_columns]
     if trims and layout.boundaries == "seq_lengths":
         columns.append(SEQ_LENGTHS)
     for table in part.batches(columns):

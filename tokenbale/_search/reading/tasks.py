@@ -14,7 +14,7 @@ from tokenbale._model.corpus import ROW, SOURCE
 from tokenbale._model.document_hashes import can_hash
 from tokenbale._model.ragged import Ints, Ragged, gather, offsets_of, to_numpy
 from tokenbale._search.reading.documents import Documents
-from tokenbale._search.reading.layout import Layout, label_columns
+from tokenbale._search.reading.layout import Layout, name_columns
 from tokenbale._search.reading.rows import Counts, Piece, RowReader, Rows, read_rows
 from tokenbale._sources import origins
 from tokenbale._sources.stored import HashedFile
@@ -38,7 +38,7 @@ class RowsTask:
         layout, values = self.layout, rows.ids.values
         assert rows.table is not None
         if layout.boundaries == "rows":
-            return Documents(rows.ids, layout, rows, labels=_labels(rows.table), counts=rows.counts)
+            return Documents(rows.ids, layout, rows, names=_names_in(rows.table), counts=rows.counts)
         if layout.boundaries == "seq_lengths":
             lengths = Ragged.from_arrow(rows.table[SEQ_LENGTHS]).values
             return Documents(Ragged.from_lengths(values, lengths[lengths > 0]), layout, rows, counts=rows.counts)
@@ -108,7 +108,7 @@ class OriginsTask:
             used_starts, used_sizes = starts.values[sizes > 0] + self.start, sizes[sizes > 0]
             rows, first = reader.read(*self._extent(used_starts, used_sizes))
             values = gather(rows.ids.values, used_starts - first, used_starts + used_sizes - first)
-            names = pa.array(self.sources, pa.string()).take(table[SOURCE])
+            sources = pa.array(self.sources, pa.string()).take(table[SOURCE])
             yield Documents(
                 Ragged(values, offsets_of(sizes)[starts.offsets]),
                 self.layout,
@@ -116,8 +116,8 @@ class OriginsTask:
                 own_starts=offsets_of(used_sizes)[: max(len(used_sizes), 1)],
                 row_starts=used_starts - first if len(used_starts) else np.zeros(1, np.int64),
                 lacks_end=to_numpy(table[origins.LOST]) > 0,
-                labels=_labels(table) | {"source": names, "source_row": table[ROW]},
-                own_sources=_labels(table).get("source") if len(self.sources) == 1 else None,
+                names=_names_in(table) | {"source": sources, "source_row": table[ROW]},
+                own_sources=_names_in(table).get("source") if len(self.sources) == 1 else None,
                 # The plan counts every token as padding, until a document claims it.
                 counts=Counts(padding=0 if self.layout.has_row_bos else -len(values)),
             )
@@ -146,5 +146,5 @@ def separator_cuts(values: Ints, layout: Layout) -> Ints:
     return cuts
 
 
-def _labels(table: pa.Table) -> dict[str, pa.ChunkedArray]:
-    return {name.casefold(): table[name] for name in label_columns(table.column_names) if can_hash(table[name].type)}
+def _names_in(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return {name.casefold(): table[name] for name in name_columns(table.column_names) if can_hash(table[name].type)}
