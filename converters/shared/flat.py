@@ -23,7 +23,7 @@ from tokenbale.converters.base import Listing
 from tokenbale.converters.shared.splits import final_splits, warn_of_held_out
 from tokenbale.converters.shared.typed_tables import TypedPart
 from tokenbale.converters.shared.unify import unify
-from tokenbale.converters.shared.widths import SAMPLE_BYTES, infer_dtype, one_note_for_each_type, why_not_ids
+from tokenbale.converters.shared.widths import SAMPLE_BYTES, infer_dtype, one_note_for_each_type, why_noise, why_not_ids
 
 T = TypeVar("T")
 
@@ -72,6 +72,9 @@ def bare_ids(file: File, dtype: str | None, notes: list[str], *, trusted: bool =
     if reason and not trusted:
         raise DataError(file.path, reason, "To read it as bare ids anyway, give --input-format raw.")
     if dtype is None:
+        noise = None if trusted else why_noise(sample.to_pybytes())
+        if noise:
+            raise DataError(file.path, noise, "If it does hold ids, give their type, such as --input-dtype uint16.")
         dtype, evidence = infer_dtype(np.frombuffer(sample, np.uint8), np.array([file.size]), file.path)
         notes.append(f"{storage.name(file.path)}: {evidence}")
     count, rest = divmod(file.size, np.dtype(dtype).itemsize)

@@ -1,6 +1,7 @@
 """What bytes hold when nothing declares it: whether they can be token ids, and of which type."""
 
 import re
+import zlib
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,6 +16,7 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _PAST_ANY_VOCABULARY = 1 << 20
 _READ_AS = re.compile(r"They are read as (\w+), since")
 _ENOUGH = 8  # ids other than 0
+_ENOUGH_FOR_NOISE = 2048  # values
 # Each pattern fixes at least three bytes, so that ids hardly ever start like it.
 _HEADERS = {
     re.escape(LFS_POINTER): "a Git LFS pointer",
@@ -79,6 +81,35 @@ def _are_half_floats(start: bytes) -> bool:
         return False
     sizes, negative_share = bits & 0x7FFF, (bits >> 15).mean()
     return bool(((sizes > 0x0800) & (sizes < 0x4C00)).mean() > 0.98 and 0.35 < negative_share < 0.65)
+
+
+def why_noise(sample: bytes) -> str | None:
+    """Why these bytes look compressed or random, if they do. Any bytes at all can be read as uint16 ids."""
+    if _is_zlib(sample):
+        return "it is compressed with zlib, not bare token ids"
+    values = np.frombuffer(sample, "<u2", len(sample) // 2)
+    if len(values) < _ENOUGH_FOR_NOISE:
+        return None
+    # Random bytes come this near to 65,535 in 999 of 1,000 files. Random ids stop at their vocabulary's size.
+    reaches_top = 65_535 - int(values.max()) < 7 * 65_536 / len(values)
+    if reaches_top and _is_even(values) and _is_even(np.diff(values)):  # ids that just count up are even too
+        return "its values are spread evenly from 0 to 65,535, like compressed or random bytes and unlike token ids"
+    return None
+
+
+def _is_zlib(start: bytes) -> bool:
+    """Its header of two bytes could be an id, so only a trial tells."""
+    stream = zlib.decompressobj()
+    try:
+        content = stream.decompress(start, SAMPLE_BYTES)
+    except zlib.error:
+        return False
+    return stream.eof or len(content) >= 4096
+
+
+def _is_even(values: Ints) -> bool:
+    shares = np.bincount(values >> 12, minlength=16) * 16 / len(values)
+    return bool(shares.min() > 0.6 and shares.max() < 1.4)
 
 
 def infer_dtype(sample: Ints, sizes: Ints, where: str) -> tuple[str, str]:
