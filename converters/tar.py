@@ -8,7 +8,7 @@ import re
 import tarfile
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -226,22 +226,23 @@ def _line(record: Any) -> bytes:
     return json.dumps(record).encode() + b"\n"
 
 
-def _other_extensions(file: File) -> list[str]:
-    """The file extensions that are not read, among an archive's first members."""
-    found = set()
+def _other_members(file: File) -> dict[str, str]:
+    """The file extensions that are not read among an archive's first members, each with one member's name."""
+    found: dict[str, str] = {}
     # Damage is reported when the rows are read.
     with suppress(DataError), open_stream(file) as (stream, _), closing(_members(stream, file.path)) as members:
         for member, _ in islice(members, _SAMPLED_MEMBERS):
-            found.add(extension_of(member.name))
+            found.setdefault(extension_of(member.name), member.name)
             if member.offset_data + member.size > _SAMPLED_BYTES:
                 break
-    return sorted(found.difference(_READ))
+    return {extension: found[extension] for extension in sorted(found) if extension not in _READ}
 
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
     layout = layouts.layout_of(listing, options, "tar")
     card_options.obeyed(layout, {})
-    others = tuple(_other_extensions(layout.files[0])) if layout.files else ()
+    examples = _other_members(layout.files[0]) if layout.files else {}
+    others = tuple(examples)
     if others:
         kinds = some([f".{extension}" if extension else "no file extension" for extension in others])
         layout.notes.append(
@@ -250,9 +251,14 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
     # Where the user chose the splits, the members' names do not matter.
     splits = {file: "" if listing.split_files else split for split, files in layout.splits.items() for file in files}
     parser = Parser.of(options)
-    return parsed.source_of(
+    source = parsed.source_of(
         layout, options, lambda files, skip: [Archive(file, skip, parser, splits[file], others) for file in files]
     )
+    if others and not len(source.schema) and not source.problems:
+        problem = f"it holds files such as {some(list(examples.values()))}, and no JSON Lines, JSON or text"
+        fix = "Only those are read from an archive. Extract it, and give the folder."
+        return replace(source, problems=(DataError(layout.files[0].path, problem, fix),))
+    return source
 
 
 FORMAT = Format("tar", "tar", claims.by_extension("tar", "tgz", has_header=True), open_source)

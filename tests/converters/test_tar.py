@@ -124,3 +124,9 @@ def test_samples_from_the_real_webdataset_writer_are_read(name, tmp_path):
             writer.write({"__key__": row["id"][:4], "txt": row["text"], "json": row["json"]})
     assert read_table(tmp_path / name).to_pylist() == rows
     assert tokenbale.verify(tmp_path / name).ok
+
+
+def test_an_archive_with_nothing_to_read_names_what_it_holds(tmp_path):
+    archive = write_tar(tmp_path / "a.tar", {"ids/0.npy": b"\x93NUMPY", "ids/1.npy": b"\x93NUMPY"})
+    with pytest.raises(DataError, match=r"a\.tar: it holds files such as ids/0\.npy, and no JSON Lines.*Extract it"):
+        tokenbale.convert(archive, tmp_path / "out")
