@@ -11,7 +11,7 @@ import yaml
 from huggingface_hub import DatasetCard
 
 import tokenbale
-from support.corpora import write_parquet
+from support.corpora import run_command, write_parquet
 from support.paths import ROOT
 from support.tokenizers import reference_ids, special_id
 from tokenbale import DataError, UsageError
@@ -114,3 +114,13 @@ def test_a_recipes_card_gives_header_keys_and_refuses_unknown_ones(tmp_path):
     assert card_files(card, manifest, "README.md", details)["README.md"].decode() == card
     with pytest.raises(ValueError, match="the nearest is 'license'"):
         CardDetails.from_mapping({"licence": "mit"})
+
+
+def test_an_empty_licence_removes_the_one_in_the_card(tmp_path):
+    tokenbale.convert(write_parquet(tmp_path / "source", [[1, 2]]), folder := tmp_path / "dataset")
+    plain = (folder / "README.md").read_text()
+    tokenbale.card(folder, license="mit", language="en")
+    assert not tokenbale.card(folder).changed
+    done = run_command("card", folder, "--license", "", "--language", "")
+    assert done.stdout.strip().endswith("It now names no licence.")
+    assert (folder / "README.md").read_text() == plain

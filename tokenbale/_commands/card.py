@@ -53,8 +53,8 @@ def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
     found = describe(repository.url if repository else location, hints, Threads(parsed.workers))
     details = CardDetails(
         title=parsed.title,
-        license=parsed.license or None,
-        language=parsed.language or None,
+        license=None if options.get("license") is None else parsed.license,
+        language=None if options.get("language") is None else parsed.language,
         columns=_known_columns(dict(parsed.describe), found.manifest),
     )
     repo_id = repository.name if repository else None
@@ -78,7 +78,8 @@ def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
         for name, data in changed.items():
             storage.write(storage.join(found.root, name), data)
         storage.remove([storage.join(found.root, name) for name in change.deletions], up_to=found.root)
-    return Report(facts, f"Wrote the card of {label}.")
+    removed = " It now names no licence." if details.license == () else ""
+    return Report(facts, f"Wrote the card of {label}.{removed}")
 
 
 def _known_columns(descriptions: dict[str, str], manifest: Manifest) -> dict[str, str]:
