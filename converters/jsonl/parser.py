@@ -18,6 +18,7 @@ import pyarrow.json
 
 from tokenbale._base import limits
 from tokenbale._base.reading import ReadOptions
+from tokenbale._model.columns import holds_tool_structs
 from tokenbale._model.ragged import is_list
 from tokenbale.converters.shared.parsed import BOM, dropped_names, not_utf8
 from tokenbale.converters.shared.unify import json_field
@@ -29,7 +30,6 @@ TOO_DEEP = f"it is nested past the limit of {limits.NESTING} levels"
 _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"', re.S)
 _SAFE_BRACKETS = 500  # a line with no more than these cannot overflow Arrow's stack
 _LARGEST_EXACT_FLOAT = 1 << 53
-_TOOL_KEYS = ("arguments", "parameters", "input_schema")
 _SCALAR_TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset(): pa.null(),
     frozenset({str}): pa.string(),
@@ -49,7 +49,7 @@ class Parser:
 
     @staticmethod
     def of(options: ReadOptions) -> "Parser":
-        return Parser(dropped_names(options), options.prefers_text)
+        return Parser(dropped_names(options), options.prefers_text or options.writes_json)
 
     def parse_lines(self, block: bytes, on_broken: OnBroken) -> pa.Table:
         table = None if _may_be_too_deep(block) else _parse_with_arrow(block)
@@ -87,7 +87,7 @@ class Parser:
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
     def stays_json(self, kind: pa.DataType) -> bool:
-        return self.keeps_tool_json and is_list(kind) and _holds_tool_json(kind)
+        return self.keeps_tool_json and holds_tool_structs(kind)
 
     def _records(self, block: bytes, on_broken: OnBroken) -> Iterator[Record]:
         for number, stored in enumerate(block.split(b"\n")):
@@ -140,16 +140,6 @@ def _is_unicode(value: Any) -> bool:
     except UnicodeEncodeError:
         return False
     return True
-
-
-def _holds_tool_json(kind: pa.DataType) -> bool:
-    if is_list(kind):
-        return _holds_tool_json(kind.value_type)
-    if not pa.types.is_struct(kind):
-        return False
-    if any(field.name in _TOOL_KEYS and pa.types.is_struct(field.type) for field in kind):
-        return True
-    return any(_holds_tool_json(field.type) for field in kind)
 
 
 def _may_be_too_deep(block: bytes) -> bool:

@@ -168,3 +168,10 @@ def test_a_table_without_tokens_is_filtered_by_its_own_column_of_counts(name, tm
     source = write_jsonl(tmp_path / "texts.jsonl", [{"text": "a", name: 1}, {"text": "b", name: 9}])
     tokenbale.convert(source, tmp_path / "out", where="num_tokens > 3")
     assert read_table(tmp_path / "out")["text"].to_pylist() == ["b"]
+
+
+def test_nan_is_larger_than_any_number(kept, tmp_path):
+    source = write_parquet(tmp_path / "source", [[0], [1], [2], [3]], score=[2.0, 3.0, float("nan"), None])
+    assert kept(source, "score >= 3") == [1, 2]
+    assert kept(source, "score < 3") == [0]
+    assert kept(source, "score >= 3 AND NOT isnan(score)") == [1]

@@ -119,3 +119,20 @@ def _by_name(schema: pa.Schema, names: tuple[str, ...]) -> list[pa.Field]:
 
 def _listing(schema: pa.Schema) -> str:
     return ", ".join(f"{field.name} ({field.type})" for field in schema) or "none"
+
+
+def holds_tool_structs(kind: pa.DataType) -> bool:
+    """Whether this is a list of messages or tools that has a tool's arguments or parameters as a struct."""
+    return is_list(kind) and _has_tool_struct(kind)
+
+
+def _has_tool_struct(kind: pa.DataType) -> bool:
+    if is_list(kind):
+        return _has_tool_struct(kind.value_type)
+    if not pa.types.is_struct(kind):
+        return False
+    if any(
+        field.name in ("arguments", "parameters", "input_schema") and pa.types.is_struct(field.type) for field in kind
+    ):
+        return True
+    return any(_has_tool_struct(field.type) for field in kind)

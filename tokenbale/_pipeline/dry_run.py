@@ -6,7 +6,7 @@ from functools import partial
 
 from tokenbale._execution.executors import run_all
 from tokenbale._model.manifest import Ledger
-from tokenbale._model.per_token import trained_flags
+from tokenbale._model.per_token import meaning_of, trained_flags
 from tokenbale._pipeline.output import dropped_list, replacing
 from tokenbale._pipeline.plan import Plan, make_plan, require_rows
 from tokenbale._pipeline.planners.base import Job
@@ -22,7 +22,7 @@ from tokenbale._pipeline.run import (
     require_room,
     spec_for,
 )
-from tokenbale._pipeline.spec import RunSpec
+from tokenbale._pipeline.spec import Role, RunSpec
 from tokenbale._pipeline.steps.shuffle import Shuffle
 
 
@@ -33,7 +33,7 @@ class Forecast:
     rows: dict[str, int]  # by split
     ledger: Ledger
     notes: tuple[str, ...]
-    trained_tokens: int | None = None  # counted only for conversations
+    trained_tokens: int | None = None  # where the rows have labels or a loss mask
 
     @property
     def size(self) -> int:
@@ -65,16 +65,15 @@ def dry_run(request: Request, folder: str) -> Forecast | Outcome:
         list_dropped_again(spec, destination)
         return done
     require_room(spec, destination)
-    # Conversations have to be tokenized anyway, so it costs little more to make their rows and look at the labels.
-    has_chat = any(source.chat for source in spec.sources)
-    counting = replace(spec, steps=tuple(step for step in spec.steps if has_chat or step.changes_counts))
-    count = partial(_count, spec.column if has_chat else None)
+    has_labels = _has_labels(spec)  # only the finished rows show how many tokens are trained
+    counting = replace(spec, steps=tuple(step for step in spec.steps if has_labels or step.changes_counts))
+    count = partial(_count, spec.column if has_labels else None)
     with passing_stages(spec) as stages:
         plan = make_plan(counting, stages)
         counted = {
             name: run_all(stages.executor, "Counting", count, split.jobs, None, "jobs")
             for name, split in plan.splits.items()
-            if split.rows is None or has_chat
+            if split.rows is None or has_labels
         }
         dropped_list.write_list(spec, plan)
     rows = {name: split.rows or sum(item[0] for item in counted.get(name, ())) for name, split in plan.splits.items()}
@@ -83,18 +82,32 @@ def dry_run(request: Request, folder: str) -> Forecast | Outcome:
     ledger = plan.ledger([item[1] for item in every], [item[2] for item in every])
     replaced = None if spec.earlier else destination.manifest.get(destination.config)
     notes = (*plan.notes, *replacing.on_moved_documents(replaced, spec.recipe, plan.sources))
-    trained = [item[3] for item in every if item[3] is not None]
-    return Forecast(spec, plan, rows, ledger, notes, sum(trained) if trained else None)
+    trained = [item[3] for item in every if item[0]]
+    return Forecast(
+        spec, plan, rows, ledger, notes, None if None in trained or not trained else sum(filter(None, trained))
+    )
+
+
+def _has_labels(spec: RunSpec) -> bool:
+    """Whether the output can have a column that says which tokens are trained."""
+    meanings = [item.meaning for item in spec.per_token] + [
+        meaning_of(field)
+        for source in spec.sources
+        for field in source.source.schema
+        if source.roles[field.name] is Role.PER_DOCUMENT
+    ]
+    return spec.column is not None and ("labels" in meanings or "mask" in meanings)
 
 
 def _count(column: str | None, job: Job) -> tuple[int, Counter[str], Counter[str], int | None]:
     """A job's rows, the tokens that it adds and drops, and how many tokens of `column` are trained."""
-    rows, added, dropped, trained = 0, Counter[str](), Counter[str](), None
+    rows, added, dropped = 0, Counter[str](), Counter[str]()
+    trained: int | None = 0
     for output in job.outputs():
         rows += output.rows.num_rows
         added.update(output.added)
         dropped.update(output.dropped)
-        flags = trained_flags(output.rows, column) if column else None
-        if flags is not None:
-            trained = (trained or 0) + int(flags.sum())
+        if output.rows.num_rows and trained is not None:
+            flags = trained_flags(output.rows, column) if column else None
+            trained = None if flags is None else trained + int(flags.sum())
     return rows, added, dropped, trained

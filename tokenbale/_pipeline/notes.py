@@ -1,14 +1,16 @@
 """Notes on what the scan found that the user might not expect."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
 from tokenbale._base.quantities import plural
 from tokenbale._chat.counts import chat_notes
-from tokenbale._model.columns import SEQ_LENGTHS
+from tokenbale._model.columns import SEQ_LENGTHS, holds_tool_structs
 from tokenbale._model.corpus import Corpus
+from tokenbale._model.parts import RowsAre
 from tokenbale._model.per_token import loss_masks
+from tokenbale._pipeline.planners.base import SplitPlan
 from tokenbale._pipeline.planners.packing import is_traced
 from tokenbale._pipeline.scan.other_columns import nearest
 from tokenbale._pipeline.scan.results import Scan
@@ -34,8 +36,61 @@ def on_reading(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:
         if not scan.is_whole:
             yield f"Only the start of {scan.source.label} was needed. Its counts are those of the part that was read."
         yield from _on_text(scan)
+        yield from _on_tool_calls(scan)
     yield from _on_copied_masks(spec, scans)
     yield from _on_names_to_drop(scans)
+
+
+def on_joined_rows(spec: RunSpec, scan: Scan, kind: RowsAre | None) -> Iterator[str]:
+    """Say so if the run forgets where the documents inside a source's rows start."""
+    source, count = scan.source, sum(piece.found.joined_rows for piece in scan.pieces)
+    if not count:
+        return
+    found = f"{source.label} has {plural(count, 'row')} with several documents"
+    if not source.named(Role.SEGMENTS):
+        if spec.planner.packs or (spec.planner.keeps_rows and kind == "documents"):
+            yield (
+                f"{found}, as its position_ids show. The positions were computed anew, without those boundaries. "
+                "To keep them, use a plain `convert`, or split the rows with `tokenbale unpack --eos ID`."
+            )
+    elif spec.planner.packs and (kind == "documents" or not source.is_traced):
+        yield (
+            f"{found}, as its seq_lengths show. The new rows do not record those boundaries. "
+            "To keep them, run `tokenbale unpack` first."
+        )
+
+
+def _on_tool_calls(scan: Scan) -> Iterator[str]:
+    """A chat template prints tool calls as JSON, so what a struct does to them changes the tokens."""
+    source = scan.source
+    used = (*source.named(Role.CONVERSATION), *(field.name for piece in scan.pieces for field in piece.stored))
+    schemas = [source.source.schema, *(piece.stored for piece in scan.pieces if source.source.parsed)]
+    names = [field.name for schema in schemas for field in schema if holds_tool_structs(field.type)]
+    names = [name for name in dict.fromkeys(names) if name in used]
+    if not names:
+        return
+    effect = "A struct gives all calls the same keys in the same order, and can turn 1 into 1.0."
+    if source.chat:
+        yield (
+            f"{source.label} stores tools or their calls as structs, in {_listed(names)}. {effect} "
+            "So the rendered text can differ from the original. If you have the original JSON, read that instead."
+        )
+    elif source.source.parsed:
+        yield (
+            f"The tools or their calls in {_listed(names)} of {source.label} became structs. {effect} "
+            "To keep them exact, tokenize the JSON itself, or use `convert --to jsonl` without --where."
+        )
+
+
+def on_short_additions(spec: RunSpec, splits: Mapping[str, SplitPlan]) -> Iterator[str]:
+    """An addition's files are never read again, so tokens that fill no row are lost for good."""
+    for name, split in splits.items():
+        if spec.earlier and split.rows == 0 and split.dropped.get("tail"):
+            yield (
+                f"The split {name!r} got only {plural(split.dropped['tail'], 'new token')}, too few for one row, so "
+                "all of that was dropped. The files count as added, and will not be read again. To keep every token, "
+                "make the dataset again from all its files, with --overwrite and --tail pad or --tail keep."
+            )
 
 
 def _on_copied_masks(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:

@@ -104,8 +104,11 @@ def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None, *, hel
             spec, SplitTask(name, corpus, name == steps.selection.training, size, stages), writer
         )
     found_notes += notes.on_reading(spec, scans)
+    for scan, kind in zip(scans, kinds, strict=True):
+        found_notes += notes.on_joined_rows(spec, scan, kind)
     found_notes += notes.on_columns(spec, stored, empty, schema, writer)
     found_notes += [note for split in splits.values() for note in split.notes]
+    found_notes += notes.on_short_additions(spec, splits)
 
     taken = Counts.total(corpus.counts for corpus in corpora.values())
     padding = taken.padding if steps.drawn else sum(total.padding for total in totals)

@@ -88,7 +88,11 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     steps = steps_for(verb, sources, options, separators, tokenizer, earlier, masks=masks)
     decoder = None
     if options.decode and tokenizer:
-        decoder = tokenizers.decoder_of(tokenizer, replace(separators.of_sources, eos=separators.eos))
+        known, is_restored = (
+            replace(separators.of_sources, eos=separators.eos),
+            verb == "unpack" and sources[0].is_traced,
+        )
+        decoder = tokenizers.output_decoder(tokenizer, [source.source for source in sources], known, is_restored)
     recipe = recipe_of(verb, options, sources, record)
     spec = RunSpec(
         sources=tuple(sources),

@@ -121,11 +121,32 @@ def old_decoder(source: Source, options: Options, notes: list[str]) -> "Decoder"
         notes.append(f"{old.record.name} is lossy, so the new ids can differ from those of the original text.")
     known = source.config.separators if source.config else Separators()
     decoder = decoder_of(old, known)
+    if source.config and source.config.chat:  # its BOS and EOS mark turns, and no new ones take their place
+        return replace(decoder, firsts=(), lasts=())
     pad_token = old.companions.settings("tokenizer_config.json").get("pad_token") if old.companions else None
     pad_token = pad_token.get("content") if isinstance(pad_token, dict) else pad_token
     pads = {known.pad, old.special_strings.get(str(pad_token)), *decoder.lasts}
     decoder = replace(decoder, pads=tuple(sorted(pad for pad in pads if pad is not None)))
     return decoder if decoder.lasts else _with_likely_separators(decoder, notes)
+
+
+def output_decoder(
+    tokenizer: "Tokenizer", sources: Sequence[Source], known: Separators, is_restored: bool
+) -> "Decoder":
+    """The decoder of `--decode`. `is_restored` says that the run has already removed the separators that were added."""
+    decoder = decoder_of(tokenizer, known)
+    configs = [source.config for source in sources if source.config]
+    if any(config.chat for config in configs):  # a template's BOS and EOS mark turns, so they are part of the text
+        return replace(decoder, firsts=(), lasts=())
+    if not any(config.text and config.text.special_tokens == "ids" for config in configs):
+        return decoder
+    # The text itself may have held these tokens.
+    added = [] if is_restored else [config.separators for config in configs]
+    return replace(
+        decoder,
+        firsts=decoder.firsts if any(item.bos is not None for item in added) else (),
+        lasts=decoder.lasts if any(item.eos is not None for item in added) else (),
+    )
 
 
 def decoder_of(tokenizer: "Tokenizer", known: Separators) -> "Decoder":

@@ -26,6 +26,7 @@ class Scanned:
     null_rows: int = 0
     alignment: Alignment = Alignment()
     labels_unlike_ids: tuple[str, ...] = ()
+    joined_rows: int = 0  # rows whose `seq_lengths` or `position_ids` show several documents
     scratch: tuple[Scratch, ...] = ()  # the table of measurements, if a step measures
 
 

@@ -14,6 +14,7 @@ from tokenbale._execution.stages import Stages
 from tokenbale._model import columns, separators
 from tokenbale._model.corpus import MARKS, Counts
 from tokenbale._model.parts import Part
+from tokenbale._model.per_token import Tokens
 from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, lengths_of
 from tokenbale._model.tables import has_nulls, row_bytes, table_of
 from tokenbale._pipeline.condition import VERDICT
@@ -203,6 +204,7 @@ def _scan_rows(questions: _Questions, part: Prepared, path: str) -> Scanned:
             null_rows=stored[part.ids].null_count,
             alignment=Alignment.of(others, padded),
             labels_unlike_ids=tokens.labels_unlike_ids(),
+            joined_rows=_joined_rows(part, stored, tokens, offsets),
         )
     if not questions.steps:
         return found
@@ -211,6 +213,19 @@ def _scan_rows(questions: _Questions, part: Prepared, path: str) -> Scanned:
     for step in questions.steps:
         measured |= step.measure(shown)
     return replace(found, scratch=(write_spill(path, table_of(measured)),))
+
+
+def _joined_rows(part: Prepared, stored: pa.Table, tokens: Tokens, offsets: Ints) -> int:
+    """How many rows show that they hold several documents."""
+    if part.padding.has_segments:
+        return int(np.count_nonzero(lengths_of(stored[columns.SEQ_LENGTHS]) > 1))
+    for item, values in tokens.others.items():
+        if item.meaning == "positions":
+            # A document starts where the positions fall and then rise. In padding they do not rise.
+            starts = np.flatnonzero((values[1:-1] < values[:-2]) & (values[2:] > values[1:-1])) + 1
+            rows = np.searchsorted(offsets, starts, "right") - 1
+            return len(np.unique(rows[(starts > offsets[rows]) & (starts + 1 < offsets[rows + 1])]))
+    return 0
 
 
 def _extremes(lengths: Ints) -> tuple[int, int, int]:
