@@ -34,3 +34,12 @@ def test_a_lost_answer_to_making_the_branch_is_harmless(hub, tmp_path):
     hub.faults["branch"] = ["lose"]
     tokenbale.push(tmp_path / "dataset", REPO, revision="next")
     assert (hub.files(REPO), data_of(hub.files(REPO, "next"))) == ({}, data_of(published(tmp_path / "dataset")))
+
+
+def test_a_commit_gets_no_branch_of_its_name(hub, tmp_path):
+    tokenbale.convert(write_parquet(tmp_path / "source", [[1, 2]]), tmp_path / "dataset")
+    commit = tokenbale.push(tmp_path / "dataset", REPO).commit
+    tokenbale.card(tmp_path / "dataset", title="New")
+    with pytest.raises(tokenbale.DataError, match="Commits go to a branch"):
+        tokenbale.push(tmp_path / "dataset", REPO, revision=commit)
+    assert hub.repos[REPO].branches == {"main": commit}

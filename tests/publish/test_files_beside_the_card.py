@@ -53,3 +53,10 @@ def test_a_plot_that_the_card_no_longer_shows_is_deleted(hub, folder, tmp_path):
     tokenbale.push(folder, REPO)
     tokenbale.convert(write_parquet(tmp_path / "equal", [[1], [2]]), folder, overwrite=True)
     assert ".card/lengths-default.svg" in tokenbale.push(folder, REPO).deleted
+
+
+def test_a_licence_file_that_was_deleted_here_is_named(hub, folder):
+    tokenbale.push(folder, REPO)
+    (folder / "LICENSE").unlink()
+    assert "LICENSE is no longer in this folder, and the Hub keeps its copy." in str(tokenbale.push(folder, REPO))
+    assert hub.files(REPO)["LICENSE"] == b"LICENSE"

@@ -98,7 +98,7 @@ class PushPlan:
             switched=[file for file in missing if file.path in noticed],
             texts={path: data for path, data in texts.items() if not there.has_bytes(path, data)},
             deletions=sorted((old - needed) & there.files.keys()),
-            notes=notes + self._other_configs_note(there, names),
+            notes=notes + self._other_configs_note(there, names) + self._deleted_here_notes(there),
         )
 
     @property
@@ -193,6 +193,14 @@ class PushPlan:
             *(new.keys() & indexes),
             *(file.path for file in files if file.path in there.files),
         }
+
+    def _deleted_here_notes(self, there: Published) -> list[str]:
+        """A file such as LICENSE may serve the Hub's other configs too, so a push never deletes it."""
+        return [
+            f"{path} is no longer in this folder, and the Hub keeps its copy. If it no longer applies, delete it there."
+            for path in self._last_push.files()
+            if path in there.files and path not in self._present
+        ]
 
     def _other_configs_note(self, there: Published, names: list[str]) -> list[str]:
         others = [name for name in there.config_files if name not in names]

@@ -111,7 +111,8 @@ class Repository:
             if private and not api.dataset_info(self.name).private:
                 fix = "Make it private on the Hub, or leave out --private."
                 raise DataError(self.name, "it exists and is public", fix)
-            if self.branch != "main":
+            # A commit, a tag or a pull request that exists must not get a branch of the same name.
+            if self.branch != "main" and self.head_if_any() is None:
                 api.create_branch(self.name, branch=self.branch, repo_type="dataset", exist_ok=True)
 
         self._write(request)
