@@ -15,6 +15,18 @@ def require_known_extension(path: str, flag: str) -> None:
         raise UsageError(f"{flag} {storage.name(path)}: the file's name must end in one of {', '.join(_EXTENSIONS)}.")
 
 
+def is_empty_table_file(path: str, schema: pa.Schema) -> bool:
+    """Whether a file that has no rows names exactly these columns."""
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    read = pyarrow.csv.read_csv if path.lower().endswith(".csv") else pyarrow.parquet.read_table
+    try:
+        return bool(read(pa.BufferReader(storage.read(path))).column_names == schema.names)
+    except (pa.ArrowException, OSError):
+        return False
+
+
 def write_table_file(path: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     import pyarrow.csv
     import pyarrow.parquet

@@ -88,3 +88,27 @@ def test_a_data_folder_that_is_a_link_is_not_written_through(source, tmp_path):
     with pytest.raises(DataError):
         tokenbale.convert(source, tmp_path / "out")
     assert [path.name for path in elsewhere.iterdir()] == ["mine.jsonl"]
+
+
+def test_the_benchmark_of_decontaminate_is_not_overwritten(out, tmp_path):
+    other = write_parquet(tmp_path / "other", random_documents(5, seed=1))
+    with pytest.raises(UsageError, match=r"--decontaminate reads the dataset in .*out, which this run would delete"):
+        tokenbale.convert(other, out, decontaminate=out, overwrite=True)
+    assert read_rows(out) == DOCUMENTS
+
+
+def test_scratch_files_never_land_in_a_source(tmp_path):
+    write_jsonl(tmp_path / "text/a.jsonl", [{"input_ids": [1]}])
+    with pytest.raises(UsageError, match="--work-dir would put scratch files into"):
+        tokenbale.convert(tmp_path / "text", tmp_path / "out", work_dir=tmp_path)
+    assert [path.name for path in (tmp_path / "text").iterdir()] == ["a.jsonl"]
+
+
+@pytest.mark.parametrize("name", ["list.csv", "list.parquet", "list.jsonl"])
+def test_an_empty_list_of_dropped_documents_is_replaced_and_a_users_one_line_is_not(source, tmp_path, name):
+    for _ in range(2):
+        assert tokenbale.convert(source, tmp_path / "out", dedup=True, dropped=tmp_path / name, overwrite=True).ok
+    (tmp_path / name).write_text("mine\n")
+    with pytest.raises(UsageError, match="is no list of dropped documents"):
+        tokenbale.convert(source, tmp_path / "out", dedup=True, dropped=tmp_path / name, overwrite=True)
+    assert (tmp_path / name).read_text() == "mine\n"

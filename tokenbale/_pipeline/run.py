@@ -26,6 +26,7 @@ from tokenbale._pipeline.resolve.appending import NothingNew
 from tokenbale._pipeline.resolve.request import Request
 from tokenbale._pipeline.resolve.run_spec import resolve
 from tokenbale._pipeline.spec import Execution, RunSpec
+from tokenbale._pipeline.steps.decontaminate import Decontaminate
 from tokenbale._storage import downloads, remote, storage
 from tokenbale._storage.retry import Unreachable
 from tokenbale.cards.details import CardDetails
@@ -93,6 +94,9 @@ def nothing_new(destination: Destination, found: NothingNew) -> Outcome:
 
 def require_room(spec: RunSpec, destination: Destination) -> None:
     destination.require_room(spec.output.format, is_append=spec.earlier is not None)
+    for step in spec.steps:
+        if isinstance(step, Decontaminate) and spec.earlier is None:
+            destination.require_kept("--decontaminate", step.queries.paths)
     check_card(destination.path(CARD))
     dropped_list.require_free(spec, destination.folder)
 

@@ -38,6 +38,7 @@ class Queries:
     rows: Ints  # in its split, from 0; for a text file, its line
     empty: int  # values that were left out because they are null or empty
     made_with: TokenizerRecord | None = None  # the tokenizer of `ids`, if it is recorded
+    paths: tuple[str, ...] = ()  # of the files that were read
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -111,8 +112,9 @@ def read_queries(location: str, *, column: str | None, split: str | None, config
         ids = _without_separators(ids, source.config.separators.bos, source.config.separators.eos)
     empty = 0 if source.format == "text" else total - len(splits)
     made_with = source.tokenizer if holds_ids else None
+    paths = tuple(file.path for file in source.files)
     return Queries(
-        source.label, name, None if holds_ids else texts, ids, splits, np.concatenate(rows), empty, made_with
+        source.label, name, None if holds_ids else texts, ids, splits, np.concatenate(rows), empty, made_with, paths
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -112,6 +112,20 @@ class Destination:
                 and "/." not in storage.resolve(work_dir).removeprefix(storage.resolve(outer))
             ):
                 raise UsageError(f"--work-dir lies inside {remote.public(outer)}. Give a folder apart from it.")
+            if work_dir and storage.resolve(outer) == storage.resolve(storage.join(work_dir, "text")):
+                raise UsageError(
+                    f"--work-dir would put scratch files into {remote.public(outer)}. Give another folder."
+                )
+
+    def require_kept(self, flag: str, paths: Iterable[str]) -> None:
+        """Refuse to replace a config that holds a file which an option reads."""
+        old = self.manifest.get(self.config)
+        replaced = {storage.resolve(self.path(file.path)) for file in old.files} if old else set()
+        if not replaced.isdisjoint(map(storage.resolve, paths)):
+            raise UsageError(
+                f"{flag} reads the dataset in {remote.public(self.folder)}, which this run would delete. "
+                "Give -o another folder."
+            )
 
     def require_room(self, format: str, *, is_append: bool = False) -> None:
         """Refuse a folder whose contents this run would replace unasked, or mix with."""

@@ -11,7 +11,7 @@ from tokenbale._pipeline.plan import Plan
 from tokenbale._pipeline.spec import RunSpec
 from tokenbale._sources.opening import open_source
 from tokenbale._storage import remote, storage
-from tokenbale.converters.table_files import require_known_extension, write_table_file
+from tokenbale.converters.table_files import is_empty_table_file, require_known_extension, write_table_file
 
 _SCHEMA = pa.schema(
     {"source": pa.string(), "split": pa.string(), "row": pa.int64(), "reason": pa.string(), "tokens": pa.int64()}
@@ -40,9 +40,10 @@ def require_free(spec: RunSpec, destination: str | None = None) -> None:
 
 def _is_a_list(path: str) -> bool:
     try:
-        return open_source(path, ReadOptions()).schema.names in (_SCHEMA.names, [])
+        names = open_source(path, ReadOptions()).schema.names
     except TokenbaleError:
         return False
+    return bool(names == _SCHEMA.names or (not names and is_empty_table_file(path, _SCHEMA)))
 
 
 def write_list(spec: RunSpec, plan: Plan) -> None:
