@@ -33,6 +33,8 @@ REGISTRY = {
     "raw": Entry("tokenbale.converters.raw"),
 }
 DEFAULT = "parquet"
+# A path without these suffixes names both files, as Megatron's `--data-path` does.
+PAIR_SUFFIXES = (".bin", ".idx")
 
 # The choices of `--for`. `trainers/` describes each one.
 TRAINERS = ("llm-foundry", "modernbert", "megatron", "fast-llm", "nanotron", "nanogpt", "olmo", "saelens", "trl")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
@@ -249,6 +250,8 @@ def without_empty(listing: Listing, files: Sequence[File]) -> list[File]:
 
 
 def open_each(open_one: Callable[[T], Flat], items: Sequence[T]) -> list[Flat | DataError]:
+    """Open the items side by side. A damaged one gives its error in place of its rows."""
+
     def attempt(item: T) -> Flat | DataError:
         try:
             return open_one(item)
@@ -286,20 +289,9 @@ def source_of(
     notes: Sequence[str],
     **facts: Any,
 ) -> Source:
-    def cut(item: Flat | DataError) -> tuple[list[FlatPart], int] | DataError:
-        if isinstance(item, DataError):
-            return item
-        try:
-            parts = item.parts()
-            if options.quick:  # a quick check reads no rows, so it reads the whole index here
-                for part in parts:
-                    part.offsets()
-            return parts, item.tokens
-        except DataError as error:
-            return error
-
+    """The source of these files. `facts` are fields of `Source` that an index states, such as `rows`."""
     with ThreadPoolExecutor(8) as pool:
-        cuts = {split: list(pool.map(cut, items)) for split, items in splits.items()}
+        cuts = {split: list(pool.map(partial(_cut, options), items)) for split, items in splits.items()}
     flats = [item for items in splits.values() for item in items if isinstance(item, Flat)]
     problems = [item for items in cuts.values() for item in items if isinstance(item, DataError)]
     sound = {split: [item for item in items if not isinstance(item, DataError)] for split, items in cuts.items()}
@@ -333,6 +325,20 @@ def source_of(
         notes=one_note_for_each_type(sorted(set(notes))),
         **known,
     )
+
+
+def _cut(options: ReadOptions, item: Flat | DataError) -> tuple[list[FlatPart], int] | DataError:
+    """The parts of a file and its count of tokens, or its damage."""
+    if isinstance(item, DataError):
+        return item
+    try:
+        parts = item.parts()
+        if options.quick:  # a quick check reads no rows, so it reads the whole index here
+            for part in parts:
+                part.offsets()
+        return parts, item.tokens
+    except DataError as error:
+        return error
 
 
 def write_ids(tables: Iterator[pa.Table], column: str | None, dtype: np.dtype[Any], file: BinaryIO) -> Ints:

@@ -40,17 +40,7 @@ def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
     repository = named_repository(location, parsed.revision)
     if repository is None and (parsed.push or parsed.revision):
         raise UsageError("--push and --revision are for a dataset on the Hub. Publish a folder with `tokenbale push`.")
-    eos = parsed.eos if "eos" in parsed.given else None
-    hints = CardHints(
-        column=parsed.column,
-        input_dtype=parsed.input_dtype,
-        input_format=parsed.input_format,
-        tokenizer=parsed.tokenizer,
-        tokenizer_regex=parsed.tokenizer_regex,
-        census=parsed.census,
-        eos=eos,
-    )
-    found = describe(repository.url if repository else location, hints, Threads(parsed.workers))
+    found = describe(repository.url if repository else location, _hints(parsed), Threads(parsed.workers))
     details = CardDetails(
         title=parsed.title,
         license=None if options.get("license") is None else parsed.license,
@@ -80,6 +70,18 @@ def card(dataset: Location, **options: Unpack[CardOptions]) -> Report:
         storage.remove([storage.join(found.root, name) for name in change.deletions], up_to=found.root)
     removed = " It now names no licence." if details.license == () else ""
     return Report(facts, f"Wrote the card of {label}.{removed}")
+
+
+def _hints(options: Options) -> CardHints:
+    return CardHints(
+        column=options.column,
+        input_dtype=options.input_dtype,
+        input_format=options.input_format,
+        tokenizer=options.tokenizer,
+        tokenizer_regex=options.tokenizer_regex,
+        census=options.census,
+        eos=options.eos if "eos" in options.given else None,
+    )
 
 
 def _known_columns(descriptions: dict[str, str], manifest: Manifest) -> dict[str, str]:

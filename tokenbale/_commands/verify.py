@@ -14,9 +14,10 @@ from tokenbale._base.reading import ReadOptions
 from tokenbale._checks.reading.dataset import Dataset, DatasetHints, try_to_open
 from tokenbale._checks.reading.samples import wrong_tokenizer_warnings
 from tokenbale._checks.verify.against import compare_configs
-from tokenbale._checks.verify.faults import check_everything, check_metadata
+from tokenbale._checks.verify.faults import CheckResult, check_everything, check_metadata
 from tokenbale._commands.findings import distinct, finding_facts, finding_lines, shortened
 from tokenbale._commands.report import Report, verb
+from tokenbale._execution.executors import Executor
 from tokenbale._execution.starting import executor_for
 from tokenbale._model.parts import InventoryEntry, Source
 from tokenbale._options.keywords import VerifyOptions
@@ -54,12 +55,7 @@ def verify(source: Location, **options: Unpack[VerifyOptions]) -> Report:
     datasets = [Dataset(item, hints) for item in sources]
     names = [_config_name(item, parsed.input_config, number) for number, item in enumerate(sources)]
     with executor_for(parsed.workers, parsed.ray) as executor:
-        results = [check_metadata(item) if parsed.quick else check_everything(item, executor) for item in datasets]
-        if tokenizer:
-            for dataset, result in zip(datasets, results, strict=True):
-                result.notes += tokenizer.warnings
-                if not parsed.quick and not result.findings:
-                    result.warnings += wrong_tokenizer_warnings(dataset, tokenizer)
+        results = [_check(dataset, tokenizer, executor, quick=parsed.quick) for dataset in datasets]
         if parsed.against and datasets:
             results.append(compare_configs(datasets, names, parsed.against, parsed.reading, executor))
     findings = [item for item in opened if isinstance(item, DataError)]
@@ -77,6 +73,19 @@ def verify(source: Location, **options: Unpack[VerifyOptions]) -> Report:
         "warnings": list(dict.fromkeys(warning for result in results for warning in result.warnings)),
         "notes": list(dict.fromkeys(note for result in results for note in result.notes)),
     }
+    return Report(facts, _summary(facts, findings, sources, compared=bool(parsed.against)))
+
+
+def _check(dataset: Dataset, tokenizer: "Tokenizer | None", executor: Executor, *, quick: bool) -> CheckResult:
+    result = check_metadata(dataset) if quick else check_everything(dataset, executor)
+    if tokenizer:
+        result.notes += tokenizer.warnings
+        if not quick and not result.findings:
+            result.warnings += wrong_tokenizer_warnings(dataset, tokenizer)
+    return result
+
+
+def _summary(facts: dict[str, Any], findings: list[DataError], sources: list[Source], *, compared: bool) -> str:
     lines = [
         *finding_lines(findings),
         *ignored_lines(facts["ignored"]),
@@ -88,8 +97,8 @@ def verify(source: Location, **options: Unpack[VerifyOptions]) -> Report:
     if findings:
         lines.append(f"Failed: {plural(len(findings), 'finding')}.")
     else:
-        lines.append(_success(sources[0].label, facts, compared=bool(parsed.against)))
-    return Report(facts, "\n".join(lines))
+        lines.append(_success(sources[0].label, facts, compared=compared))
+    return "\n".join(lines)
 
 
 def _given_tokenizer(options: Options) -> "Tokenizer | None":

@@ -25,8 +25,8 @@ from tokenbale._model.manifest import (
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale._publish.examining import CardHints, findings_for
+from tokenbale._sources.hashed_files import sha256_of
 from tokenbale._sources.opening import listing_of, open_source
-from tokenbale._sources.stored import sha256_of
 from tokenbale._storage import storage
 from tokenbale.cards.document import OVERVIEW, parse_card, read_card
 from tokenbale.cards.findings import Findings, read_findings

@@ -15,7 +15,7 @@ from tokenbale._publish.last_push import LastPush
 from tokenbale._publish.published import Published
 from tokenbale._publish.removal import outdated_notes
 from tokenbale._publish.repository import Repository
-from tokenbale._sources.stored import sha256_of
+from tokenbale._sources.hashed_files import sha256_of
 from tokenbale._storage import storage
 from tokenbale.cards.details import read_details
 from tokenbale.cards.document import parse_card

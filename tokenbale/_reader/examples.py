@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._model.columns import SEQ_LENGTHS, SPAN_END, mark, steers_training
+from tokenbale._model.padding import lengths_before_padding, used_lengths
 from tokenbale._model.per_token import Meaning, flat_values, meaning_of
 from tokenbale._model.ragged import (
     Ints,
@@ -166,11 +167,10 @@ def _document_edges(found: _Columns, rows: Ints, conventions: Conventions) -> tu
     ids, names = found.ids, found.table.column_names
     if SEQ_LENGTHS in names:
         lengths = found.lists(SEQ_LENGTHS)
+        used, fits = used_lengths(lengths, ids.lengths)
+        found.require(fits, f"its {SEQ_LENGTHS} do not add up to its length")
         owners = np.repeat(np.arange(len(ids)), lengths.lengths)
         sums = offsets_of(lengths.values)
-        used = np.diff(sums[lengths.offsets])
-        has_negative = np.bincount(owners[lengths.values < 0], minlength=len(ids)) > 0
-        found.require((used <= ids.lengths) & ~has_negative, f"its {SEQ_LENGTHS} do not add up to its length")
         return ids.offsets[owners] + sums[1:] - sums[lengths.offsets[owners]], used
     if conventions.trace:
         owners, ends = conventions.trace.pieces(rows, ids.lengths)
@@ -182,7 +182,7 @@ def _document_edges(found: _Columns, rows: Ints, conventions: Conventions) -> tu
     for row, padding in conventions.padded_rows.items():
         used[rows == row] -= padding
     if conventions.trailing_pad is not None:
-        used = _before_trailing(ids, conventions.trailing_pad, keep_one=conventions.trailing_pad == conventions.eos)
+        used = lengths_before_padding(ids, conventions.trailing_pad, conventions.eos)
     if positions := found.named("positions"):
         return np.flatnonzero(found.per_token(positions[0]) == 0), used
     if conventions.eos is not None:
@@ -190,10 +190,3 @@ def _document_edges(found: _Columns, rows: Ints, conventions: Conventions) -> tu
     if conventions.bos is not None:
         return np.flatnonzero(ids.values == conventions.bos), used
     return np.empty(0, np.int64), used
-
-
-def _before_trailing(ids: Ragged, pad: int, *, keep_one: bool) -> Ints:
-    """Each row's length without the pad ids at its end. `keep_one` is for a pad that also ends the last document."""
-    others = np.append(-1, np.flatnonzero(ids.values != pad))
-    last = others[np.searchsorted(others, ids.offsets[1:]) - 1]
-    return np.minimum(np.maximum(last + 1 - ids.offsets[:-1], 0) + keep_one, ids.lengths)

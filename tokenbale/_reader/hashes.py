@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from tokenbale._model import records
-from tokenbale._sources.stored import sha256_of
+from tokenbale._sources.hashed_files import sha256_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 

@@ -1,10 +1,9 @@
 """Where the documents lie in packed rows, from the record that `pack` keeps of them."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,12 @@ from tokenbale._model.row_runs import runs_of
 from tokenbale._model.tally import Tally
 from tokenbale._reader.local import Recent
 from tokenbale._reader.store import Store
+from tokenbale._sources import origins
 from tokenbale._sources.origins import BOOKKEEPING, SIZES, STARTS
 
 _KEPT_SHARDS = 8
+
+describe = partial(origins.describe, reserved=["row"])  # `Batches.documents` adds that key
 
 
 @dataclass(frozen=True)
@@ -117,13 +119,6 @@ class Trace(ABC):
                     offsets = offsets_of(self.store.lengths(np.arange(first, first + shard.rows)))
                 known[:] = [*known[1 - _KEPT_SHARDS :], (first, offsets)]
         return offsets[rows]
-
-
-def describe(columns: dict[str, Any], source: str | None, row: int | None, start: int, tokens: int) -> dict[str, Any]:
-    """A document as plain values. A column that has the name of one of our keys gets the prefix "column "."""
-    own = {"source": source, "source_row": row, "start": start, "tokens": tokens}
-    others = {f"column {name}" if name in (*own, "row") else name: value for name, value in columns.items()}
-    return json.loads(json.dumps(others, default=str)) | own
 
 
 def _joined(rows: Ints, starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:

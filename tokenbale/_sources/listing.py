@@ -11,6 +11,7 @@ from tokenbale._sources.walking import Walk, walk
 from tokenbale._storage import hub_files, remote, storage
 from tokenbale._storage.storage import File
 from tokenbale._storage.urls import glob_root
+from tokenbale.converters import formats
 from tokenbale.converters.listing import Listing
 from tokenbale.converters.shared import conventions, globs, repeats
 
@@ -24,7 +25,7 @@ def listing_of(location: str) -> Listing:
     file = storage.stat(path)
     if file:
         return Listing(storage.parent(path), (file,), False)
-    pair = tuple(filter(None, (storage.stat(path + suffix) for suffix in (".bin", ".idx"))))
+    pair = tuple(filter(None, (storage.stat(path + suffix) for suffix in formats.PAIR_SUFFIXES)))
     if pair:
         return Listing(storage.parent(path), pair, False)
     found = _walk_remote(path) if storage.is_remote(path) else walk(path)

@@ -13,7 +13,7 @@ from tokenbale._model.manifest import Config, Origins, StoredFile
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of, to_numpy
 from tokenbale._model.tables import has_nulls, with_column
-from tokenbale._sources.stored import HashedFile, hashed_file
+from tokenbale._sources.hashed_files import HashedFile, hashed_file
 from tokenbale._storage import storage
 from tokenbale.converters import sidecars
 
@@ -93,24 +93,31 @@ def documents_in(root: str, config: Config, split: str, start: int, stop: int) -
     """The documents that the packed tokens `[start, stop)` come from, in their order there."""
     files, margin = config.splits[split].origins, config.row_length or 0
     near = (item for item in files if item.start - margin < stop and item.stop + margin > start)
-    found = [document for item in near for document in _overlapping(root, item, start, stop)]
-    for document in found:
-        document["source"] = config.packed_from[document["source"]]
+    found = [document for item in near for document in _overlapping(root, config, item, start, stop)]
     return sorted(found, key=lambda document: document["start"]) if files else None
 
 
-def _overlapping(root: str, item: Origins, start: int, stop: int) -> Iterator[dict[str, Any]]:
+def _overlapping(root: str, config: Config, item: Origins, start: int, stop: int) -> Iterator[dict[str, Any]]:
     for table in read(hashed_file(root, item.file)):
         pieces, sizes = Ragged.from_arrow(table[STARTS]), Ragged.from_arrow(table[SIZES]).values
-        starts, stops = (
-            np.maximum(pieces.values + item.start, start),
-            np.minimum(pieces.values + item.start + sizes, stop),
-        )
+        starts = np.maximum(pieces.values + item.start, start)
+        stops = np.minimum(pieces.values + item.start + sizes, stop)
         for piece in np.flatnonzero(starts < stops).tolist():
             values = table.slice(pieces.row_of(piece), 1).to_pylist()[0]
-            own = {"source": values[SOURCE], "source_row": values[ROW]}
-            own |= {"start": int(starts[piece]) - start, "tokens": int(stops[piece] - starts[piece])}
-            others = {
-                f"column {name}" if name in own else name: values[name] for name in values if name not in BOOKKEEPING
-            }
-            yield json.loads(json.dumps(others, default=str)) | own
+            others = {name: value for name, value in values.items() if name not in BOOKKEEPING}
+            first, tokens = int(starts[piece]) - start, int(stops[piece] - starts[piece])
+            yield describe(others, config.packed_from[values[SOURCE]], values[ROW], first, tokens)
+
+
+def describe(
+    columns: dict[str, Any],
+    source: str | None,
+    row: int | None,
+    start: int,
+    tokens: int,
+    reserved: Collection[str] = (),
+) -> dict[str, Any]:
+    """A document as plain values. A column named like one of our keys, or a `reserved` one, is "column NAME"."""
+    own = {"source": source, "source_row": row, "start": start, "tokens": tokens}
+    others = {f"column {name}" if name in own or name in reserved else name: value for name, value in columns.items()}
+    return json.loads(json.dumps(others, default=str)) | own

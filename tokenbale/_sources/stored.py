@@ -1,61 +1,27 @@
 """Datasets that we wrote, opened from their manifest: files are checked against it, and sidecars joined back."""
 
-import hashlib
-import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._base.errors import RESTORE, DataError, FromNewerRelease
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import MANIFEST, Config, Manifest, Shard, StoredFile
+from tokenbale._model.manifest import MANIFEST, Config, Manifest, Shard
 from tokenbale._model.parts import TOKENS, Part, Source
 from tokenbale._model.ragged import Ints, Ragged, offsets_of, to_numpy
 from tokenbale._model.tables import concat
 from tokenbale._sources import stored_rows
+from tokenbale._sources.hashed_files import HashedFile
 from tokenbale._storage import storage
-from tokenbale._storage.storage import File
 from tokenbale.converters import formats, sidecars
 from tokenbale.converters.base import Listing, Writer
 from tokenbale.converters.shared.unify import conform
 
 ROW_LENGTH = "__length"  # the sidecar column that keeps boundaries for a format without any
-
-
-@dataclass(frozen=True)
-class HashedFile:
-    """A file and the sha256 that it was written with."""
-
-    file: File
-    sha256: str
-
-    def check(self) -> None:
-        """Hash the file, once in each process."""
-        with _locks.setdefault(self, threading.Lock()):
-            if self not in _sound:
-                if sha256_of(self.file.path) != self.sha256:
-                    raise DataError(
-                        self.file.path, "its sha256 is not the one in the manifest: it has changed", RESTORE
-                    )
-                _sound.add(self)
-
-    def forget(self) -> None:
-        _sound.discard(self)
-
-
-_sound: set[HashedFile] = set()
-_locks: dict[HashedFile, threading.Lock] = {}
-
-
-def sha256_of(path: str) -> str:
-    digest = hashlib.sha256()
-    with storage.open_file(path) as file:
-        while block := file.read_buffer(8 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def read_sidecar(sidecar: HashedFile, columns: Sequence[str], first: int, count: int) -> pa.Table:
@@ -146,8 +112,8 @@ class StoredPart(Part):
     def _stored(self, columns: list[str], at_once: bool) -> Iterator[pa.Table] | None:
         if not columns:
             return None
-        for hashed_file in self.files:
-            hashed_file.check()
+        for file in self.files:
+            file.check()
         token_column = self.writer.column
         if not self.writer.keeps_boundaries:
             assert token_column
@@ -166,78 +132,25 @@ def writer_of(config: Config) -> Writer:
     return formats.writer(config.format)(schema, config.column, shard_size=0)
 
 
-def hashed_file(root: str, stored: StoredFile) -> HashedFile:
-    path = storage.join(root, stored.path)
-    if (file := storage.stat(path)) is None:
-        raise DataError(path, "the manifest lists this file, and it is missing", RESTORE)
-    return HashedFile(file, stored.sha256)
-
-
 def open_config(listing: Listing, manifest: Manifest, config: Config) -> Source:
-    root, schema = listing.root, config.schema
+    """Open one config. A file that is missing or has changed becomes one of the source's `problems`."""
+    root = listing.root
     if config.format not in formats.writable():
-        raise DataError(storage.join(root, MANIFEST), f"it names the format {config.format!r}", "Upgrade tokenbale.")
-    writer = writer_of(config)
-    problems: list[DataError] = []
-    missing: list[str] = []
-    found: dict[str, HashedFile] = {}
-    for stored in config.files:
-        path = storage.join(root, stored.path)
-        if (file := listing.find(path) or storage.stat(path)) is None:
-            missing.append(path)
-        elif file.size != stored.size and stored not in config.indexes:
-            problems.append(
-                DataError(path, f"it has {file.size:,} bytes, but the manifest lists {stored.size:,}", RESTORE)
-            )
-        else:
-            found[stored.path] = HashedFile(file, stored.sha256)
-            found[stored.path].forget()  # a long-lived process checks each opening anew
-    if missing:
-        more = f", as are {plural(len(missing) - 1, 'other file')}" if missing[1:] else ""
-        problems.insert(0, DataError(missing[0], f"the manifest lists this file, and it is missing{more}", RESTORE))
-    for index in config.indexes:
-        try:
-            if index.path in found:
-                found[index.path].check()
-        except DataError as error:
-            fix = f"Restore it, or move {MANIFEST} away to read the folder as it now stands."
-            problems.append(DataError(error.where, error.problem, fix))
-
-    def open_shard(shard: Shard) -> list[Part] | DataError:
-        if any(file and file.path not in found for file in (*shard.files, shard.sidecar)):
-            return []
-        files, sidecar = (
-            tuple(found[file.path] for file in shard.files),
-            found[shard.sidecar.path] if shard.sidecar else None,
-        )
-        try:
-            inner = writer.reopen(tuple(item.file for item in files), shard)
-        except DataError as error:
-            return error
-        whole = len(inner) == 1 or not writer.keeps_boundaries
-        groups = [tuple(inner)] if whole else [(part,) for part in inner]
-        counts = [shard.tally.rows] if whole else [part.rows or 0 for part in inner]
-        if sum(counts) != shard.tally.rows or not inner or (not sidecar and _needs_sidecar(config, writer)):
-            return DataError(files[0].file.path, "it does not hold the rows that the manifest lists", RESTORE)
-        placed = zip(groups, offsets_of(counts).tolist(), counts, strict=False)
-        length = shard.tally.longest if shard.tally.shortest == shard.tally.longest else None
-        return [
-            StoredPart(group, first, count, files, sidecar, writer, schema, length) for group, first, count in placed
-        ]
-
+        problem = f"it names the format {config.format!r}"
+        raise FromNewerRelease(storage.join(root, MANIFEST), problem, "Upgrade tokenbale.")
+    found, missing, problems = _find_files(listing, config)
+    problems += _changed_indexes(config, found)
+    open_shard = partial(_open_shard, config, config.schema, writer_of(config), found)
     with ThreadPoolExecutor(16 if storage.is_remote(root) else 2) as pool:
         opened = {name: list(pool.map(open_shard, split.shards)) for name, split in config.splits.items()}
     problems += [result for results in opened.values() for result in results if isinstance(result, DataError)]
-    for other in manifest.configs:
-        for stored in other.files if other.name != config.name else ():
-            path = storage.join(root, stored.path)
-            if stored.path not in found and listing.is_folder and listing.find(path):
-                listing.ignored[path] = f"it belongs to the config {other.name!r}"
+    if listing.is_folder:
+        _ignore_other_configs(listing, manifest, config, found)
     tally = config.tally
     return Source(
         format=config.format,
         root=root,
-        schema=schema,
+        schema=config.schema,
         splits={
             name: tuple(part for result in results if isinstance(result, list) for part in result)
             for name, results in opened.items()
@@ -253,6 +166,69 @@ def open_config(listing: Listing, manifest: Manifest, config: Config) -> Source:
         configs=tuple(item.name for item in manifest.configs),
         config=config,
     )
+
+
+def _find_files(listing: Listing, config: Config) -> tuple[dict[str, HashedFile], list[str], list[DataError]]:
+    """The config's usable files by their listed paths, the full paths of the missing ones, and the problems."""
+    found, missing, problems = {}, [], []
+    for stored in config.files:
+        path = storage.join(listing.root, stored.path)
+        file = listing.find(path) or storage.stat(path)
+        if file is None:
+            missing.append(path)
+        elif file.size != stored.size and stored not in config.indexes:
+            problem = f"it has {file.size:,} bytes, but the manifest lists {stored.size:,}"
+            problems.append(DataError(path, problem, RESTORE))
+        else:
+            found[stored.path] = HashedFile(file, stored.sha256)
+            found[stored.path].forget()  # a long-lived process checks each opening anew
+    if missing:
+        more = f", as are {plural(len(missing) - 1, 'other file')}" if len(missing) > 1 else ""
+        problems.insert(0, DataError(missing[0], f"the manifest lists this file, and it is missing{more}", RESTORE))
+    return found, missing, problems
+
+
+def _changed_indexes(config: Config, found: Mapping[str, HashedFile]) -> Iterator[DataError]:
+    for index in config.indexes:
+        try:
+            if index.path in found:
+                found[index.path].check()
+        except DataError as error:
+            fix = f"Restore it, or move {MANIFEST} away to read the folder as it now stands."
+            yield DataError(error.where, error.problem, fix)
+
+
+def _open_shard(
+    config: Config, schema: pa.Schema, writer: Writer, found: Mapping[str, HashedFile], shard: Shard
+) -> list[Part] | DataError:
+    """The parts of a shard, or its damage. It has no parts if one of its files was not found."""
+    if any(file and file.path not in found for file in (*shard.files, shard.sidecar)):
+        return []
+    files = tuple(found[file.path] for file in shard.files)
+    sidecar = found[shard.sidecar.path] if shard.sidecar else None
+    try:
+        inner = writer.reopen(tuple(item.file for item in files), shard)
+    except DataError as error:
+        return error
+    if len(inner) == 1 or not writer.keeps_boundaries:
+        groups, counts = [tuple(inner)], [shard.tally.rows]
+    else:
+        groups, counts = [(part,) for part in inner], [part.rows or 0 for part in inner]
+    if sum(counts) != shard.tally.rows or not inner or (not sidecar and _needs_sidecar(config, writer)):
+        return DataError(files[0].file.path, "it does not hold the rows that the manifest lists", RESTORE)
+    placed = zip(groups, offsets_of(counts).tolist(), counts, strict=False)
+    length = shard.tally.longest if shard.tally.shortest == shard.tally.longest else None
+    return [StoredPart(group, first, count, files, sidecar, writer, schema, length) for group, first, count in placed]
+
+
+def _ignore_other_configs(listing: Listing, manifest: Manifest, config: Config, own: Container[str]) -> None:
+    for other in manifest.configs:
+        if other.name == config.name:
+            continue
+        for stored in other.files:
+            path = storage.join(listing.root, stored.path)
+            if stored.path not in own and listing.find(path):
+                listing.ignored[path] = f"it belongs to the config {other.name!r}"
 
 
 def _needs_sidecar(config: Config, writer: Writer) -> bool:

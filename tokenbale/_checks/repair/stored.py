@@ -9,7 +9,8 @@ from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.manifest import Config, Shard, StoredFile
 from tokenbale._model.parts import Part, Source
-from tokenbale._sources.stored import HashedFile, StoredPart, hashed_file, writer_of
+from tokenbale._sources.hashed_files import HashedFile, hashed_file
+from tokenbale._sources.stored import StoredPart, writer_of
 from tokenbale._storage import storage
 from tokenbale.converters import formats
 from tokenbale.converters.shared.repair import (

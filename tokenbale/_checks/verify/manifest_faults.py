@@ -11,7 +11,8 @@ from tokenbale._execution.executors import Executor, run_all
 from tokenbale._model.manifest import CARD, MANIFEST, Config, read_manifest
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
-from tokenbale._sources.stored import HashedFile, StoredPart
+from tokenbale._sources.hashed_files import HashedFile
+from tokenbale._sources.stored import StoredPart
 from tokenbale._storage import storage
 from tokenbale.converters import formats
 from tokenbale.converters.shared.layout_cards import read_card

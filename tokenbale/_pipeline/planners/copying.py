@@ -12,7 +12,7 @@ from tokenbale._model.manifest import Config, Origins, Padding, Split
 from tokenbale._model.parts import RowsAre, Source
 from tokenbale._pipeline.planners.base import AddSidecar, Job, Output, Planner, SplitPlan, SplitTask
 from tokenbale._sources import origins
-from tokenbale._sources.stored import hashed_file
+from tokenbale._sources.hashed_files import hashed_file
 from tokenbale._storage import storage
 from tokenbale.converters.shared.unify import list_like
 

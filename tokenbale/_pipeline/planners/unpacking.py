@@ -17,7 +17,7 @@ from tokenbale._model.per_token import Tokens
 from tokenbale._model.ragged import Ints, Ragged, offsets_of, to_numpy
 from tokenbale._pipeline.planners.base import Job, Output, Planner, SplitPlan, SplitTask
 from tokenbale._sources import origins
-from tokenbale._sources.stored import HashedFile, hashed_file
+from tokenbale._sources.hashed_files import HashedFile, hashed_file
 
 _FILLING = "padding_and_row_bos"
 

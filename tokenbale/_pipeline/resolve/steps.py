@@ -16,7 +16,7 @@ from tokenbale._pipeline.steps.repetitive import DropRepetitive
 from tokenbale._pipeline.steps.shuffle import Shuffle
 from tokenbale._pipeline.steps.too_long import DropTooLong, RefuseTooLong, TruncateTooLong
 from tokenbale._pipeline.steps.where import Where
-from tokenbale._sources.stored import hashed_file
+from tokenbale._sources.hashed_files import hashed_file
 
 if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer

@@ -22,7 +22,7 @@ from tokenbale._pipeline.steps.filtering import (
     drop,
     places_of,
 )
-from tokenbale._sources.stored import HashedFile
+from tokenbale._sources.hashed_files import HashedFile
 from tokenbale._storage import storage
 
 _HASHES_AT_ONCE = 1 << 21

@@ -17,7 +17,7 @@ from tokenbale._model.ragged import offsets_of
 from tokenbale._search.reading.layout import Layout
 from tokenbale._search.reading.rows import Counts, Piece, read_rows
 from tokenbale._search.reading.tasks import OriginsTask, RowsTask, StreamTask, Task, separator_cuts
-from tokenbale._sources.stored import hashed_file
+from tokenbale._sources.hashed_files import hashed_file
 
 R = TypeVar("R")
 

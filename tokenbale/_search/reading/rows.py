@@ -10,8 +10,9 @@ from tokenbale._base import progress
 from tokenbale._base.errors import CHANGED, DataError
 from tokenbale._model.columns import SEQ_LENGTHS, is_text
 from tokenbale._model.document_hashes import bytes_of
+from tokenbale._model.padding import final_runs, lengths_before_padding, used_lengths
 from tokenbale._model.parts import Part
-from tokenbale._model.ragged import Ints, Ragged, gather, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, gather
 from tokenbale._model.token_rows import token_rows
 from tokenbale._search.reading.layout import Layout
 
@@ -148,43 +149,24 @@ def _unpadded_lengths(rows: Ragged, table: pa.Table, layout: Layout, part: Part,
     lengths = rows.lengths
     if layout.boundaries == "seq_lengths":
         pieces = token_rows(table, SEQ_LENGTHS, part.locator(done))
-        used = np.diff(offsets_of(pieces.values)[pieces.offsets])
-        is_wrong = (used > lengths) | ((pieces.lengths == 0) & (lengths > 0))
-        if pieces.values.min(initial=0) < 0:
-            is_wrong[pieces.row_of(int(pieces.values.argmin()))] = True
-        if is_wrong.any():
+        used, fits = used_lengths(pieces, lengths)
+        fits &= (pieces.lengths > 0) | (lengths == 0)
+        if not fits.all():
+            problem = f"its {SEQ_LENGTHS} do not add up to the length of the row"
             fix = "Correct them, or add --input-rows documents to read each row whole."
-            raise DataError(
-                part.locate(done + int(is_wrong.argmax())),
-                f"its {SEQ_LENGTHS} do not add up to the length of the row",
-                fix,
-            )
+            raise DataError(part.locate(done + int(fits.argmin())), problem, fix)
         return used
     if layout.pad is not None:
-        run = _final_runs(rows, layout.pad)
-        if layout.pad == layout.eos:
-            run = np.maximum(run - 1, 0)  # the first of them ends the last document
-        return lengths - run
+        return lengths_before_padding(rows, layout.pad, layout.eos)
     if layout.may_pad_with_eos and layout.eos is not None:
-        run = _final_runs(rows, layout.eos)
+        run = final_runs(rows, layout.eos)
         return lengths - np.where(run > 2, run - 1, 0)  # two may be a doubled separator, and more are padding
     return lengths
 
 
-def _final_runs(rows: Ragged, token: int) -> Ints:
-    """How many times `token` stands at the end of each row."""
-    runs, filled = np.zeros(len(rows), np.int64), np.flatnonzero(rows.lengths)
-    ending = filled[rows.values[rows.offsets[filled + 1] - 1] == token]
-    some = rows.take(ending)
-    is_token = some.values == token
-    run_starts = np.flatnonzero(is_token & np.diff(is_token, prepend=False))
-    last_starts = run_starts[np.searchsorted(run_starts, some.offsets[1:]) - 1]
-    runs[ending] = np.minimum(some.offsets[1:] - last_starts, some.lengths)
-    return runs
-
-
 def _require_known_ids(rows: Ragged, layout: Layout, part: Part, done: int) -> None:
-    values, largest = rows.values, LARGEST_ID if layout.largest_id is None else layout.largest_id
+    values = rows.values
+    largest = LARGEST_ID if layout.largest_id is None else layout.largest_id
     if not len(values):
         return
     if values.dtype.kind == "i" and int(values.min()) < 0:

@@ -17,7 +17,7 @@ from tokenbale._search.reading.documents import Documents
 from tokenbale._search.reading.layout import Layout, name_columns
 from tokenbale._search.reading.rows import Counts, Piece, RowReader, Rows, read_rows
 from tokenbale._sources import origins
-from tokenbale._sources.stored import HashedFile
+from tokenbale._sources.hashed_files import HashedFile
 
 
 @dataclass(frozen=True)
