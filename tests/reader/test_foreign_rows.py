@@ -113,3 +113,42 @@ def test_empty_rows_are_only_padding(lines, tmp_path):
 def test_a_row_whose_columns_disagree_is_named(lines, columns, message):
     with pytest.raises(tokenbale.DataError, match=rf"\.parquet, row 1: .*{message}"):
         lines({"input_ids": [[1, 2], [3, 4]]} | columns)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"position_ids": [[2, 3, 2, 3, 4, 1]], "attention_mask": [[1] * 5 + [0]]},
+        {"attention_mask": [[1, 1, 2, 2, 2, 0]]},
+    ],
+)
+def test_positions_from_2_and_numbered_masks_place_documents(lines, column):
+    assert lines({"input_ids": [[1, 2, 3, 4, 5, 0]], **column}) == [naive_row([[1, 2], [3, 4, 5]], [0])]
+
+
+def test_a_mask_of_ones_does_not_hide_that_rows_are_packed(lines, caplog):
+    lines({"input_ids": [[1, 9, 2, 0]] * 8, "attention_mask": [[1, 1, 1, 0]] * 8})
+    assert not caplog.text
+    lines({"input_ids": [[1, 9, 2, 3]] * 8, "attention_mask": [[1] * 4] * 8})
+    assert "Give eos=ID" in caplog.text
+
+
+def test_shifted_labels_get_one_warning(tmp_path, caplog):
+    pq.write_table(pa.table({"input_ids": [[1, 2, 3]] * 2, "labels": [[2, 3, 4]] * 2}), tmp_path / "a.parquet")
+    assert [batch["labels"].tolist() for batch in tokenbale.open_rows(tmp_path).batches(1)] == [[[-100, 3, 4]]] * 2
+    assert caplog.text.count("may be shifted already") == 1
+
+
+def test_a_forgotten_rank_gets_a_warning(tmp_path, caplog):
+    pq.write_table(pa.table({"input_ids": [[1], [2, 3]]}), tmp_path / "a.parquet")
+    rows = tokenbale.open_rows(tmp_path)
+    rows.batches(2, rank=0, world_size=2)
+    assert not caplog.text
+    assert rows.batches(2, world_size=2)[0]["row"].tolist() == [0]
+    assert "every process gets the rows of rank 0" in caplog.text
+
+
+def test_an_unknown_config_is_refused_in_the_words_of_open_rows(tmp_path):
+    tokenbale.convert([{"input_ids": [1, 2]}], tmp_path / "out")
+    with pytest.raises(tokenbale.UsageError, match="Give name= one of: default"):
+        tokenbale.open_rows(tmp_path / "out", "other")

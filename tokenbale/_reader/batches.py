@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, overload
 from tokenbale._model import records
 from tokenbale._reader import collate
 from tokenbale._reader.dataset import Dataset
+from tokenbale._reader.examples import warn_of_odd_labels
 from tokenbale._reader.order import Order
 from tokenbale._reader.read_ahead import ReadAhead
 
@@ -21,6 +22,7 @@ class Batches(Sequence[Batch]):
         self._dataset, self._numbers, self._order, self._places = dataset, numbers, order, places
         self._flatten = flatten
         self._steps = range(order.steps)
+        self._has_checked_labels = False
         self._reader = ReadAhead(dataset, numbers, order, places)
 
     def __len__(self) -> int:
@@ -36,6 +38,9 @@ class Batches(Sequence[Batch]):
             view._steps = self._steps[step]
             return view
         rows, examples = self._reader.step(pick(self._steps, step, "step"))
+        if not self._has_checked_labels:
+            self._has_checked_labels = True
+            warn_of_odd_labels(examples, self._dataset.label)
         conventions = self._dataset.conventions
         if self._flatten:
             return collate.flattened(examples) | {"row": rows}

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import DataError, UsageError
+from tokenbale._base.progress import log
 from tokenbale._model.columns import SEQ_LENGTHS, SPAN_END, mark, steers_training
 from tokenbale._model.padding import lengths_before_padding, used_lengths
-from tokenbale._model.per_token import Meaning, flat_values, meaning_of
+from tokenbale._model.per_token import IGNORED, Meaning, flat_values, meaning_of
 from tokenbale._model.ragged import (
     Ints,
     Ragged,
@@ -95,6 +96,19 @@ def examples_of(table: pa.Table, rows: Ints, store: Store, conventions: Conventi
     return examples
 
 
+def warn_of_odd_labels(examples: Examples, label: str) -> None:
+    """Warn of stored labels that are not their tokens' ids. A model would shift labels that are shifted already."""
+    if LABELS not in examples:
+        return
+    labels = examples[LABELS].values
+    if ((labels != IGNORED) & (labels != examples[IDS].values)).any():
+        log.warning(
+            "Some labels of %s are neither -100 nor their token's id. They may be shifted already, and a model of "
+            "transformers shifts them again. To train on the ids instead, give drop_columns='labels'.",
+            label,
+        )
+
+
 class _Columns:
     """The columns of some rows, checked against their ids."""
 
@@ -149,7 +163,10 @@ def _segments(found: _Columns, rows: Ints, conventions: Conventions) -> Ragged:
     if (used < ids.lengths).any():
         padding = _covered(ids.offsets[:-1] + used, ids.lengths - used, len(ids.values))
     for name in found.named("attention"):
-        masked = found.per_token(name) == 0
+        mask = found.per_token(name)
+        if mask.max(initial=0) > 1:  # it numbers the documents of a row, as in 1 1 2 2 0
+            cuts = np.concatenate([cuts, np.flatnonzero(np.diff(mask)) + 1])
+        masked = mask == 0
         padding = masked if padding is None else padding | masked
     if padding is not None:
         cuts = cuts[cuts < len(padding)]
@@ -184,7 +201,8 @@ def _document_edges(found: _Columns, rows: Ints, conventions: Conventions) -> tu
     if conventions.trailing_pad is not None:
         used = lengths_before_padding(ids, conventions.trailing_pad, conventions.eos)
     if positions := found.named("positions"):
-        return np.flatnonzero(found.per_token(positions[0]) == 0), used
+        places = found.per_token(positions[0])  # some tools count them from 1 or 2
+        return np.flatnonzero(places[1:] <= places[:-1]) + 1, used
     if conventions.eos is not None:
         return np.flatnonzero(ids.values == conventions.eos) + 1, used
     if conventions.bos is not None:

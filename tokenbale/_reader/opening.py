@@ -12,8 +12,9 @@ from tokenbale._base.progress import log
 from tokenbale._model import columns
 from tokenbale._model.manifest import Separators
 from tokenbale._model.parts import ALL_COLUMNS, TOKENS, Part, Source, look_packed
-from tokenbale._model.per_token import meaning_of
+from tokenbale._model.per_token import flat_values, meaning_of
 from tokenbale._model.ragged import dtype_of, is_integer_list, offsets_of
+from tokenbale._model.tables import has_nulls
 from tokenbale._options.options import Options
 from tokenbale._reader.dataset import Dataset
 from tokenbale._reader.examples import Conventions
@@ -32,7 +33,10 @@ _NEED_LENGTH = ("strategy", "tail", "bos_at", "seq_lengths", "too_long", "fill",
 
 def open_split(location: str, name: str | None, split: str | None, options: Options) -> tuple[Source, str, str]:
     """The source, and the names of the split to read and of its token column."""
-    source = open_source(location, replace(options.reading, input_config=name))
+    try:
+        source = open_source(location, replace(options.reading, input_config=name))
+    except UsageError as error:
+        raise UsageError(str(error).replace("--input-config", "name=")) from None
     source.require_sound()
     if split is None:
         split = next(iter(source.splits)) if len(source.splits) == 1 else "train"
@@ -160,8 +164,10 @@ def warn_of_unknown_ends(label: str, store: Store, conventions: Conventions, opt
     if conventions.trace or conventions.eos is not None or conventions.bos is not None or "eos" in options.given:
         return
     for field in store.schema:
-        if field.name == columns.SEQ_LENGTHS or meaning_of(field) in ("positions", "attention"):
+        if field.name == columns.SEQ_LENGTHS or meaning_of(field) == "positions":
             return
+    if _mask_places_documents(store):
+        return
     log.warning(
         "The rows of %s seem to be packed, but nothing says where their documents end, so each row is treated as "
         'one document. Give eos=ID to restart positions after that id, or eos="none" if this is right.',
@@ -183,10 +189,22 @@ def _are_packed(store: Store, options: Options) -> bool:
     """For rows whose kind nothing states."""
     if isinstance(options.eos, int) or isinstance(options.bos, int) or columns.SEQ_LENGTHS in store.schema.names:
         return True
-    if any(meaning_of(field) == "attention" for field in store.schema):
+    if _mask_places_documents(store):
         return False  # padded documents are equally long too
     lengths = store.lengths(np.arange(min(len(store), _SAMPLED_ROWS)))
     return look_packed(len(lengths), int(lengths[:-1].min(initial=lengths[0])), int(lengths.max()))
+
+
+def _mask_places_documents(store: Store) -> bool:
+    """Whether the first rows have an attention mask that holds more than ones, and so shows where documents end."""
+    names = [field.name for field in store.schema if meaning_of(field) == "attention"]
+    if not names:
+        return False
+    for piece in store.read(names[:1], np.arange(min(len(store), _SAMPLED_ROWS))):
+        masks = piece.table.column(0).slice(int(piece.wanted[0]) - piece.first, len(piece.wanted))
+        if has_nulls(masks) or (flat_values(masks) != 1).any():
+            return True
+    return False
 
 
 def _trace(source: Source, split: str, store: Store) -> Trace | None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tokenbale._base import limits
 from tokenbale._base.errors import DataError, UsageError
+from tokenbale._base.progress import log
 from tokenbale._model.parts import TOKENS
 from tokenbale._model.ragged import Ragged, is_integer_list, is_list
 from tokenbale._model.tables import has_nulls
@@ -75,7 +76,7 @@ class Rows(Sequence[Row]):
         *,
         seed: int | None = None,
         epochs: int = 1,
-        rank: int = 0,
+        rank: int | None = None,
         world_size: int = 1,
         flatten: bool = False,
         block_rows: int = BLOCK_ROWS,
@@ -86,7 +87,10 @@ class Rows(Sequence[Row]):
         `block_rows` rows. `flatten` joins a batch into one row without padding, for flash attention.
         """
         batch_size, epochs = _whole("batch_size", batch_size, 1), _whole("epochs", epochs, 1)
-        rank, world_size = _whole("rank", rank, 0), _whole("world_size", world_size, 1)
+        world_size = _whole("world_size", world_size, 1)
+        if rank is None and world_size > 1:
+            log.warning("world_size=%d came without rank=, so every process gets the rows of rank 0.", world_size)
+        rank = 0 if rank is None else _whole("rank", rank, 0)
         block_rows = _whole("block_rows", block_rows, 1)
         seed = None if seed is None else _whole("seed", seed, 0)
         if batch_size % world_size:
