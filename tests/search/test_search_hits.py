@@ -119,3 +119,27 @@ def test_both_commands_give_the_same_report_on_ray(tmp_path, bpe):
     for verb in ("search", "audit"):
         on_ray = run_command(verb, out, "--queries", queries, "--ray", "local", "--workers", "1", "--json")
         assert json.loads(on_ray.stdout) == dict(getattr(tokenbale, verb)(out, queries=queries))
+
+
+def test_spaces_around_a_line_of_queries_must_match(tmp_path):
+    source = write_texts(tmp_path / "web.jsonl", ["the other one, and then the end"])
+    (tmp_path / "q.txt").write_bytes(b"the\r\n  \r\n the \r\nthe ")
+    report = tokenbale.search(source, queries=tmp_path / "q.txt")
+    assert [(query["text"], query["count"]) for query in report.queries] == [("the", 4), (" the ", 1), ("the ", 2)]
+    assert "q.txt has 2 lines with a space at the start or the end. That space must match too." in report.notes
+
+
+def test_hits_name_their_source_after_an_addition(tmp_path):
+    for name in "ab":
+        write_rows(tmp_path / "web" / f"{name}.parquet", [[ord(name), 1]])
+        tokenbale.convert(tmp_path / "web", tmp_path / "out", append=True)
+    assert [hit["source"] for hit in tokenbale.search(tmp_path / "out", ids=[1]).hits] == ["web", "web"]
+
+
+def test_a_note_says_that_other_configs_were_not_read(tmp_path):
+    source, out = write_rows(tmp_path / "a.parquet", [[1, 2]]), tmp_path / "out"
+    for name in ("one", "two"):
+        tokenbale.convert(source, out, config=name)
+    note = "Only the config 'one' was read. For another, give --input-config one of: two."
+    assert tokenbale.search(out, ids=[1]).notes == [note]
+    assert tokenbale.search(out, ids=[1], input_config="one").notes == []

@@ -24,7 +24,7 @@ from tokenbale._search.audit.run import TRAINING, run_audit
 from tokenbale._search.excerpts import where
 from tokenbale._search.opening import open_corpus
 from tokenbale._search.reading.layout import Layout
-from tokenbale._search.reading.plan import plan_reading
+from tokenbale._search.reading.plan import Plan, plan_reading
 from tokenbale._sources.ignored import ignored_facts, ignored_lines
 from tokenbale._storage import storage
 from tokenbale._tokenizers.queries import Queries
@@ -76,7 +76,7 @@ def audit(source: Data, **options: Unpack[AuditOptions]) -> Report:
         "sources": source_facts(tallies, plan),
         "html": parsed.html,
         "ignored": ignored_facts(corpus.ignored),
-        "notes": [*opened.notes, *plan.notes, *_unchecked(corpus, layout, tokenizer)],
+        "notes": [*opened.notes, *plan.notes, *_unchecked(plan, tokenizer)],
     }
     facts["ok"] = not (parsed.strict and any(KINDS[name].is_leak for name in facts["findings"]))
     if parsed.html:
@@ -91,7 +91,7 @@ def _check_destinations(options: Options) -> None:
     if options.html is None:
         return
     path = storage.absolute(options.html)
-    if os.path.isdir(path):
+    if os.path.isdir(path) or str(options.html).endswith("/"):
         raise UsageError(f"--html {options.html}: this is a folder. Name a file, such as audit.html.")
     if not path.lower().endswith((".html", ".htm")) and storage.stat(path):
         raise UsageError(f"--html {options.html}: this file exists and is not a web page. Name another.")
@@ -117,8 +117,11 @@ def _benchmark(queries: Queries, overlap: int, tokenizer: Tokenizer | None) -> R
     return index
 
 
-def _unchecked(source: Source, layout: Layout, tokenizer: Tokenizer | None) -> Iterator[str]:
+def _unchecked(plan: Plan, tokenizer: Tokenizer | None) -> Iterator[str]:
     """Notes on what this audit could not look at."""
+    source, layout = plan.source, plan.layout
+    if any(task.layout.boundaries == "separators" for task in plan.tasks):
+        yield "Each piece of a document counts as a document. So most copies and leaks of long documents are missed."
     if tokenizer is None:
         yield "Without a tokenizer, examples show ids, and unknown tokens are not counted. Add --tokenizer."
     if layout.eos is None and layout.boundaries == "rows" and not layout.holds_text:

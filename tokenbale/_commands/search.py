@@ -41,7 +41,7 @@ def search(source: Data, text: str | None = None, **options: Unpack[SearchOption
         raise UsageError("Give exactly one thing to search for: a TEXT, --ids 1,2,3 or --queries FILE.")
     if text is not None and not (isinstance(text, str) and text):
         raise UsageError("TEXT must be a phrase of at least one character. To search for token ids, use --ids.")
-    corpus = open_corpus(source, parsed, needs_tokenizer=text is not None)
+    corpus = open_corpus(source, parsed, needs_tokenizer=text is not None, keeps_spaces=True)
     layout, queries, tokenizer = corpus.layout, corpus.queries, corpus.tokenizer
     limit = _HITS if parsed.limit is None else parsed.limit
     if text is not None:

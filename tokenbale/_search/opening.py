@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tokenbale._base.errors import TokenbaleError, UsageError
 from tokenbale._base.locations import Data
+from tokenbale._base.quantities import plural
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options, flag_of
 from tokenbale._search.excerpts import Speller
@@ -25,12 +26,17 @@ class OpenCorpus:
     notes: list[str]
 
 
-def open_corpus(given: Data, options: Options, *, needs_tokenizer: bool) -> OpenCorpus:
+def open_corpus(given: Data, options: Options, *, needs_tokenizer: bool, keeps_spaces: bool = False) -> OpenCorpus:
     """Without `needs_tokenizer`, a recorded tokenizer that cannot be fetched gives a note and no error."""
     source = opened_source(given, options)
     source.require_sound()
     notes = list(source.notes)
-    queries = _queries(options, notes)
+    if len(source.configs) > 1 and options.input_config is None:
+        first, *others = source.configs
+        notes.append(
+            f"Only the config {first!r} was read. For another, give --input-config one of: {', '.join(others)}."
+        )
+    queries = _queries(options, notes, keeps_spaces)
     # Finding the layout may read a whole shard, which takes about as long as loading the tokenizer.
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(layout_of, source, options)
@@ -60,15 +66,24 @@ def _tokenizer(source: Source, options: Options, notes: list[str], is_needed: bo
     return tokenizer
 
 
-def _queries(options: Options, notes: list[str]) -> Queries | None:
+def _queries(options: Options, notes: list[str], keeps_spaces: bool) -> Queries | None:
     if options.queries is None:
         for name in ("query_column", "query_config", "query_split", "overlap"):
             if name in options.given:
                 raise UsageError(f"{flag_of(name)} needs --queries FILE.")
         return None
     queries = read_queries(
-        options.queries, column=options.query_column, split=options.query_split, config=options.query_config
+        options.queries,
+        column=options.query_column,
+        split=options.query_split,
+        config=options.query_config,
+        keeps_spaces=keeps_spaces,
     )
     if queries.empty:
         notes.append(f"Left out the empty values of {queries.label}: {queries.empty:,}.")
+    if queries.spaced:
+        notes.append(
+            f"{queries.label} has {plural(queries.spaced, 'line')} with a space at the start or the end. "
+            "That space must match too."
+        )
     return queries

@@ -39,6 +39,7 @@ class Queries:
     empty: int  # values that were left out because they are null or empty
     made_with: TokenizerRecord | None = None  # the tokenizer of `ids`, if it is recorded
     paths: tuple[str, ...] = ()  # of the files that were read
+    spaced: int = 0  # lines of a text file that start or end with a space, which was kept
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -80,8 +81,10 @@ class Queries:
         return RunIndex.of(Ragged.join([plain, spaced.take(needed)]).take(order), length, numbers[order])
 
 
-def read_queries(location: str, *, column: str | None, split: str | None, config: str | None) -> Queries:
-    """The queries in any source. A single text file has one on each line."""
+def read_queries(
+    location: str, *, column: str | None, split: str | None, config: str | None, keeps_spaces: bool = False
+) -> Queries:
+    """The queries in any source. A single text file has one on each line, trimmed unless `keeps_spaces` is set."""
     source = _open(location, column, config)
     if split is not None and split not in source.splits:
         raise UsageError(f"{location} has no split {split!r}. Give --query-split one of: {', '.join(source.splits)}.")
@@ -90,11 +93,13 @@ def read_queries(location: str, *, column: str | None, split: str | None, config
     texts: list[str] = []
     pieces: list[Ragged] = []
     splits: list[str] = []
-    rows, total = [np.empty(0, np.int64)], 0
+    rows, total, spaced = [np.empty(0, np.int64)], 0, 0
     for split_name, first, values in _batches(source, name, split, holds_ids):
         if source.format == "text" and len(source.files) == 1:
             lines = values[0].as_py().replace("\r", "\n").split("\n")
-            values = pa.chunked_array([pa.array([line.strip() for line in lines], pa.large_string())])
+            lines = [line if keeps_spaces and line.strip() else line.strip() for line in lines]
+            spaced += sum(line != line.strip() for line in lines)
+            values = pa.chunked_array([pa.array(lines, pa.large_string())])
         filled = np.flatnonzero(lengths_of(values))
         if holds_ids:
             pieces.append(Ragged.from_arrow(values).take(filled))
@@ -114,7 +119,16 @@ def read_queries(location: str, *, column: str | None, split: str | None, config
     made_with = source.tokenizer if holds_ids else None
     paths = tuple(file.path for file in source.files)
     return Queries(
-        source.label, name, None if holds_ids else texts, ids, splits, np.concatenate(rows), empty, made_with, paths
+        source.label,
+        name,
+        None if holds_ids else texts,
+        ids,
+        splits,
+        np.concatenate(rows),
+        empty,
+        made_with,
+        paths,
+        spaced,
     )
 
 

@@ -61,7 +61,7 @@ KINDS = {
     "tiny": Kind("Tiny documents", f"They have fewer than {TINY} tokens.", f'--where "num_tokens >= {TINY}"'),
 }
 
-PADDING_FIX = "To avoid padding, pack with --strategy concat. To keep documents whole with little, use best-fit."
+PADDING_FIX = "To avoid padding, pack with --strategy concat. To keep documents whole and pad little, use best-fit."
 
 
 def percent(share: float) -> str:

@@ -59,7 +59,7 @@ class Documents:
     def locate(self, numbers: Ints, positions: Ints) -> tuple[Ints, Ints]:
         """The stored row and offset of each position in `ids.values`, which lies in the document of that number."""
         if self.layout.boundaries == "rows":  # an empty row has no position of its own
-            return self.rows.first_row + numbers, positions - self.ids.offsets[numbers]
+            return self.rows.first_row + numbers, positions - self.ids.offsets[numbers] + self.rows.skipped[numbers]
         stretches = np.searchsorted(self.own_starts, positions, "right") - 1
         return self.rows.locate(self.row_starts[stretches] + positions - self.own_starts[stretches])
 

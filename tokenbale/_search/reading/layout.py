@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from tokenbale._base import skips
 from tokenbale._base.errors import UsageError
 from tokenbale._model.columns import SEQ_LENGTHS, no_tokens, readable, text_column, token_column
 from tokenbale._model.manifest import Separators
 from tokenbale._model.parts import Source, look_packed
-from tokenbale._model.ragged import is_integer_list, is_list, lengths_of
+from tokenbale._model.per_token import meaning_of
+from tokenbale._model.ragged import Ints, is_integer_list, is_list, lengths_of, offsets_of
 from tokenbale._options.options import Options
 from tokenbale._tokenizers.tokenizer import Tokenizer
 
@@ -33,6 +35,7 @@ class Layout:
     has_row_bos: bool = False  # the packer put a BOS at the start of each row
     pad: int | None = None  # set where a run of this id at the end of any row is padding
     may_pad_with_eos: bool = False  # nothing records the padding of these packed rows
+    mask_column: str | None = None  # an attention mask, whose zeros at either end of a row are padding
     name_columns: tuple[str, ...] = ()  # those that name a document and its source
     notes: tuple[str, ...] = ()
 
@@ -48,16 +51,18 @@ def layout_of(source: Source, options: Options) -> Layout:
             raise no_tokens(schema, source.root)
         return Layout(text, True, name_columns=tuple(name for name in names if name != text))
     recorded = source.config.separators if source.config else Separators()
+    masks = [field.name for field in schema if field.name != column and meaning_of(field) == "attention"]
     layout = Layout(
         column,
         False,
         has_row_bos=recorded.bos is not None and recorded.bos_at != "document",
         pad=options.pad,
+        mask_column=masks[0] if masks else None,
     )
     rows_are = "stream" if source.rows_are == "stream" else options.input_rows or source.rows_are
     has_lengths = SEQ_LENGTHS in schema.names and is_integer_list(schema.field(SEQ_LENGTHS).type)
     if rows_are is None and not (has_lengths or options.in_order):
-        length = _common_length(source, column)
+        length = _common_length(source, layout)
         if length is None:
             rows_are = "documents"
         else:
@@ -71,7 +76,7 @@ def layout_of(source: Source, options: Options) -> Layout:
             raise UsageError(f"--in-order joins packed rows, and each row of {source.label} is a whole document.")
         return replace(layout, name_columns=names, has_row_bos=False)
     if has_lengths:
-        return replace(layout, boundaries="seq_lengths")
+        return replace(layout, boundaries="seq_lengths", mask_column=None)
     if layout.pad is None and source.config and source.config.untracked_padding:
         layout = replace(layout, pad=recorded.pad)
     if rows_are == "stream":
@@ -105,15 +110,40 @@ def _separator(asked: int | str, *known: int | None) -> int | None:
     return asked if isinstance(asked, int) else None
 
 
-def _common_length(source: Source, column: str) -> int | None:
+def attended_bounds(table: pa.Table, layout: Layout) -> tuple[Ints, Ints]:
+    """Where each row starts and stops without the padding that its attention mask marks.
+
+    A row counts whole if it has no mask of its own length.
+    """
+    stops = lengths_of(table[layout.column])
+    starts = np.zeros_like(stops)
+    if layout.mask_column not in table.column_names or not is_list(table[layout.mask_column].type):
+        return starts, stops
+    masks = table[layout.mask_column]
+    sizes = lengths_of(masks)
+    flags = pa.chunked_array([chunk.flatten() for chunk in masks.chunks], masks.type.value_type).to_numpy()
+    real, offsets = np.flatnonzero(flags), offsets_of(sizes)
+    edges = np.searchsorted(real, offsets)
+    fits, has_real = sizes == stops, np.diff(edges) > 0
+    stops[fits & ~has_real] = 0
+    rows = np.flatnonzero(fits & has_real)
+    starts[rows] = real[edges[rows]] - offsets[rows]
+    stops[rows] = real[edges[rows + 1] - 1] + 1 - offsets[rows]
+    return starts, stops
+
+
+def _common_length(source: Source, layout: Layout) -> int | None:
     """The length of the first rows, if they look packed. The last row of a file may be shorter."""
+    column = layout.column
+    columns = [column, layout.mask_column] if layout.mask_column else [column]
     lengths: list[int] = []
     for part in source.parts:
-        with skips.collecting(), closing(table for table in part.batches([column])) as tables:
+        with skips.collecting(), closing(table for table in part.batches(columns)) as tables:
             table = next(tables, None)
         if table is None or column not in table.column_names or not is_list(table[column].type):
             continue
-        found = lengths_of(table[column])
+        starts, stops = attended_bounds(table, layout)
+        found = stops - starts
         if len(found) > 1 and found[-1] < found[-2]:
             found = found[:-1]
         lengths += found[:_ROWS_TO_JUDGE].tolist() + np.unique(found[_ROWS_TO_JUDGE:]).tolist()

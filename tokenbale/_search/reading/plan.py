@@ -52,9 +52,9 @@ class Plan:
     def placed(self, place: dict[str, Any], task: int, first_rows: Sequence[int]) -> dict[str, Any]:
         """A task's hit or example, with its split and with the row's number in that split."""
         place = {"split": self.tasks[task].split, **place, "row": place["row"] + first_rows[task]}
-        sources = self.source.config.sources if self.source.config else ()
-        if place["source"] is None and len(sources) == 1:
-            place["source"] = sources[0].name
+        names = {record.name for record in self.source.config.sources} if self.source.config else set()
+        if place["source"] is None and len(names) == 1:
+            place["source"] = names.pop()
         return place
 
     def _extent(self) -> tuple[int | None, str]:
@@ -84,7 +84,7 @@ def plan_reading(source: Source, layout: Layout, executor: Executor) -> Plan:
 def _limits(layout: Layout) -> Iterator[str]:
     """Notes on what cannot be known about packed rows that have no origins."""
     if layout.boundaries == "seq_lengths":
-        yield "A document that is longer than a row counts as several, because nothing records which pieces are its."
+        yield "A document that is longer than a row counts as several, because its pieces are not recorded."
     if layout.boundaries == "separators":
         yield (
             "The rows may have been shuffled, so text that continues in the next row is not joined. "

@@ -14,7 +14,7 @@ from tokenbale._model.padding import final_runs, lengths_before_padding, used_le
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ints, Ragged, gather
 from tokenbale._model.token_rows import token_rows
-from tokenbale._search.reading.layout import Layout
+from tokenbale._search.reading.layout import Layout, attended_bounds
 
 LARGEST_ID = (1 << 24) - 1  # no vocabulary comes near it, and tables with an entry for each id stay small
 
@@ -64,6 +64,8 @@ def read_rows(piece: Piece, layout: Layout, *, trims: bool = True) -> Iterator[R
     columns = [layout.column, *layout.name_columns]
     if trims and layout.boundaries == "seq_lengths":
         columns.append(SEQ_LENGTHS)
+    if trims and layout.mask_column:
+        columns.append(layout.mask_column)
     for table in part.batches(columns):
         stored = (
             _text_ids(table, layout, part, done)
@@ -78,7 +80,13 @@ def read_rows(piece: Piece, layout: Layout, *, trims: bool = True) -> Iterator[R
                     kept[row - done] = max(stored.lengths[row - done] - count, 0)
             if layout.has_row_bos and layout.boundaries == "stream":
                 skipped[kept > 0] = stored.values[stored.offsets[:-1][kept > 0]] == layout.bos
-        ids, padding = stored, len(stored.values) - int(kept.sum())
+        padding = 0
+        if trims and layout.mask_column:
+            first, last = attended_bounds(table, layout)
+            kept = np.minimum(kept, last)
+            first = np.minimum(first, kept)
+            skipped, padding = np.clip(skipped, first, kept), int(first.sum())
+        ids, padding = stored, padding + len(stored.values) - int(kept.sum())
         if padding or skipped.any():
             starts = stored.offsets[:-1]
             ids = Ragged.from_lengths(gather(stored.values, starts + skipped, starts + kept), kept - skipped)
