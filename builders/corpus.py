@@ -42,7 +42,7 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
         self._view = View.of(sources_of(source, parsed, self._scans), config_name, parsed)
         self._list_configs(tuple(dict.fromkeys([*self._view.names, self._view.name])))
         super().__init__(
-            cache_dir=cache_dir and os.fspath(cache_dir),
+            cache_dir=os.fspath(cache_dir) if cache_dir else None,
             dataset_name="tokenbale",
             config_name=self._view.name,
             hash=self._view.fingerprint,

@@ -46,7 +46,8 @@ class View:
         if not given:
             raise UsageError("Give at least one source.")
         sources = _opened(given, options)
-        first, packs = sources[0], bool(options.given & set(PACKING.split()))
+        first = sources[0]
+        packs = bool(options.given & set(PACKING.split()))
         names = tuple(dict.fromkeys([*first.configs, DOCUMENTS, "packed-1024", *first.groups]))
         packed = _PACKED.fullmatch(name or "")
         if name in first.configs and not options.input_config:
@@ -59,7 +60,8 @@ class View:
                 raise UsageError(
                     f"The config {name} has rows of {packed[1]} tokens. Leave out length={options.length}."
                 )
-            options, packs = replace(options, length=int(packed[1])), True
+            options = replace(options, length=int(packed[1]))
+            packs = True
         elif name not in (None, DOCUMENTS):
             raise UsageError(
                 f"{first.label} has no config {name!r}. It has {', '.join(names)}, and packed-N for any N."
@@ -76,10 +78,10 @@ class View:
 
     @property
     def fingerprint(self) -> str:
-        """It changes with the files, the options, the tokenizer and the code, so a cache never serves stale rows."""
+        """The key of the `datasets` cache. It changes with the files, the options, the tokenizer and the release."""
         given = [(name, getattr(self.options, name)) for name in sorted(self.options.given - {"workers", "work_dir"})]
         files = [(item.files, item.splits) for item in self.sources]
-        return records.fingerprint(VERSION, files, given, self.spec and self.spec.identity)
+        return records.fingerprint(VERSION, files, given, self.spec.identity if self.spec else None)
 
     def shards(self, cache: str, *, streaming: bool) -> tuple[pa.Schema, Splits]:
         for line in ignored_lines(ignored_facts(entry for source in self.sources for entry in source.ignored)):
@@ -104,9 +106,10 @@ class View:
             columns.require_readable(field, source.root)
         for note in source.notes:
             log.warning("%s", note)
-        for name in sorted(unwanted - {name.casefold() for name in source.schema.names}) if source.parsed else ():
-            advice = nearest(name, source.schema.names)
-            log.warning("drop_columns names %r, but the first rows have no such column. %s", name, advice)
+        if source.parsed:
+            for name in sorted(unwanted - {name.casefold() for name in source.schema.names}):
+                advice = nearest(name, source.schema.names)
+                log.warning("drop_columns names %r, but the first rows have no such column. %s", name, advice)
         schema = _loadable(with_mixed_ids_as_text(pa.schema(kept)))
         splits: Splits = {
             name: [StoredShard(part, schema, source.parsed, unwanted) for part in parts]

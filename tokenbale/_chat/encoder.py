@@ -184,7 +184,8 @@ class _Batch:
     special_strings: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        encoder, template = self.encoder, self.encoder.template
+        encoder = self.encoder
+        template = self.encoder.template
         settings: tuple[Any, ...] = (encoder.variables, tuple(encoder.tokenizer.special_strings), template.where)
         self.finder = _finder(template.default, *settings)
         self.tool_finder = self.finder if template.tool_use is None else _finder(template.tool_use, *settings)

@@ -60,12 +60,12 @@ def find_template(tokenizer: Tokenizer, name: str | None) -> TemplateSource:
 
 def from_record(record: ChatRecord) -> tuple[TemplateSource, dict[str, str]]:
     """Return the template that a dataset was made with, and the special tokens that it printed."""
-    where, for_tools = "the dataset's tokenbale.json", record.variables.get(TOOL_TEMPLATE)
-    default, tool_use = (
-        text and _text(text.encode(errors="surrogatepass"), where) for text in (record.template, for_tools)
-    )
+    where = "the dataset's tokenbale.json"
+    for_tools = record.variables.get(TOOL_TEMPLATE)
+    default = _text(record.template.encode(errors="surrogatepass"), where)
+    tool_use = None if for_tools is None else _text(for_tools.encode(errors="surrogatepass"), where)
     tokens = {name: value for name, value in record.variables.items() if name.endswith("_token")}
-    return TemplateSource(where, default or "", tool_use), tokens
+    return TemplateSource(where, default, tool_use), tokens
 
 
 def token_variables(tokenizer: Tokenizer) -> dict[str, str]:

@@ -37,7 +37,8 @@ def encode(items: list[Rendered], tokenizer: Tokenizer, guard: Guard) -> tuple[R
         rows = [row if item.ids is None else item.ids for item, row in zip(items, _rows(ids), strict=True)]
         ids = Ragged.from_lengths(np.concatenate(rows).astype(tokenizer.dtype), list(map(len, rows)))
     spelled = tokenizer.token_bytes.take(ids.values.astype(np.int64))
-    data, bounds = spelled.values.tobytes(), spelled.offsets[ids.offsets].tolist()
+    data = spelled.values.tobytes()
+    bounds = spelled.offsets[ids.offsets].tolist()
     edges: list[int] = []
     for number, (item, text) in enumerate(zip(items, texts, strict=True)):
         start, stop = bounds[number], bounds[number + 1]

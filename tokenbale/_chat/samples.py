@@ -31,7 +31,8 @@ def word(number: int, kind: str = CONTENT) -> str:
 
 
 def shape_of(message: Message) -> Shape:
-    role, content = message["role"], message.get("content")
+    role = message["role"]
+    content = message.get("content")
     if len(message) == 2 and content and type(content) is str and role in _PLAIN:
         return _PLAIN[role]
     if content is None:

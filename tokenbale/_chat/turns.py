@@ -102,7 +102,8 @@ class TurnFinder:
     def _turns(self, rendering: Rendering, pieces: dict[int, Piece], outline: Outline) -> Turns:
         if self.template.has_tags:
             return _tagged_turns(rendering, pieces)
-        text, turns = rendering.text, {}
+        text = rendering.text
+        turns = {}
         for number, piece in pieces.items():
             if number not in outline.headers:
                 raise Uncertain(f"the template treats message {number + 1} differently because of its text")

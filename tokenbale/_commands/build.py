@@ -46,7 +46,8 @@ def build(recipe: Location, destination: Location, **options: Unpack[BuildOption
 
 def _report(recipe: Recipe, result: BuildResult, folder: str, options: Options) -> Report:
     stale = {name: item.verdict.reason for name, item in result.configs.items() if item.verdict.action != "keep"}
-    is_preview, label = options.check or options.dry_run, remote.public(folder)
+    is_preview = options.check or options.dry_run
+    label = remote.public(folder)
     reports = {name: _run_report(item, folder) for name, item in result.configs.items() if item.result}
     notes = list(_notes(recipe, result.manifest, label))
     blocks = []

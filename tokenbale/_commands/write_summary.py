@@ -20,7 +20,9 @@ from tokenbale.converters import trainers
 
 
 def outcome_report(outcome: Outcome, folder: str, trainer: str | None = None, *, dry_run: bool = False) -> Report:
-    config, tally, folder = outcome.config, outcome.config.tally, remote.public(folder)
+    config = outcome.config
+    tally = outcome.config.tally
+    folder = remote.public(folder)
     files = [file for shard in config.shards for file in shard.files]
     splits = {name: {"rows": split.tally.rows, "tokens": split.tally.tokens} for name, split in config.splits.items()}
     facts: dict[str, Any] = {

@@ -19,7 +19,8 @@ _ENCODERS = ("tokenbale", "pyarrow", "tokenizers", "zstandard")
 
 def _on_each_node(function: Callable[[str], Any]) -> list[tuple[dict[str, Any], Any]]:
     """Call `function(node id)` on each node that can take tasks. A node that dies meanwhile is left out."""
-    remote, answers = ray.remote(num_cpus=0)(function), []
+    remote = ray.remote(num_cpus=0)(function)
+    answers = []
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
     asked = [remote.options(scheduling_strategy=place).remote(place.node_id) for place in places]

@@ -26,7 +26,8 @@ class _Recorder(progress.Meter, logging.Handler):
 
     def __init__(self, reply: Reply) -> None:
         logging.Handler.__init__(self, logging.WARNING)
-        self.stopped, self._reply = False, reply
+        self.stopped = False
+        self._reply = reply
 
     def advance(self, amount: int, tokens: int = 0) -> None:
         self._reply.amount += amount

@@ -26,6 +26,8 @@ _recent = threading.local()
 
 @dataclass(frozen=True)
 class Counts:
+    """How much some rows hold."""
+
     rows: int = 0
     tokens: int = 0  # with the separators that were added
     eos: int = 0  # added
@@ -55,23 +57,27 @@ class Counts:
 
     @property
     def own_tokens(self) -> int:
-        """Without the separators that were added."""
+        """The tokens without the separators that were added."""
         return self.tokens - self.eos - self.bos
 
     @property
     def weight(self) -> int:
-        """The work and memory that these rows take, as that of so many tokens."""
+        """The work and memory that these rows take, measured in tokens."""
         return self.tokens + self.other_bytes // 2 + 8 * self.rows
 
 
 @dataclass(frozen=True)
 class Span:
+    """A part, with what the scan counted in it."""
+
     part: Part
     counts: Counts
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """Spans in order, under one schema."""
+
     spans: tuple[Span, ...]
     schema: pa.Schema
     column: str | None  # the token column
@@ -107,6 +113,7 @@ class Corpus:
         return Tokens(np.empty(0, self.dtype), others)
 
     def of(self, spans: Iterable[Span]) -> "Corpus":
+        """A corpus of other spans, with this one's columns."""
         return Corpus(tuple(spans), self.schema, self.column, self.per_token)
 
     def tokens_of(self, table: pa.Table) -> tuple[Tokens, Ints]:
@@ -119,7 +126,8 @@ class Corpus:
 
     def read(self, span: Span) -> pa.Table:
         """A span's rows, which must be the ones that were counted."""
-        table, counts = span.part.read(self.schema.names), span.counts
+        table = span.part.read(self.schema.names)
+        counts = span.counts
         tokens = int(lengths_of(table[self.column]).sum()) if self.column else 0
         if (table.num_rows, tokens) != (counts.rows, counts.tokens):
             was, now = f"{counts.rows:,} rows and {counts.tokens:,} tokens", f"{table.num_rows:,} and {tokens:,}"
@@ -135,17 +143,22 @@ class Corpus:
         """Like `read`, but the thread keeps its last few spans in memory, for a task that comes back to them."""
         recent: list[tuple[Span, pa.Table]] = vars(_recent).setdefault("spans", [])
         table = next((table for known, table in recent if known is span), None)
-        recent[:] = [item for item in recent if item[0] is not span][1 - _RECENT_SPANS :]
-        recent.append((span, self.read(span) if table is None else table))
-        return recent[-1][1]
+        # Make room first, so that the oldest span is freed before the next one is read.
+        recent[:] = [item for item in recent if item[0] is not span][-(_RECENT_SPANS - 1) :]
+        if table is None:
+            table = self.read(span)
+        recent.append((span, table))
+        return table
 
     def groups(self, size: int, weights: Sequence[int] | None = None) -> list[range]:
         """Consecutive spans in the fewest groups of about this weight, as even as whole spans allow."""
         ends = offsets_of([span.counts.weight for span in self.spans] if weights is None else weights)
+        if size <= 1:
+            return [range(at, at + 1) for at in range(len(self.spans))]
         count = min(max(1, -(-int(ends[-1]) // size)), 4 * len(ends))
         middles = (ends[:-1] + ends[1:]) / 2
         cuts = {0, *np.searchsorted(middles, np.arange(1, count) * (ends[-1] / count)).tolist(), len(self.spans)}
-        return [range(*pair) for pair in pairwise(sorted(cuts if size > 1 else range(len(ends))))]
+        return [range(*pair) for pair in pairwise(sorted(cuts))]
 
     def pick(self, group: range) -> "Corpus":
         return self.of(self.spans[group.start : group.stop])

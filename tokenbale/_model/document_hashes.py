@@ -72,7 +72,8 @@ def _hash_batch(rows: Ragged) -> Ints:
     sums = _keyed_sums(blocks) + _KEYS[:, -1:] * remaining.astype(np.uint64)
     first = _mix(sums[0] + _mix(sums[1]))
     second = _mix(sums[1] + first)
-    hashes, filled = np.zeros((len(rows), 2), np.uint64), lengths > 0
+    hashes = np.zeros((len(rows), 2), np.uint64)
+    filled = lengths > 0
     starts = offsets_of(blocks_in_row)[:-1][filled]
     for half, values in enumerate((first, second)):
         hashes[filled, half] = np.add.reduceat(values, starts)
@@ -83,7 +84,8 @@ def _keyed_sums(blocks: Ragged) -> Ints:
     sums = np.empty((2, len(blocks)), np.uint64)
     for start, stop in batches(blocks, 2 * _BATCH):
         some = blocks.slice(start, stop)
-        ids, sizes = some.values.astype(np.uint64), some.lengths
+        ids = some.values.astype(np.uint64)
+        sizes = some.lengths
         for half, keys in enumerate(_KEYS):
             products = gather(keys, np.zeros_like(sizes), sizes)
             products *= ids

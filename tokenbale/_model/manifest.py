@@ -305,7 +305,9 @@ class Config:
         """Every file that belongs to this config."""
         files = [file for shard in self.shards for file in (*shard.files, shard.sidecar)]
         files += [*self.origins_files, *self.hashes]
-        return [file for file in (*files, self.tokenizer and self.tokenizer.file, *self.indexes) if file]
+        if self.tokenizer:
+            files.append(self.tokenizer.file)
+        return [file for file in (*files, *self.indexes) if file]
 
     def narrowed(self, splits: dict[str, Split]) -> "Config":
         """This config with some of its shards, less the facts that hold only for all of them."""

@@ -44,7 +44,8 @@ class RunIndex:
         starts = np.repeat(queries.offsets[:-1], counts) + ramp(counts)
         hashes = _run_hashes(queries.values, length)[starts]
         order = np.argsort(hashes, kind="stable")
-        hashes, starts = hashes[order], starts[order]
+        hashes = hashes[order]
+        starts = starts[order]
         is_new = np.ones(len(hashes), bool)
         again = np.flatnonzero(hashes[1:] == hashes[:-1]) + 1
         is_new[again] = ~_equal_runs(queries.values, starts[again], queries.values, starts[again - 1], length)
@@ -74,7 +75,8 @@ class RunIndex:
             is_found[found[inside]] = True
             fresh = np.flatnonzero(inside & (positions[rows] < 0))
             rows, firsts = np.unique(rows[fresh], return_index=True)
-            positions[rows], runs[rows] = places[fresh[firsts]], found[fresh[firsts]]
+            positions[rows] = places[fresh[firsts]]
+            runs[rows] = found[fresh[firsts]]
         rows = np.flatnonzero(positions >= 0)
         return Overlap(
             documents=rows,
@@ -91,7 +93,8 @@ class RunIndex:
             places = places[later.may_hold(hashes[places])]
         firsts = np.searchsorted(self.hashes, hashes[places])
         counts = np.searchsorted(self.hashes, hashes[places], "right") - firsts
-        places, runs = np.repeat(places, counts), np.repeat(firsts, counts) + ramp(counts)
+        places = np.repeat(places, counts)
+        runs = np.repeat(firsts, counts) + ramp(counts)
         equal = _equal_runs(values, places, self.values, self.starts[runs], self.length)
         return places[equal], runs[equal]
 
@@ -138,11 +141,14 @@ def _run_hashes(values: Ints, length: int) -> Ints:
         return np.empty(0, np.uint64)
     singles = values.astype(np.uint64)
     singles *= np.uint64(_BASE)
-    hashes, size = singles, 1
+    hashes = singles
+    size = 1
     for bit in bin(length)[3:]:
-        hashes, size = _extended(hashes, size, hashes, size), 2 * size
+        hashes = _extended(hashes, size, hashes, size)
+        size = 2 * size
         if bit == "1":
-            hashes, size = _extended(hashes, size, singles, 1), size + 1
+            hashes = _extended(hashes, size, singles, 1)
+            size = size + 1
     return hashes
 
 
@@ -157,7 +163,8 @@ def _equal_runs(left: Ints, left_starts: Ints, right: Ints, right_starts: Ints, 
     equal = np.empty(len(left_starts), bool)
     step = max(16 * _BATCH // length, 1)
     for first in range(0, len(equal), step):
-        ours, theirs = left_starts[first : first + step], right_starts[first : first + step]
+        ours = left_starts[first : first + step]
+        theirs = right_starts[first : first + step]
         same = gather(left, ours, ours + length) == gather(right, theirs, theirs + length)
         equal[first : first + step] = same.reshape(-1, length).all(axis=1)
     return equal

@@ -147,7 +147,8 @@ class Source:
 
     def require_sound(self) -> None:
         if self.problems:
-            first, more = self.problems[0], len(self.problems) - 1
+            first = self.problems[0]
+            more = len(self.problems) - 1
             rest = f" `tokenbale verify` lists {more} more." if more else ""
             raise DataError(first.where, first.problem, first.cure + rest)
 

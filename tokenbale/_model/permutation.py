@@ -22,7 +22,8 @@ class Permutation:
         keys = _keys(self.seed, self.purpose)
         half = np.uint64(max(((self.size - 1).bit_length() + 1) // 2, 3))
         mask = (np.uint64(1) << half) - np.uint64(1)
-        values, waiting = numbers.astype(np.uint64), np.arange(len(numbers))
+        values = numbers.astype(np.uint64)
+        waiting = np.arange(len(numbers))
         while len(waiting):
             left, right = values[waiting] >> half, values[waiting] & mask
             for key in keys:

@@ -36,7 +36,9 @@ def gather(data: Ints, starts: Ints, stops: Ints) -> Ints:
     if starts.min() < 0 or stops.max() > len(data) or (stops < starts).any():
         raise IndexError("a range lies outside the data")
     cuts = np.empty(2 * len(starts) + 2, np.int64)
-    cuts[0], cuts[1:-1:2], cuts[2:-1:2] = 0, starts, stops
+    cuts[0] = 0
+    cuts[1:-1:2] = starts
+    cuts[2:-1:2] = stops
     size = int((cuts[2:-1:2] - cuts[1:-1:2]).sum())
     if not size:
         return np.empty(0, data.dtype)

@@ -47,7 +47,8 @@ _hints = cache(get_type_hints)
 
 
 def _load(kind: Any, value: Any, place: str) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if kind is Any or kind is type(value) or (origin is Literal and value in arguments):
         return value
     if kind is float and type(value) is int and abs(value) < 1 << 63:

@@ -11,7 +11,8 @@ from tokenbale._model.ragged import COPY, Ints, Ragged, interleave, offsets_of
 
 def lacking(rows: Ragged, eos: int | None, bos: int | None) -> Ints:
     """For each row, the separators that it does not have, as the bits ADDED_EOS and ADDED_BOS. Those are its marks."""
-    marks, filled = np.zeros(len(rows), np.uint8), rows.lengths > 0
+    marks = np.zeros(len(rows), np.uint8)
+    filled = rows.lengths > 0
     for mark, token, edges in ((ADDED_EOS, eos, rows.offsets[1:] - 1), (ADDED_BOS, bos, rows.offsets[:-1])):
         if token is not None:
             has = np.zeros(len(rows), bool)
@@ -35,7 +36,8 @@ def add(tokens: Tokens, offsets: Ints, marks: Ints, eos: int | None, bos: int | 
     if not marks.any():
         return tokens, offsets
     before, after = _sizes(marks)
-    lengths, kinds = np.diff(offsets), np.tile([BOS, COPY, EOS], len(marks))
+    lengths = np.diff(offsets)
+    kinds = np.tile([BOS, COPY, EOS], len(marks))
     joined = tokens.assemble(np.repeat(offsets[:-1], 3), interleave(before, lengths, after), kinds, bos=bos, eos=eos)
     return joined, offsets_of(before + lengths + after)
 
@@ -58,7 +60,8 @@ def count(marks: Ints) -> Ints:
 
 def strip(rows: Ragged, firsts: Sequence[int], lasts: Sequence[int]) -> Ragged:
     """The rows without a first and a last id that is one of these."""
-    marks, filled = np.zeros(len(rows), np.uint8), rows.lengths > 0
+    marks = np.zeros(len(rows), np.uint8)
+    filled = rows.lengths > 0
     for mark, ids, edges in ((ADDED_EOS, lasts, rows.offsets[1:] - 1), (ADDED_BOS, firsts, rows.offsets[:-1])):
         marks[filled] |= np.where(np.isin(rows.values[edges[filled]], ids), np.uint8(mark), np.uint8(0))
     tokens, offsets = remove(Tokens(rows.values, {}), rows.offsets, marks)

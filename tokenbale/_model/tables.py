@@ -90,7 +90,8 @@ class Grouper:
 
     def add(self, table: pa.Table) -> Iterator[pa.Table]:
         """Adds rows, and yields the groups that they complete."""
-        ends, start = offsets_of(row_bytes(table, self._schema)), 0
+        ends = offsets_of(row_bytes(table, self._schema))
+        start = 0
         while start < table.num_rows:
             stop = int(np.searchsorted(ends, ends[start] + self._room, "right")) - 1
             stop = max(stop, start if self._held else start + 1)  # a group holds at least one row
@@ -102,7 +103,9 @@ class Grouper:
                 yield from self.flush()
 
     def flush(self) -> Iterator[pa.Table]:
-        held, self._held, self._room = self._held, [], self._size
+        held = self._held
+        self._held = []
+        self._room = self._size
         if held:
             yield concat(held)
 

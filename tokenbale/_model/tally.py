@@ -35,7 +35,8 @@ def polynomial(values: Ints, smallest: int, largest: int) -> int:
     whole = len(values) - len(values) % _BLOCK
     sums = np.einsum("ij,kj->ik", values[:whole].reshape(-1, _BLOCK), _powers()).tolist()
     sums.append(np.einsum("j,kj->k", values[whole:], _powers()[:, : len(values) - whole]).tolist())
-    step, total = pow(BASE, _BLOCK, PRIME), 0
+    step = pow(BASE, _BLOCK, PRIME)
+    total = 0
     for low, high in reversed(sums):
         total = (total * step + low + (high << 31)) % PRIME
     return total

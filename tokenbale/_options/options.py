@@ -33,7 +33,8 @@ class Options(
     @staticmethod
     def parse(verb: str, values: Mapping[str, Any]) -> "Options":
         """Options from keywords or flags. None leaves an option at its default."""
-        known, parsed = definitions_for(verb), {}
+        known = definitions_for(verb)
+        parsed = {}
         for name, value in values.items():
             if name not in known:
                 close = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(name, known, 1))
@@ -91,7 +92,8 @@ def definitions_for(verb: str) -> dict[str, Definition]:
 def help_of(name: str, verb: str | None = None) -> str:
     if verb and name in VERBS[verb].help:
         return VERBS[verb].help[name]
-    definition, default = DEFINITIONS[name], getattr(Options, name)
+    definition = DEFINITIONS[name]
+    default = getattr(Options, name)
     if definition.metavar and default not in (None, ()):
         return f"{definition.help} (default: {default})"
     return definition.help

@@ -48,9 +48,10 @@ class Forecast:
 
     @property
     def scratch_size(self) -> int:
-        """A shuffle and a text cache each hold about one copy of the output."""
+        """The bytes of scratch files. A shuffle and a text cache each hold about one copy of the output."""
         has_text = self.spec.tokenizes or any(item.source.parsed for item in self.spec.sources)
-        return self.size * sum([has_text, any(isinstance(step, Shuffle) for step in self.spec.steps)])
+        shuffles = any(isinstance(step, Shuffle) for step in self.spec.steps)
+        return self.size * (int(has_text) + int(shuffles))
 
 
 def dry_run(request: Request, folder: str) -> Forecast | Outcome:

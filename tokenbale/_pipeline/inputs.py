@@ -93,7 +93,8 @@ def _grouped(files: Sequence[File]) -> list[list[File]]:
 
 
 def _hash_files(files: list[File]) -> _Hashed:
-    contents, block = [], memoryview(bytearray(_BLOCK))
+    contents = []
+    block = memoryview(bytearray(_BLOCK))
     for file in files:
         digest = xxhash.xxh3_128()
         with storage.open_file(file.path) as stream:
@@ -144,7 +145,9 @@ def already_added(
     files = [file for source in sources for file in data_files(source)]
     alike = [file for file in files if file.size in sizes]
     contents = contents_of(sources, alike, read_memo(folder, config.name), Threads(workers))
-    recorded, added, found = set(config.inputs), set[File](), set[InputFile]()
+    recorded = set(config.inputs)
+    added = set[File]()
+    found = set[InputFile]()
     for file in alike:
         for depth in depths:
             item = InputFile(storage.name(file.path), _folder_hash(file, depth), file.size, contents[file], depth)

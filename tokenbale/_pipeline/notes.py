@@ -94,7 +94,7 @@ def on_short_additions(spec: RunSpec, splits: Mapping[str, SplitPlan]) -> Iterat
 
 
 def _on_copied_masks(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:
-    """A plain `convert` keeps rows as they are, even where their labels do not fit them."""
+    """Notes on labels that are missing or do not fit their rows. A plain `convert` copies such rows as they are."""
     if spec.column is None or spec.changes_tokens:
         return
     copied = [set(loss_masks(scan.source.source.schema)) & set(scan.source.named(Role.PER_DOCUMENT)) for scan in scans]
@@ -141,7 +141,7 @@ def _on_text(scan: Scan) -> Iterator[str]:
 
 
 def _on_names_to_drop(scans: Sequence[Scan]) -> Iterator[str]:
-    """Only a whole pass shows every column of a text file, so a misspelt name cannot be refused beforehand."""
+    """Notes on misspelt names in `--drop-columns`. Only the scan sees every column of a text file."""
     if not any(scan.source.source.parsed for scan in scans):
         return
     names = []

@@ -49,7 +49,8 @@ class Plan:
     def ledger(self, added: Sequence[Mapping[str, int]] = (), dropped: Sequence[Mapping[str, int]] = ()) -> Ledger:
         """The ledger that the scan, the steps and the planner give, together with what the jobs added and dropped."""
         gains = Counter({"eos": self.taken.eos, "bos": self.taken.bos})
-        losses, documents = Counter({"source_padding": self.taken.padding}), Counter[str]()
+        losses = Counter({"source_padding": self.taken.padding})
+        documents = Counter[str]()
         for entry in self.dropped:
             losses[entry.reason] += entry.tokens
             documents[entry.reason] += entry.documents
@@ -181,7 +182,8 @@ def _spans(spec: RunSpec, number: int, scan: Scan, kind: RowsAre | None) -> dict
     unpadded = scan.unpadded
     splits: dict[str, list[Span]] = {}
     for name, pieces in scan.splits.items():
-        spans, first = splits.setdefault(name, []), 0
+        spans = splits.setdefault(name, [])
+        first = 0
         for piece in pieces:
             counts = piece.found.counts
             unadded = Counts(eos=counts.eos if eos is None else 0, bos=counts.bos if bos is None else 0)
@@ -215,7 +217,8 @@ def _filled_splits(
     """Each split as one corpus, without those from which the steps dropped every document."""
     corpora = {}
     for name, own in selection.splits.items():
-        corpus, reasons = joined(own), dict.fromkeys(entry.reason for entry in dropped if entry.split == name)
+        corpus = joined(own)
+        reasons = dict.fromkeys(entry.reason for entry in dropped if entry.split == name)
         if corpus.spans or not (reasons or spec.earlier):
             corpora[name] = corpus
         elif name == selection.training and not spec.earlier:
@@ -270,7 +273,8 @@ def _separators_to_record(spec: RunSpec, kinds: Sequence[RowsAre | None]) -> Sep
 
 
 def _source_record(number: int, scan: Scan, total: Counts, steps: _StepResults) -> SourceRecord:
-    source, dropped = scan.source.source, dict[str, Dropped]()
+    source = scan.source.source
+    dropped = dict[str, Dropped]()
     own = [entry for entry in steps.dropped if entry.source == number]
     for entry in own:
         before = dropped.get(entry.reason, Dropped(0, 0))

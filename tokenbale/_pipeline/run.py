@@ -59,9 +59,9 @@ def destination_of(request: Request, folder: str) -> Destination:
     return Destination(
         storage.absolute(folder),
         options.config or DEFAULT_CONFIG,
-        bool(options.config),
-        options.overwrite,
-        bool(options.task),
+        config_is_named=bool(options.config),
+        overwrite=options.overwrite,
+        is_shared=bool(options.task),
     )
 
 
@@ -127,7 +127,8 @@ def passing_stages(spec: RunSpec) -> Iterator[Stages]:
 
 
 def run(request: Request, folder: str, extras: Extras | None = None) -> Outcome:
-    destination, task = destination_of(request, folder), request.options.task
+    destination = destination_of(request, folder)
+    task = request.options.task
     with destination.locked():
         resumed = destination.is_committing
         if resumed and task and task[0]:
@@ -170,7 +171,8 @@ def _give_up(destination: Destination) -> None:
 
 
 def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outcome:
-    execution, sources = spec.execution, [item.source for item in spec.sources]
+    execution = spec.execution
+    sources = [item.source for item in spec.sources]
     staging = Staging(destination, destination.path(WORK, f"run-{spec.identity}", "staged"))
     # A work folder may serve several destinations, and receipts name the files that are staged in one of them.
     name = records.fingerprint(spec.identity, destination.folder) if execution.work_dir else spec.identity
@@ -224,19 +226,11 @@ def _write(spec: RunSpec, plan: Plan, stages: Stages, staging: str) -> dict[str,
     workers = Threads(spec.execution.workers).workers
     reads_ahead = is_remote or len(jobs) < workers
     threads = 1 if spec.execution.ray else max(workers // max(len(jobs), 1), 1)
-    example_job = (plan.splits["train"].jobs if "train" in plan.splits else jobs)[:1]  # it gives the card's example
-    tasks = [
-        WriteTask(
-            job,
-            plan.writer,
-            plan.schema,
-            f"{staging}/{at}",
-            reads_ahead,
-            any(job is item for item in example_job),
-            threads,
-        )
-        for at, job in enumerate(jobs)
-    ]
+    for_example = plan.splits["train"].jobs if "train" in plan.splits else jobs  # the first gives the card's example
+    tasks = []
+    for at, job in enumerate(jobs):
+        keeps_example = bool(for_example) and job is for_example[0]
+        tasks.append(WriteTask(job, plan.writer, plan.schema, f"{staging}/{at}", reads_ahead, keeps_example, threads))
     unit = "tokens" if spec.column else "rows"
     results = iter(stages.map("Writing", write_job, tasks, Written, sizes=[job.size for job in jobs], unit=unit))
     return {name: [next(results) for _ in split.jobs] for name, split in plan.splits.items()}

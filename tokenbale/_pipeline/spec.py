@@ -227,7 +227,8 @@ class RunSpec:
 
     def writer(self, schema: pa.Schema, with_nulls: Sequence[str] = (), *, dense: bool = False) -> Writer:
         """A writer for those columns of `schema` that the format has a place for."""
-        kind, files = formats.writer(self.output.format), self.output.files
+        kind = formats.writer(self.output.format)
+        files = self.output.files
         name = self.tokenizer_record.name if self.tokenizer_record else None
         size = files.shard_size or kind.default_shard_size
         writer = kind(schema, self.column, size, files.compression, files.hashes, name, dense, tuple(with_nulls))

@@ -66,7 +66,8 @@ class Build:
         if self._destination.is_committing:
             interrupted = ConfigResult(Verdict("write", "a run was stopped while it replaced the dataset's files"))
             return BuildResult(dict.fromkeys(self.recipe.order, interrupted), EMPTY)
-        configs, judged = {}, self._survey()
+        configs = {}
+        judged = self._survey()
         if self.options.dry_run:
             self._require_allowed(judged)
         for name, (verdict, found) in judged.items():
@@ -106,7 +107,7 @@ class Build:
 
     @contextmanager
     def _beside_other_tasks(self) -> Iterator[None]:
-        """A fault that shows while task 0 replaces the folder's files is no fault."""
+        """Turn an error into `Unfinished` if task 0 was replacing the folder's files at the time."""
         before = self._manifest()
         try:
             yield
@@ -163,7 +164,8 @@ class Build:
             return Verdict("write", *freshness.protection_of(old))
         if old is None:
             return Verdict("write", freshness.NEW)
-        parent, options = next(iter(parents)), request_for(self.recipe, config.name, self.folder, self._running).options
+        parent = next(iter(parents))
+        options = request_for(self.recipe, config.name, self.folder, self._running).options
         if all(verdict.action == "append" for verdict in parents.values()):
             return Verdict("append" if options.append else "write", f"it is made from {parent}, which grows")
         return Verdict("write", f"it is made from {parent}, which comes first")
@@ -183,7 +185,8 @@ class Build:
                 )
 
     def _request(self, found: Resolved, verdict: Verdict) -> Request:
-        options, appends = found.request.options, verdict.action == "append"
+        options = found.request.options
+        appends = verdict.action == "append"
         exists = self._manifest().get(options.config or "") is not None
         overwrite = not appends and (exists or self.options.overwrite)
         return replace(found.request, options=replace(options, append=appends, overwrite=overwrite))
@@ -213,7 +216,7 @@ class Build:
         return list(changed)
 
     def _write(self, files: dict[str, bytes], deletions: list[str]) -> None:
-        """Each file is replaced in one step. After a kill, the next `build` finds the others out of date."""
+        """Write and delete files beside the data. After a kill, the next `build` finds the rest out of date."""
         if self._is_follower:
             raise Unfinished(f"Every config is built, and task 0 writes the card. {_AGAIN}")
         destination = self._destination

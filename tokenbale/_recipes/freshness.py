@@ -82,13 +82,16 @@ def _shaping(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _config_options(found: Resolved) -> str:
-    spec, record = found.spec, found.spec.tokenizer_record
+    spec = found.spec
+    record = found.spec.tokenizer_record
     values = {name: value for name, value in _shaping(spec.recipe).items() if name not in OF_ONE_SOURCE}
-    return _hash(found.request.verb, values, record and (record.hash, record.eos, record.bos), spec.benchmark_digest)
+    tokenizer = (record.hash, record.eos, record.bos) if record else None
+    return _hash(found.request.verb, values, tokenizer, spec.benchmark_digest)
 
 
 def _source_options(found: Resolved, at: int, without: frozenset[str] = frozenset()) -> str:
-    options, item = found.request.options.updated(found.request.source_options[at]), found.spec.sources[at]
+    options = found.request.options.updated(found.request.source_options[at])
+    item = found.spec.sources[at]
     values = _shaping({name: getattr(options, name) for name in (options.given & OF_ONE_SOURCE) - without})
     return _hash(values, *item.encoders)
 
@@ -119,8 +122,8 @@ def _changed_options(found: Resolved, old: Config, *, may_read_anew: bool = Fals
         return ""
     if len(before) != len(sources):
         return "its list of sources changed"
-    record = found.spec.tokenizer_record
-    if (record and record.hash) != (old.tokenizer and old.tokenizer.hash):
+    new_hash, old_hash = (record.hash if record else None for record in (found.spec.tokenizer_record, old.tokenizer))
+    if new_hash != old_hash:
         return "its tokenizer changed"
     new = found.spec.recipe
     names = [name for name in old.recipe | new if as_typed(old.recipe.get(name)) != as_typed(new.get(name))]

@@ -42,7 +42,8 @@ def published(entry: Entry) -> str:
     text = entry.text().strip().removeprefix("file://")
     if not is_absolute(entry):
         return text
-    path, folder = storage.absolute(text), _folder(entry)
+    path = storage.absolute(text)
+    folder = _folder(entry)
     if path.startswith(f"{folder}/"):
         return storage.relative(path, folder)
     last_folder = urls.glob_root(path) if WILDCARD.search(path) and not os.path.exists(path) else path

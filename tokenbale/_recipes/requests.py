@@ -83,7 +83,9 @@ def _done_to(recipe: Recipe, source: SourceRecipe) -> set[str]:
     """Those options of `_ONCE` that the source's rows have been through."""
     if source.parent is None:
         return set()
-    done, waiting, seen = set[str](), [source.parent], set[str]()
+    done = set[str]()
+    waiting = [source.parent]
+    seen = set[str]()
     while waiting:
         config = recipe.configs[waiting.pop()]
         if config.name in seen:

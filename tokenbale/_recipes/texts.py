@@ -105,7 +105,8 @@ def _content(path: str) -> bytes:
 def outdated_texts(recipe: Recipe, folder: str, manifest: Manifest) -> tuple[dict[str, bytes], list[str]]:
     """The new content of each file beside the data that is out of date, and the plots to delete."""
     path = storage.join(folder, CARD)
-    card, ordered = read_card(path), _in_order(recipe, manifest)
+    card = read_card(path)
+    ordered = _in_order(recipe, manifest)
     files = recipe_files(recipe, folder) | card_files(card, ordered, path, card_details(recipe, folder))
     changed = {name: data for name, data in files.items() if _content(storage.join(folder, name)) != data}
     if ordered != manifest:

@@ -64,7 +64,8 @@ def size_of(value: Any) -> int:
     """Estimate the length of a value as text. A list that is held twice counts twice, as it does when printed."""
     if isinstance(value, str):
         return len(value)
-    size, waiting = 0, [value]
+    size = 0
+    waiting = [value]
     while waiting and size <= TEXT_CHARACTERS:
         item = waiting.pop()
         if isinstance(item, str):

@@ -69,7 +69,8 @@ class Rewriter(NodeTransformer):
         return nodes.And(nodes.ContextReference(), _call("made", node) if self._captures else node, lineno=node.lineno)
 
     def _loop(self, node: nodes.For) -> list[nodes.Node]:
-        depth, line = self._loops, node.lineno
+        depth = self._loops
+        line = node.lineno
         self._loops += 1
         self.generic_visit(node)
         self._loops -= 1

@@ -68,7 +68,8 @@ class Template:
     """A compiled chat template. Safe to share between threads."""
 
     def __init__(self, source: str, variables: dict[str, str], where: str) -> None:
-        sandbox, rewriter = Sandbox(), Rewriter()
+        sandbox = Sandbox()
+        rewriter = Rewriter()
         sandbox.filters |= {f"@{sign}": function for sign, function in budget.OPERATORS.items()}
         sandbox.filters |= {"@~": budget.concatenate, "@made": budget.made, "@enter": _enter, "@tag": _tag}
         sandbox.filters["@spend"] = lambda cost: _trace.get().spend(cost)
@@ -90,7 +91,8 @@ class Template:
 
     def render(self, messages: list[Message], tools: list[Any] | None = None, *, prompt: bool = False) -> Rendering:
         """Render the messages, with a generation prompt if `prompt`. Raises Refused or LimitReached."""
-        trace, chunks = _Trace(), []
+        trace = _Trace()
+        chunks = []
         token = _trace.set(trace)
         try:
             for chunk in self._compiled.generate(

@@ -44,15 +44,15 @@ def _require_same_kind(old: Config, new: Config) -> None:
         fix = "If the new source's rows were taken for the wrong kind, give --input-rows. Otherwise use another config."
     elif old.row_length != new.row_length or old.sidecar_columns != new.sidecar_columns:
         problem = "the new rows have another length or other columns than the dataset's"
-    elif any(
-        mine not in (None, theirs)
-        for mine, theirs in ((new.separators.eos, old.separators.eos), (new.separators.bos, old.separators.bos))
-        if theirs is not None
-    ):
+    elif _differ(old.separators.eos, new.separators.eos) or _differ(old.separators.bos, new.separators.bos):
         problem = "the new rows have other separators than the dataset's"
     else:
         return
     raise UsageError(f"--append: {problem}. Nothing was changed. {fix}")
+
+
+def _differ(old: int | None, new: int | None) -> bool:
+    return old is not None and new is not None and old != new
 
 
 def _split(old: Split, new: Split) -> Split:

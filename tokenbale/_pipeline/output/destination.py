@@ -80,7 +80,8 @@ class Destination:
 
     def finished(self, run: str) -> Config | None:
         """The config, where this very run wrote it and its files are all there."""
-        config, stamp = (read_manifest(self.folder) or EMPTY).get(self.config), storage.stat(self.path(self.done_name))
+        config = (read_manifest(self.folder) or EMPTY).get(self.config)
+        stamp = storage.stat(self.path(self.done_name))
         if not (config and stamp) or not storage.read(stamp.path).to_pybytes().startswith(done_stamp(run, config)):
             return None
         sizes = {file.path: file.size for file in storage.walk(self.folder)}
@@ -91,7 +92,8 @@ class Destination:
 
         Each source comes with the path that the user gave for it.
         """
-        old, folder = self.manifest.get(self.config), storage.resolve(self.folder)
+        old = self.manifest.get(self.config)
+        folder = storage.resolve(self.folder)
         replaced = {storage.join(folder, file.path) for file in old.files} if old else set()
         for location, source in sources:
             inside = [

@@ -18,7 +18,8 @@ class Finisher:
     """Finishes one file at a time in another thread. Every file is in its place when the `with` block ends."""
 
     def __init__(self) -> None:
-        self._pool, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        self._pool = ThreadPoolExecutor(1)
+        self._lock = threading.Lock()
         self._last: Future[None] | None = None
 
     def __enter__(self) -> "Finisher":
@@ -41,7 +42,9 @@ class _Hashing(io.RawIOBase):
     """A file that hashes and counts what is written to it."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._size, self.digest = file, 0, hashlib.sha256()
+        self._file = file
+        self._size = 0
+        self.digest = hashlib.sha256()
 
     def writable(self) -> bool:
         return True

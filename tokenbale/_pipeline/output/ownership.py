@@ -19,7 +19,8 @@ _SIDECAR = re.compile(r"[\w.-]+-[0-9a-f]{8}\.(sidecar|origins|tokenizer|hashes)"
 def written_files(config: Config) -> set[str]:
     if config.format not in formats.writable():
         return set()
-    writer, folder = writer_of(config), None if config.name == DEFAULT_CONFIG else config.name
+    writer = writer_of(config)
+    folder = None if config.name == DEFAULT_CONFIG else config.name
     stems = tuple(
         _shape(writer.stem(Place(folder, split, is_alone, 0, 1, "0" * 8))) + "."
         for split in config.splits

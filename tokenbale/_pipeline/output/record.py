@@ -35,7 +35,8 @@ def written_config(
     """The record of what this run wrote. It stages the sidecars that no job has written."""
     every = [result for items in results.values() for result in items]
     ledger = plan.ledger([result.added for result in every], [result.dropped for result in every])
-    record, stored = spec.tokenizer_record, set(plan.writer.schema.names)
+    record = spec.tokenizer_record
+    stored = set(plan.writer.schema.names)
     if record and spec.tokenizer and record.revision is None and not spec.earlier:
         record = replace(
             record, file=staging.add(staging.sidecar_path("copy", record.hash, ".tokenizer"), spec.tokenizer.data)
@@ -89,11 +90,9 @@ def written_config(
 def whole_config(spec: RunSpec, plan: Plan, written: Config, staging: Staging) -> Config:
     """The config as it is published: joined to the one that it appends to, and with its index files."""
     config = appended(spec.earlier.config, written) if spec.earlier else written
-    notes, indexes, trainer = (
-        [*config.notes, *plan.writer.caveats(config)],
-        plan.writer.indexes(config),
-        spec.output.trainer,
-    )
+    notes = [*config.notes, *plan.writer.caveats(config)]
+    indexes = plan.writer.indexes(config)
+    trainer = spec.output.trainer
     if trainer:
         is_default = staging.destination.manifest.with_config(config).configs[0].name == config.name
         notes += trainer.warnings(config, is_default_config=is_default)
@@ -103,7 +102,8 @@ def whole_config(spec: RunSpec, plan: Plan, written: Config, staging: Staging) -
 
 def _splits(spec: RunSpec, plan: Plan, results: Mapping[str, Sequence[Written]], staging: Staging) -> dict[str, Split]:
     before = spec.earlier.config.splits if spec.earlier else {}
-    is_alone, splits = list(before | plan.splits) == ["train"], {}
+    is_alone = list(before | plan.splits) == ["train"]
+    splits = {}
     for name, items in results.items():
         split = staging.split(plan.writer, name, items, before.get(name, Split(())), is_alone)
         if split.shards:
@@ -119,7 +119,8 @@ def _root_of(source: Source, file: storage.File, staging: Staging) -> str:
 
 def _parents(spec: RunSpec, staging: Staging) -> tuple[Parent, ...]:
     """The configs of the same folder that the run read."""
-    destination, folder = staging.destination, storage.resolve(staging.destination.folder)
+    destination = staging.destination
+    folder = storage.resolve(staging.destination.folder)
     sources = (source.source for source in spec.sources if source.location)
     names = [source.config.name for source in sources if source.config and storage.resolve(source.root) == folder]
     return tuple(Parent(config.name, config.stamp) for config in destination.manifest.configs if config.name in names)

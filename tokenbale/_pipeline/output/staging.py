@@ -60,11 +60,8 @@ class Staging:
             for shard in result.shards:
                 index = len(before.shards) + len(shards)
                 stamp = hashlib.sha256("".join(file.sha256 for file in shard.files).encode()).hexdigest()[:8]
-                shards.append(
-                    self._shard(
-                        shard, writer.stem(Place(config, name, is_alone, index, count, stamp)), f"{name}-{index:05d}"
-                    )
-                )
+                stem = writer.stem(Place(config, name, is_alone, index, count, stamp))
+                shards.append(self._shard(shard, stem, f"{name}-{index:05d}"))
             tokens = sum(shard.tally.tokens for shard in result.shards)
             if result.origins_file:
                 path = self.sidecar_path(f"{name}-{number:05d}", result.origins_file.sha256, origins.EXTENSION)
@@ -74,15 +71,20 @@ class Staging:
 
     def _shard(self, shard: Shard, stem: str, name: str) -> Shard:
         files = (self.rename(file, f"{stem}.{storage.name(file.path).partition('.')[2]}") for file in shard.files)
-        sidecar = shard.sidecar and self.rename(shard.sidecar, self.sidecar_path(name, shard.sidecar.sha256, SIDECAR))
+        sidecar = shard.sidecar
+        if sidecar:
+            sidecar = self.rename(sidecar, self.sidecar_path(name, sidecar.sha256, SIDECAR))
         return replace(shard, files=tuple(files), sidecar=sidecar)
 
     def journal(self, config: Config, done: bytes, details: CardDetails | None, others: Mapping[str, bytes]) -> Journal:
         """The moves that publish the config, its manifest, its card and some `others` files."""
-        destination, card_path = self.destination, self.destination.path(CARD)
-        manifest, old = destination.manifest.with_config(config), destination.manifest.get(config.name)
+        destination = self.destination
+        card_path = self.destination.path(CARD)
+        manifest = destination.manifest.with_config(config)
+        old = destination.manifest.get(config.name)
         parse_manifest(json.loads(manifest.dump()), destination.path(MANIFEST))  # nothing unreadable is published
-        listed, indexes = {file.path for file in config.files}, [file.path for file in config.indexes]
+        listed = {file.path for file in config.files}
+        indexes = [file.path for file in config.indexes]
         data = [path for path in self.moves if path in listed and path not in indexes]
         old_card = read_card(card_path)
         card = card_files(old_card, manifest, card_path, details)

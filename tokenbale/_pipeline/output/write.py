@@ -44,7 +44,7 @@ class WriteTask:
 
 @dataclass(frozen=True)
 class Written:
-    """Paths are those of the staged files."""
+    """The receipt of one job. Its paths are those of the staged files."""
 
     shards: tuple[Shard, ...]
     origins_file: StoredFile | None
@@ -60,7 +60,8 @@ class _Rows:
     """A job's rows, handed out a shard at a time."""
 
     def __init__(self, tables: Iterator[pa.Table], writer: Writer) -> None:
-        self._tables, self._writer = (table for table in tables if table.num_rows), writer
+        self._tables = (table for table in tables if table.num_rows)
+        self._writer = writer
         self._table: pa.Table | None = None
         self._ends: Ints = np.zeros(1, np.int64)
 
@@ -78,14 +79,18 @@ class _Rows:
         return self._table is not None
 
     def _shard(self) -> Iterator[pa.Table]:
-        room, least = self._writer.shard_size - self._writer.shard_overhead, 1
+        room = self._writer.shard_size - self._writer.shard_overhead
+        least = 1
         while self._remain():
             assert self._table is not None
             count = max(int(np.searchsorted(self._ends, self._ends[0] + room, "right")) - 1, least)
             if not count:
                 return
-            room, least = room - int(self._ends[count] - self._ends[0]), 0
-            table, self._table, self._ends = self._table.slice(0, count), self._table.slice(count), self._ends[count:]
+            room = room - int(self._ends[count] - self._ends[0])
+            least = 0
+            table = self._table.slice(0, count)
+            self._table = self._table.slice(count)
+            self._ends = self._ends[count:]
             yield table
 
 
@@ -117,7 +122,10 @@ def write_job(task: WriteTask) -> Written:
 
         def tables() -> Iterator[pa.Table]:
             sink = None
-            for output in ahead(task.job.outputs()) if task.reads_ahead else task.job.outputs():
+            outputs = task.job.outputs()
+            if task.reads_ahead:
+                outputs = ahead(outputs)
+            for output in outputs:
                 if output.origins is not None and output.origins.num_rows:
                     if sink is None:
                         file = stack.enter_context(own.create(origins.EXTENSION))
@@ -164,18 +172,19 @@ def _write_shards(task: WriteTask, finisher: Finisher, shards: Iterable[Iterable
 def _write_shard(task: WriteTask, finisher: Finisher, shard: tuple[int, Iterable[pa.Table]]) -> Shard:
     number, tables = shard
     files = Files(f"{task.stem}-{number}", finisher)
-    writer, tally, arrow_bytes = task.writer, Tally(), 0
+    writer = task.writer
+    tally = Tally()
+    arrow_bytes = 0
     stored = set(writer.schema.names)
     beside = [field for field in task.schema if field.name not in stored]
     if not writer.keeps_boundaries:
         beside.append(pa.field(ROW_LENGTH, pa.int64()))
     offset_bytes = 4 * sum(is_integer_list(f.type) and not pa.types.is_fixed_size_list(f.type) for f in task.schema)
     with ExitStack() as stack:
-        sink = (
-            stack.enter_context(sidecars.writer(stack.enter_context(files.create(SIDECAR)), pa.schema(beside)))
-            if beside
-            else None
-        )
+        sink = None
+        if beside:
+            file = stack.enter_context(files.create(SIDECAR))
+            sink = stack.enter_context(sidecars.writer(file, pa.schema(beside)))
 
         def counted() -> Iterator[pa.Table]:
             nonlocal tally, arrow_bytes
@@ -199,7 +208,8 @@ def _tally(table: pa.Table, writer: Writer) -> Tally:
     """Count the rows, and refuse an id that would not survive the cast to the written type."""
     if writer.column is None:
         return Tally(rows=table.num_rows)
-    tally, bounds = Tally.of(Ragged.from_arrow(table[writer.column])), np.iinfo(writer.token_dtype)
+    tally = Tally.of(Ragged.from_arrow(table[writer.column]))
+    bounds = np.iinfo(writer.token_dtype)
     for token in filter(None, (tally.smallest_id, tally.largest_id)):
         if not bounds.min <= token <= bounds.max:
             raise DataError(

@@ -22,7 +22,7 @@ class Output:
 
 
 class Job(ABC):
-    """Subclasses are frozen dataclasses that hold no rows."""
+    """Makes a run of output rows. Subclasses are frozen dataclasses that hold no rows."""
 
     @property
     @abstractmethod
@@ -61,7 +61,7 @@ AddSidecar = Callable[[str, bytes, str], StoredFile]
 
 
 class Planner(ABC):
-    """Subclasses are frozen dataclasses."""
+    """Cuts each split into jobs, and says which columns they write. Subclasses are frozen dataclasses."""
 
     keeps_rows: ClassVar[bool] = False  # each row that is read becomes one row of the output
     only_cuts: ClassVar[bool] = False  # it adds no token, so any per-token column can travel without a fill value

@@ -29,26 +29,27 @@ class Concat(Packer):
     max_tokens: int | None = None  # of the training split
 
     def plan(self, split: SplitTask) -> SplitPlan:
-        corpus, length, total = split.corpus, self.length, split.corpus.tokens
+        corpus = split.corpus
+        length = self.length
+        total = split.corpus.tokens
         if split.is_training and self.max_tokens:
             total = min(total, self.max_tokens)
         first_rows, entries, tail_has_bos = self._first_rows(split, total)
-        started, missing = int(first_rows[-1]), int(entries[-1]) - total
+        started = int(first_rows[-1])
+        missing = int(entries[-1]) - total
         full = started - 1 if missing else started
         keeps_tail = missing > 0 and self.tail != "drop"
         lost = length - missing - tail_has_bos if missing and not keeps_tail else 0
         jobs: list[Job] = []
-        for group in corpus.groups(
-            split.job_size, [span.counts.tokens + 8 * span.counts.rows for span in corpus.spans]
-        ):
-            base, first, stop = (
-                int(corpus.starts[group.start]),
-                int(first_rows[group.start]),
-                int(first_rows[group.stop]),
-            )
+        weights = [span.counts.tokens + 8 * span.counts.rows for span in corpus.spans]
+        for group in corpus.groups(split.job_size, weights):
+            base = int(corpus.starts[group.start])
+            first = int(first_rows[group.start])
+            stop = int(first_rows[group.stop])
             reach = int(np.searchsorted(corpus.starts[:-1], min(entries[group.stop], total - lost)))
             near = corpus.pick(range(group.start, max(reach, group.stop) if stop > first else group.stop))
-            rows, has_tail = min(stop, full) - min(first, full), keeps_tail and first <= full < stop
+            rows = min(stop, full) - min(first, full)
+            has_tail = keeps_tail and first <= full < stop
             entry = int(entries[group.start]) - base
             jobs.append(ConcatJob(near, len(group), entry, rows, has_tail, total - lost - base, self))
         padding = missing if keeps_tail and self.tail == "pad" else 0
@@ -57,15 +58,17 @@ class Concat(Packer):
             row_bos -= 1
         added = {"row_bos": row_bos, "padding": padding}
         dropped = {"tail": lost, "past_max_tokens": corpus.tokens - total}
-        return SplitPlan(jobs, full + keeps_tail, added, dropped, 0 if self.has_segments else padding)
+        return SplitPlan(jobs, full + 1 if keeps_tail else full, added, dropped, 0 if self.has_segments else padding)
 
     def _first_rows(self, split: SplitTask, total: int) -> tuple[Ints, Ints, bool]:
         """The number and the position of the first row that starts in each span, and whether the last row gets a BOS.
 
         Both arrays end with one more entry, for the row after the last one.
         """
-        corpus, length = split.corpus, self.length
-        bounds, tail_has_bos = np.minimum(corpus.starts, total), False
+        corpus = split.corpus
+        length = self.length
+        bounds = np.minimum(corpus.starts, total)
+        tail_has_bos = False
         first_rows = -(-bounds // length)
         entries = first_rows * length
         if self.row_bos is None:
@@ -73,9 +76,13 @@ class Concat(Packer):
         tasks = [(corpus.of([span]), size) for span, size in zip(corpus.spans, np.diff(bounds).tolist(), strict=True)]
         found = split.stages.map(f"Placing BOS/{split.name}", partial(phases, length, self.row_bos), tasks, Phases)
         for at, cuts in enumerate(found):
-            phase, rows, hits = int(entries[at] - bounds[at]), 0, 0
+            phase = int(entries[at] - bounds[at])
+            rows = 0
+            hits = 0
             if phase < len(cuts.rows):
-                rows, hits, tail_has_bos = cuts.rows[phase], cuts.hits[phase], not cuts.last_is_hit[phase]
+                rows = cuts.rows[phase]
+                hits = cuts.hits[phase]
+                tail_has_bos = not cuts.last_is_hit[phase]
             first_rows[at + 1], entries[at + 1] = first_rows[at] + rows, entries[at] + rows * (length - 1) + hits
         return first_rows, entries, tail_has_bos
 
@@ -108,7 +115,9 @@ class ConcatJob(Job):
             if len(held) and self.packer.row_bos is None and len(stream) >= missing and done < self.rows:
                 # Finish the held row by itself, so that the rest of the slice need not be copied.
                 yield Output(self._table(Tokens.join([held, stream[:missing]]), length))
-                stream, at, done = stream[missing:], at + length, done + 1
+                stream = stream[missing:]
+                at = at + length
+                done = done + 1
             elif len(held):
                 stream = Tokens.join([held, stream])
             starts = row_starts(stream.ids, length, self.packer.row_bos)

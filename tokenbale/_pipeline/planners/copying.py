@@ -112,7 +112,9 @@ class Copier(Planner):
 
     def _split(self, name: str, split: Split, add_sidecar: AddSidecar | None) -> Split:
         """The written split, with the padding and the origins of each source moved to where its rows now are."""
-        rows, tokens, first_source = 0, 0, self.first_source
+        rows = 0
+        tokens = 0
+        first_source = self.first_source
         padding, files = list[Padding](), list[Origins]()
         for source in self.sources:
             assert source.config

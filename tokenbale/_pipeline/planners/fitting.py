@@ -32,18 +32,20 @@ def best_fit(sizes: Ints, length: int) -> Ints:
     rooms = [length]  # those that some row has, in order
     rows_with: dict[int, list[range]] = {length: [range(len(sizes))]}
     placed = []  # first row, rows, pieces in each
-    for negative, count in zip(*(found.tolist() for found in np.unique(-sizes, return_counts=True)), strict=True):
+    distinct, counts = np.unique(sizes, return_counts=True)
+    for size, count in zip(distinct[::-1].tolist(), counts[::-1].tolist(), strict=True):
         while count:
-            at = bisect_left(rooms, -negative)
+            at = bisect_left(rooms, size)
             room = rooms[at]
-            each = min(room // -negative, count)
+            each = min(room // size, count)
             rows = rows_with[room].pop()
             used = rows[: count // each]
             if len(used) < len(rows):
                 rows_with[room].append(rows[len(used) :])
             elif not rows_with[room]:
                 del rows_with[room], rooms[at]
-            if left := room + negative * each:
+            left = room - size * each
+            if left:
                 if left not in rows_with:
                     insort(rooms, left)
                 rows_with.setdefault(left, []).append(used)
@@ -84,7 +86,8 @@ class BestFit(Packer):
         return window_tokens(self.length) // (4 if corpus.per_token else 1)
 
     def plan(self, split: SplitTask) -> SplitPlan:
-        corpus, step = split.corpus, self.window_size(split.corpus)
+        corpus = split.corpus
+        step = self.window_size(split.corpus)
         windows = corpus.tokens // step + 1  # an empty last document starts at the very end
         count = min(-(-corpus.tokens // split.job_size) or 1, windows)
         cuts = [windows * number // count * step for number in range(count + 1)]
@@ -120,7 +123,9 @@ class BestFitJob(Job):
             yield current, tables.concat(held)
 
     def outputs(self) -> Iterator[Output]:
-        length, corpus, written = self.packer.length, self.window.near, 0
+        length = self.packer.length
+        corpus = self.window.near
+        written = 0
         for number, table in self._batches():
             tokens, offsets = corpus.tokens_of(table)
             pieces = -(-np.diff(offsets) // length)
@@ -146,12 +151,15 @@ class SingleJob(Job):
         return self.corpus.tokens
 
     def outputs(self) -> Iterator[Output]:
-        length, corpus, written = self.packer.length, self.corpus, 0
+        length = self.packer.length
+        corpus = self.corpus
+        written = 0
         for table in map(corpus.read, corpus.spans):
             tokens, offsets = corpus.tokens_of(table)
             lengths = np.diff(offsets)
             kept = np.flatnonzero(lengths >= (length if self.packer.tail == "drop" else 1))
-            sizes, whole = np.minimum(lengths[kept], length), int(lengths[kept].sum())
+            sizes = np.minimum(lengths[kept], length)
+            whole = int(lengths[kept].sum())
             numbers = np.arange(len(kept) + 1)
             rows, places, padding = _rows(corpus, tokens, offsets[kept], sizes, numbers[:-1], self.packer)
             traced = origins.trace(corpus, tables.take(table, kept), places + written, sizes, numbers)

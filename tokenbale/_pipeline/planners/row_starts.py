@@ -12,7 +12,8 @@ class _BosPlaces:
     """A row that starts with BOS takes `length` tokens, and any other gets a BOS and takes one fewer."""
 
     def __init__(self, values: Ints, length: int, bos: int) -> None:
-        self.size, self.step = len(values), length - 1
+        self.size = len(values)
+        self.step = length - 1
         places = np.flatnonzero(values == bos)
         self._keys = np.append(np.sort(places % self.step * self.size + places), np.iinfo(np.int64).max)
 
@@ -26,7 +27,9 @@ def row_starts(values: Ints, length: int, bos: int | None) -> Ints:
     """The start of each row that starts within `values`, and of the next."""
     if bos is None:
         return np.arange(0, len(values) + length, length)
-    places, runs, at = _BosPlaces(values, length, bos), [], 0
+    places = _BosPlaces(values, length, bos)
+    runs = []
+    at = 0
     while True:
         hit = int(places.next_hit(np.array([at]))[0])
         if hit >= len(values):

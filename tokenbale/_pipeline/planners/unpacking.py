@@ -51,7 +51,8 @@ class ByOrigins(Unpacker):
     def plan(self, split: SplitTask) -> SplitPlan:
         config = self.source.config
         assert config
-        margin, jobs = config.row_length or 0, list[Job]()
+        margin = config.row_length or 0
+        jobs = list[Job]()
         for item in config.splits[split.name].origins:
             window = split.corpus.window(max(item.start - margin, 0), item.stop + margin)
             file = hashed_file(self.source.root, item.file)
@@ -76,7 +77,8 @@ class _OriginsJob(Job):
     def outputs(self) -> Iterator[Output]:
         unclaimed = self.own
         for table in origins.read(self.file):
-            pieces, sizes = Ragged.from_arrow(table[origins.STARTS]), Ragged.from_arrow(table[origins.SIZES]).values
+            pieces = Ragged.from_arrow(table[origins.STARTS])
+            sizes = Ragged.from_arrow(table[origins.SIZES]).values
             starts = (pieces.values + self.base)[sizes > 0]
             stops = starts + sizes[sizes > 0]
             low, high = (int(starts.min()), int(stops.max())) if len(starts) else (self.base, self.base)
@@ -87,7 +89,8 @@ class _OriginsJob(Job):
                     "it lists documents that lie beyond the end of the rows",
                     "Copy the dataset again.",
                 )
-            marks, whole = to_numpy(table[MARKS]), packed.gather(starts - low, stops - low)
+            marks = to_numpy(table[MARKS])
+            whole = packed.gather(starts - low, stops - low)
             if self.keeps_separators:
                 marks = np.zeros_like(marks)
             tokens, offsets = separators.remove(whole, offsets_of(sizes)[pieces.offsets], marks)
@@ -117,7 +120,8 @@ class AtSeparator(Unpacker):
         return np.flatnonzero(ids == self.id) + self.ends_document
 
     def plan(self, split: SplitTask) -> SplitPlan:
-        corpus, groups = split.corpus, split.corpus.groups(split.job_size)
+        corpus = split.corpus
+        groups = split.corpus.groups(split.job_size)
         tasks = [corpus.of([span]) for span in corpus.spans]
         last = np.array(split.stages.map(f"Finding separators/{split.name}", partial(_last_cut, self), tasks, int))
         if (last < 0).all():

@@ -123,15 +123,11 @@ def earlier_of(folder: str, config: Config) -> tuple[Earlier, Source]:
         path = storage.join(folder, file.path)
         if sizes.get(path) != file.size:
             raise DataError(path, "this file of the dataset is missing or has changed", "Restore it before you append.")
-    others = (
-        origins.fields_of(source)
-        if config.row_length and config.recipe.get("strategy")
-        else [
-            field
-            for field in config.schema
-            if field.name != config.column and not (field.name == "text" and config.recipe.get("decode"))
-        ]
-    )
+    if config.row_length and config.recipe.get("strategy"):  # `pack` keeps the documents' columns in sidecars
+        others = list(origins.fields_of(source))
+    else:
+        made = {config.column, "text"} if config.recipe.get("decode") else {config.column}
+        others = [field for field in config.schema if field.name not in made]
     held_out = {name for name, _ in config.recipe.get("holdout", ())}
     return Earlier(config, folder, tuple(others), tuple(name for name in config.splits if name not in held_out)), source
 
@@ -206,8 +202,8 @@ def require_alike(spec: RunSpec, config: Config) -> None:
             "--append: the texts of --decontaminate have changed since the dataset was made, and its old documents "
             "were not checked against the new ones. Give the old file, or make the dataset again with --overwrite."
         )
-    for source in spec.sources if "from_tokenizer" in config.recipe else ():
-        if not (source.tokenizer or source.source.tokenizer):
+    for source in spec.sources:
+        if "from_tokenizer" in config.recipe and not (source.tokenizer or source.source.tokenizer):
             raise UsageError(
                 f"--append: the dataset was made with --from-tokenizer {config.recipe['from_tokenizer']}, and "
                 f"{source.label} does not record its tokenizer. Give --from-tokenizer again."

@@ -31,9 +31,8 @@ def output_spec(
         limit = IdLimit(min(int(np.iinfo(widest).max), (1 << 63) - 1), f"does not fit {widest}", fix)
     files = WriteOptions(options.compression, options.hashes, options.shard_size)
     trainer = trainers.get(options.consumer) if options.consumer else None
-    return OutputSpec(
-        options.to, dtype, limit, files, trainer, is_stored, options.dropped and storage.absolute(options.dropped)
-    )
+    dropped_list = storage.absolute(options.dropped) if options.dropped else None
+    return OutputSpec(options.to, dtype, limit, files, trainer, is_stored, dropped_list)
 
 
 def require_fitting(separators: SeparatorSpec, limit: IdLimit) -> None:

@@ -37,7 +37,9 @@ def planner_for(
 
 
 def _packer(options: Options, separators: SeparatorSpec) -> Planner:
-    length, tail, pad = options.length, options.tail, separators.pad
+    length = options.length
+    tail = options.tail
+    pad = separators.pad
     if options.strategy == "best-fit":
         return BestFit(length, tail, pad, has_segments=True, seed=options.seed)
     if options.strategy == "single":

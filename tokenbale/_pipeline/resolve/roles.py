@@ -6,7 +6,16 @@ from dataclasses import replace
 import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.per_token import LABELS, LOSS, Meaning, PerToken, holds_numbers, meaning_of, says_what_is_trained
+from tokenbale._model.per_token import (
+    LABELS,
+    LOSS,
+    Meaning,
+    PerToken,
+    holds_labels,
+    holds_numbers,
+    meaning_of,
+    says_what_is_trained,
+)
 from tokenbale._options.options import Options
 from tokenbale._pipeline.scan.masks import SPANS, is_mask
 from tokenbale._pipeline.scan.other_columns import nearest
@@ -22,10 +31,13 @@ def assign(
     merged = _merged_mask(sources, masks, options, changes_tokens) if any(masks) else None
     fills = _fills(sources, options)
     only_ids = formats.writer(options.to).needs_tokens
-    per_token = {merged: PerToken(merged, "labels" if merged == LABELS else "mask")} if merged else {}
+    per_token = {}
+    if merged:
+        per_token[merged] = PerToken(merged, "labels" if holds_labels(merged) else "mask")
     specs = []
     for source, own_masks in zip(sources, masks, strict=True):
-        roles, padding_mask = dict(source.roles), None
+        roles = dict(source.roles)
+        padding_mask = None
         strips = verb == "pack" or (verb == "unpack" and not source.is_traced)
         for name, meaning in _meanings(source, own_masks, fills).items():
             if merged and name in own_masks:
@@ -65,8 +77,10 @@ def _meanings(source: SourceSpec, masks: Sequence[str], fills: Mapping[str, floa
     """The source's columns that are known to have one value for each token."""
     if source.chat:
         return dict.fromkeys(masks, "labels")
+    if not source.ids:
+        return {}
     found: dict[str, Meaning] = {}
-    for field in _kept_fields(source) if source.ids else ():
+    for field in _kept_fields(source):
         meaning = "other" if field.name in fills else meaning_of(field)
         if field.name in masks:
             found[field.name] = meaning or "mask"

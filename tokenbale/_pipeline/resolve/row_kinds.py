@@ -20,7 +20,8 @@ def with_row_kind(
     """The source with what its rows are, if that is known, and with an error for each kind that cannot work."""
     if source.token_column is None:
         return source
-    kind, refusals = source.rows_are or _stated(verb, source, options), {}
+    kind = source.rows_are or _stated(verb, source, options)
+    refusals = {}
     for other in ("packed", "stream"):
         refusals[other] = _needs_documents(verb, source, options, separators, other)
     refusals["packed"] = _against_record(verb, source, options) or refusals["packed"]
@@ -71,13 +72,15 @@ def _needs_documents(
         else "Run `tokenbale unpack` first, or give --input-rows documents"
     )
     if not needs and separators.adds_bos and options.bos_at == "document":
-        needs, fix = ["--bos before each document"], "Run `tokenbale unpack` first, or give --bos-at row"
+        needs = ["--bos before each document"]
+        fix = "Run `tokenbale unpack` first, or give --bos-at row"
     return f"{needs[0]} needs whole documents, and {source.label} {has}. {fix}." if needs else None
 
 
 def _against_record(verb: str, source: SourceSpec, options: Options) -> str | None:
-    """Packed rows are never cut in a way that their manifest shows to be wrong, unless `--input-rows` insists."""
-    config, known = source.source.config, source.recorded
+    """The error for packed rows that the run would cut wrongly, as their manifest shows. None if there is none."""
+    config = source.source.config
+    known = source.recorded
     if isinstance(options.eos, int) and known.eos not in (None, options.eos):
         return f"--eos {options.eos}: {source.label} was packed with EOS {known.eos}. Unpack it, then pack it again."
     if config is None or options.input_rows or not source.strips_padding:

@@ -49,7 +49,9 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
 
     `appends_to` is a folder and the config in it that the run adds to. `is_stored` is False where no file is written.
     """
-    verb, options, notes = request.verb, request.options, list[str]()
+    verb = request.verb
+    options = request.options
+    notes = list[str]()
     earlier, dataset = appending.earlier_of(*appends_to) if appends_to else (None, None)
     if options.append:
         appending.require_appendable(options if earlier else defaults.for_trainer(verb, options))

@@ -76,11 +76,11 @@ def token_budget(options: Options, steps: Sequence[Step]) -> tuple[int, ...] | i
 
 
 def _require_training_split(sources: Sequence[SourceSpec], options: Options) -> None:
+    if not (options.holdout or options.weights or options.max_tokens or options.decontaminate):
+        return
     name = training_split({split for source in sources for split in source.source.splits})
     for source in sources:
-        if name not in source.source.splits and (
-            options.holdout or options.weights or options.max_tokens or options.decontaminate
-        ):
+        if name not in source.source.splits:
             raise UsageError(f"{source.label} has no split {name!r} to train on. Choose one with --input-split.")
 
 
@@ -102,14 +102,16 @@ def _decontaminate(location: str, options: Options, tokenizer: "Tokenizer | None
 def _holdout_rule(sources: Sequence[SourceSpec], options: Options, separators: SeparatorSpec) -> ByPosition | ByHash:
     if options.holdout_by == "position":
         return ByPosition()
+    if options.holdout_by == "content":
+        return ByHash(None, separators.edges)
     name = options.holdout_by.partition(":")[2]
-    for source in sources if name else ():
+    for source in sources:
         if source.roles[columns.named(source.source.schema, name, source.label)] is not Role.PER_DOCUMENT:
             raise UsageError(
                 f"--holdout-by column:{name} needs a column that is kept as it is. For the text or the ids, "
                 "give --holdout-by content."
             )
-    return ByHash(name or None, separators.edges)
+    return ByHash(name, separators.edges)
 
 
 def _shuffle(options: Options) -> Shuffle:

@@ -44,10 +44,8 @@ class Alignment:
         return Alignment(tuple(matching), tuple(differing))
 
     def __add__(self, other: "Alignment") -> "Alignment":
-        matching, differing = (
-            dict.fromkeys(self.matching + other.matching),
-            dict.fromkeys(self.differing + other.differing),
-        )
+        matching = dict.fromkeys(self.matching + other.matching)
+        differing = dict.fromkeys(self.differing + other.differing)
         return Alignment(tuple(matching), tuple(differing))
 
     @property
@@ -93,7 +91,8 @@ def attended(mask: NDArray[Any], offsets: Ints, locate: Locate) -> tuple[Ints, I
             locate(int(rows[(rows[1:] == rows[:-1]).argmax()])), "its attention_mask has a 0 between two 1s", fix
         )
     starts, stops = offsets[:-1].copy(), offsets[:-1].copy()
-    starts[rows], stops[rows] = firsts, lasts + 1
+    starts[rows] = firsts
+    stops[rows] = lasts + 1
     return starts, stops
 
 

@@ -8,10 +8,11 @@ import pyarrow as pa
 
 
 class Allowance:
-    """The bytes that all parts of a run may still hold. Nothing is given back: the scan ends before they are read."""
+    """How many more bytes of rows a run may keep in memory. It only shrinks, since rows are freed after the scan."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._lock = size, threading.Lock()
+        self._size = size
+        self._lock = threading.Lock()
 
     def spend(self, size: int) -> bool:
         with self._lock:
@@ -37,7 +38,8 @@ class Held:
 
     def take(self, columns: Sequence[str]) -> pa.Table | None:
         """Hand over the rows, if they are held with all these columns, and let go of them."""
-        table, self._table = self._table, None
+        table = self._table
+        self._table = None
         if table is None or not set(columns) <= set(table.column_names):
             return None
         pa.default_memory_pool().release_unused()  # or the parts that were let go before would still count as in use

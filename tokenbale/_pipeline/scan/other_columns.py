@@ -1,4 +1,4 @@
-"""The columns beside the ids. None that changes what a model learns is put out of step with them, or hidden."""
+"""The columns beside the ids. A run stops if it would hide a mask or labels, or put them out of step with the ids."""
 
 import difflib
 from collections.abc import Sequence
@@ -44,7 +44,9 @@ def require_carried(spec: RunSpec, others: Sequence[pa.Field]) -> None:
     if spec.column is None:
         return
     _require_steering_kept(spec, others)
-    for field in () if spec.planner.packs else others:
+    if spec.planner.packs:  # the other columns go to a sidecar
+        return
+    for field in others:
         if spec.decoder and field.name == "text":
             raise UsageError("--decode would replace the column 'text'. Add --drop-columns text.")
         if spec.output.trainer and field.name in spec.output.trainer.hides:
@@ -62,7 +64,8 @@ def _require_steering_kept(spec: RunSpec, others: Sequence[pa.Field]) -> None:
         configs = [source.source.config for source in spec.sources]
         if all(config and SEQ_LENGTHS in config.sidecar_columns for config in configs):
             stored.append(SEQ_LENGTHS)  # it only goes from one sidecar to another
-        names, why = [name for name in names if name not in stored], f"has no place in {spec.output.format} files"
+        names = [name for name in names if name not in stored]
+        why = f"has no place in {spec.output.format} files"
     if not names:
         return
     fix = f"To go on without it, add --drop-columns {','.join(names)}."
@@ -77,11 +80,12 @@ def travelling(spec: RunSpec, scans: Sequence[Scan], added: bool, notes: list[st
     `added` says whether the run adds a separator to any row.
     """
     unlike = {name for scan in scans for piece in scan.pieces for name in piece.found.labels_unlike_ids}
-    for name in sorted(unlike) if added else ():
-        notes.append(
+    if added:
+        notes += [
             f"The column {name!r} holds values other than its tokens' ids, as shifted labels or classes do. "
             f"So every added separator got the label {IGNORED}."
-        )
+            for name in sorted(unlike)
+        ]
     trainer = spec.output.trainer
     if trainer and LABELS in unlike and LABELS in trainer.masks:
         notes.append(

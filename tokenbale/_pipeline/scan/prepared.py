@@ -79,9 +79,11 @@ class Prepared(Part):
         rows = token_rows(stored, self.ids, self.locate)
         self._check(rows)
         tokens = Tokens(rows.values, {item: self._values(item, stored, rows) for item in self.per_token})
-        offsets, bounds = rows.offsets, self._without_padding(stored, rows)
+        offsets = rows.offsets
+        bounds = self._without_padding(stored, rows)
         if bounds is not None:
-            tokens, offsets = tokens.gather(*bounds), offsets_of(bounds[1] - bounds[0])
+            tokens = tokens.gather(*bounds)
+            offsets = offsets_of(bounds[1] - bounds[0])
         ids = tokens.ids.astype(dtype_of(self.schema.field(self.column).type), copy=False)
         return Tokens(ids, tokens.others), offsets
 

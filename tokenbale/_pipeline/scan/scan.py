@@ -52,7 +52,9 @@ def scan_all(spec: RunSpec, stages: Stages, held_bytes: int = 0) -> list[Scan]:
 
     Up to `held_bytes` of the rows stay in memory until they are next read.
     """
-    scans, budget, allowance = [], spec.token_budget, Allowance(held_bytes)
+    scans = []
+    budget = spec.token_budget
+    allowance = Allowance(held_bytes)
     for number in range(len(spec.sources)):
         needed = budget[number] if isinstance(budget, tuple) else budget
         scans.append(_scan(spec, number, needed, stages, allowance))
@@ -63,22 +65,26 @@ def scan_all(spec: RunSpec, stages: Stages, held_bytes: int = 0) -> list[Scan]:
 
 
 def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages, allowance: Allowance) -> Scan:
-    source, result = spec.sources[number], Scan(spec.sources[number])
+    source = spec.sources[number]
+    result = Scan(spec.sources[number])
     splits = source.source.splits
     workers = Threads(spec.execution.workers).workers
     for position, (split, own_parts) in enumerate(splits.items()):
         parts = bundled(source.source, own_parts, source.text or source.ids)
         is_training = split == spec.training_split({name for item in spec.sources for name in item.source.splits})
         questions = _questions(spec, number, is_training)
-        pieces, wanted = result.splits.setdefault(split, []), needed if split == training_split(splits) else None
+        pieces = result.splits.setdefault(split, [])
+        wanted = needed if split == training_split(splits) else None
         config = source.source.config
         padded = config.splits[split].padded_rows if config and source.strips_padding and not source.tokenizer else {}
         for wave in _waves(len(parts), stops_early=wanted is not None):
             if wanted is not None and sum(piece.found.counts.own_tokens for piece in pieces) >= wanted:
                 result.is_whole = False
                 break
-            name, first = f"{number}-{position}-{wave.start}", sum(piece.found.counts.rows for piece in pieces)
-            readable, tasks = _readable(result, parts[wave], stages, name, workers), []
+            name = f"{number}-{position}-{wave.start}"
+            first = sum(piece.found.counts.rows for piece in pieces)
+            readable = _readable(result, parts[wave], stages, name, workers)
+            tasks = []
             for at, (part, stored) in enumerate(readable):
                 at_ends = tuple(
                     (row - first, count) for row, count in padded.items() if 0 <= row - first < (part.rows or 0)
@@ -125,7 +131,8 @@ def prepare(
     spec: RunSpec, source: SourceSpec, part: Part, stored: pa.Schema, at_ends: tuple[tuple[int, int], ...] = ()
 ) -> Prepared:
     """The part under a schema of its own. `stored` is its schema in the source, or in the text cache."""
-    ids, others = source.token_column, other_columns.of(source, stored)
+    ids = source.token_column
+    others = other_columns.of(source, stored)
     for other in others:
         columns.require_readable(other, part.where)
     if source.source.parsed:  # its later parts may have other columns than its first rows
@@ -189,11 +196,15 @@ def _scan_rows(questions: _Questions, part: Prepared, path: str) -> Scanned:
     others = part.kept(stored, part.others)
     counts = Counts(stored.num_rows, other_bytes=int(row_bytes(others).sum()))
     found = Scanned(counts, with_nulls=tuple(name for name in part.others if has_nulls(others[name])))
-    rows, lengths, marks = None, np.zeros(stored.num_rows, np.int64), np.zeros(stored.num_rows, np.uint8)
+    rows = None
+    lengths = np.zeros(stored.num_rows, np.int64)
+    marks = np.zeros(stored.num_rows, np.uint8)
     if part.ids:
         tokens, offsets = part.tokens(stored)
-        rows, padded = Ragged(tokens.ids, offsets), lengths_of(stored[part.ids])
-        lengths, marks = rows.lengths, separators.lacking(rows, questions.eos, questions.bos)
+        rows = Ragged(tokens.ids, offsets)
+        padded = lengths_of(stored[part.ids])
+        lengths = rows.lengths
+        marks = separators.lacking(rows, questions.eos, questions.bos)
         eos, bos = separators.totals(marks)
         other_bytes = counts.other_bytes + sum(values.nbytes for values in tokens.others.values())
         found = Scanned(

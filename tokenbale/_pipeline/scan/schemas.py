@@ -20,19 +20,16 @@ def stored(spec: RunSpec, scans: Sequence[Scan]) -> pa.Schema:
     """The sources' columns in their order, with the token column under the output's name."""
     found = []
     for scan in scans:
-        unpadded = scan.unpadded
+        unpadded = set(scan.unpadded)
         for piece in {id(piece.stored): piece for piece in scan.pieces}.values():
             names = {piece.part.ids, *piece.part.others, *piece.part.own_per_token}
-            fields = (
-                field.with_type(pa.list_(field.type.value_field))
-                if field.name in unpadded and pa.types.is_fixed_size_list(field.type)
-                else field
-                for field in piece.stored
-                if field.name in names
-            )
-            found.append(
-                pa.schema(field.with_name(spec.column) if field.name == piece.part.ids else field for field in fields)
-            )
+            fields = []
+            for field in piece.stored:
+                if field.name in unpadded and pa.types.is_fixed_size_list(field.type):
+                    field = field.with_type(pa.list_(field.type.value_field))
+                if field.name in names:
+                    fields.append(field.with_name(spec.column) if field.name == piece.part.ids else field)
+            found.append(pa.schema(fields))
     schema = unify(found)
     if not spec.output.is_stored or formats.writer(spec.output.format).has_typed_columns:
         schema = with_mixed_ids_as_text(schema)
@@ -79,7 +76,7 @@ def _fits(new: pa.DataType, old: pa.DataType) -> bool:
 
 
 def working(spec: RunSpec, stored: pa.Schema, per_token: Sequence[PerToken], of_documents: bool) -> pa.Schema:
-    """Ids stay in their narrow type until they are written."""
+    """The schema in which steps and planners hold the rows. Ids stay in their narrow type until they are written."""
     if spec.column is None:
         return stored
     separators = spec.separators
@@ -118,7 +115,8 @@ def _earlier_schema(spec: RunSpec, earlier: Earlier, scans: Sequence[Scan], sche
             f"{', '.join(schema.names)}. Write them to another config."
         )
     if spec.column and spec.planner.keeps_rows and pa.types.is_fixed_size_list(old.field(spec.column).type):
-        size, found = old.field(spec.column).type.list_size, [piece.found for scan in scans for piece in scan.pieces]
+        size = old.field(spec.column).type.list_size
+        found = [piece.found for scan in scans for piece in scan.pieces]
         if any((item.shortest, item.longest) != (size, size) for item in found):
             raise UsageError(f"--append: every row of the dataset has {size:,} tokens, and some new rows do not.")
     return old

@@ -40,7 +40,8 @@ class CachedPart:
 
 def cached(source: SourceSpec, parts: Sequence[Part], stages: Stages, name: str, workers: int) -> list[CachedPart]:
     """Parse and tokenize those parts that the work folder does not hold yet."""
-    reading, is_parsed = TextReading.of(source), source.source.parsed
+    reading = TextReading.of(source)
+    is_parsed = source.source.parsed
     paths = [storage.join(stages.text_folder, records.fingerprint(part, reading.key(part))) for part in parts]
     return stages.map(
         f"{'Tokenizing' if source.tokenizer else 'Parsing'}/{name}",
@@ -57,7 +58,8 @@ def _cache_part(reading: TextReading, reads_ahead: bool, task: tuple[Part, str])
     part, path = task
     held: list[pa.Table] = []
     files, rows, schemas = list[Scratch](), list[int](), list[str]()
-    counts, done = TextCounts(), 0
+    counts = TextCounts()
+    done = 0
 
     def flush() -> None:
         schema = unify([table.schema for table in held])
@@ -69,7 +71,9 @@ def _cache_part(reading: TextReading, reads_ahead: bool, task: tuple[Part, str])
 
     with skips.collecting() as skipped:
         batches = part.batches(reading.columns)
-        for batch in _parsed_ahead(batches) if reads_ahead else batches:
+        if reads_ahead:
+            batches = _parsed_ahead(batches)
+        for batch in batches:
             table, own = reading.apply(batch, part, done)
             progress.advance(0 if reading.columns == ALL_COLUMNS else batch.num_rows, own.tokens)
             held.append(table)

@@ -101,24 +101,30 @@ class TextReading:
         )
 
     def key(self, part: Part) -> dict[str, object]:
-        """The named facts that a part's cached rows depend on. Packing options and the order of sources are none."""
-        condition, decoder = self.condition, self.decoder
-        return {
+        """What a part's cached rows depend on. Packing options and the order of the sources make no difference."""
+        facts: dict[str, object] = {
             "columns": self.columns,
             "unwanted": sorted(self.unwanted),
             "reads": (self.ids, self.text, self.conversation, self.padding_mask),
-            "tokenizer": self.tokenizer and (self.tokenizer.record.hash, self.tokenizer.special_tokens),
-            "old tokenizer": decoder and (decoder.tokenizer.record.hash, decoder.firsts, decoder.lasts, decoder.pads),
-            "chat": self.chat and self.chat.key,
-            "where": condition and (condition.sql, condition.partitions.get(part.where)),
             "skips broken": self.skips_broken,
-            "versions": (VERSION, pa.__version__, self.tokenizer and self.tokenizer.library_version),
+            "versions": (VERSION, pa.__version__),
         }
+        tokenizer, decoder = self.tokenizer, self.decoder
+        if tokenizer:
+            facts["tokenizer"] = (tokenizer.record.hash, tokenizer.special_tokens, tokenizer.library_version)
+        if decoder:
+            facts["old tokenizer"] = (decoder.tokenizer.record.hash, decoder.firsts, decoder.lasts, decoder.pads)
+        if self.chat:
+            facts["chat"] = self.chat.key
+        if self.condition:
+            facts["where"] = (self.condition.sql, self.condition.partitions.get(part.where))
+        return facts
 
     def apply(self, table: pa.Table, part: Part, first_row: int) -> tuple[pa.Table, TextCounts]:
         """The rows to cache. One that the condition rejects keeps its place, with no ids if it was not tokenized."""
         seen = TextCounts(tuple(table.column_names))
-        numbers, name = np.arange(table.num_rows) + first_row, None
+        numbers = np.arange(table.num_rows) + first_row
+        name = None
         if self.text or self.ids:
             name = self._name_in(table, part, first_row)
             table, numbers = self._sound_rows(table, name, part, numbers)
@@ -131,8 +137,10 @@ class TextReading:
         wanted = np.flatnonzero(verdicts == HOLDS)
         chosen = table if len(wanted) == len(table) else tables.take(table, wanted)
         encoded = self._encode(chosen, name, lambda row: part.locate(int(numbers[wanted[row]])))
-        lengths, is_kept = np.zeros(len(table), np.int64), verdicts != HOLDS
-        lengths[wanted[encoded.rows]], is_kept[wanted[encoded.rows]] = encoded.ids.lengths, True
+        lengths = np.zeros(len(table), np.int64)
+        is_kept = verdicts != HOLDS
+        lengths[wanted[encoded.rows]] = encoded.ids.lengths
+        is_kept[wanted[encoded.rows]] = True
         if self.condition and self.condition.counts_tokens:
             verdicts[wanted] = self.condition.verdicts(chosen, part.where, lengths[wanted])
         table = self._with_ids(table, name, Ragged.from_lengths(encoded.ids.values, lengths), encoded.trained)
@@ -150,7 +158,8 @@ class TextReading:
 
     def _sound_rows(self, table: pa.Table, name: str, part: Part, numbers: Ints) -> tuple[pa.Table, Ints]:
         """The rows whose column holds text, or a list of ids, as it should. Any other row is a broken record."""
-        field, kind = table.schema.field(name), pa.string() if self.text else pa.list_(pa.int64())
+        field = table.schema.field(name)
+        kind = pa.string() if self.text else pa.list_(pa.int64())
         is_json = columns.mark(field, columns.JSON_TEXT)
         if not is_json and (not self.text or columns.is_text(field.type)):
             return table, numbers
@@ -215,7 +224,8 @@ class TextReading:
 
     def _with_ids(self, table: pa.Table, name: str | None, ids: Ragged, trained: Ints | None) -> pa.Table:
         """The table with the new ids in place of the columns that they were made from."""
-        target, table = self.ids or TOKENS, self._without_unwanted(table)
+        target = self.ids or TOKENS
+        table = self._without_unwanted(table)
         consumed = (*self.conversation, self.padding_mask, target)
         table = table.select([item for item in table.column_names if item == name or item not in consumed])
         table = table.rename_columns([target if item == name else item for item in table.column_names])

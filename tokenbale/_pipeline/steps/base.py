@@ -72,7 +72,7 @@ class StepResult:
 class ScannedRows:
     """The rows of one part, as the scan shows them to a step."""
 
-    table: pa.Table  # as the source stores them
+    table: pa.Table  # as the source stores them, without the dropped columns
     ids: Ragged | None  # without padding; None where the table has no tokens
     edges: Edges
     source: int
@@ -81,17 +81,17 @@ class ScannedRows:
 
     @cached_property
     def bare_ids(self) -> Ragged:
-        """Without separators."""
+        """The ids without the separators at each row's edges."""
         assert self.ids is not None
         return separators.strip(self.ids, *self.edges)
 
 
 class Step(ABC):
-    """Subclasses are frozen dataclasses."""
+    """Chooses or orders documents, between the scan and the planner. Subclasses are frozen dataclasses."""
 
-    reads_everything: ClassVar[bool] = True  # so the scan cannot stop at `--max-tokens`
-    measures: ClassVar[bool] = False  # it has a `measure`, and its spans are `Measured` parts
-    needs_memory: ClassVar[bool] = True  # so the scan cannot keep rows in memory for the next stage
+    reads_everything: ClassVar[bool] = True  # if so, the scan cannot stop at `--max-tokens`
+    measures: ClassVar[bool] = False  # whether it needs the scan's measurements, and so `Measured` parts
+    needs_memory: ClassVar[bool] = True  # if so, the scan cannot keep rows in memory for the next stage
 
     @property
     def changes_counts(self) -> bool:

@@ -53,7 +53,9 @@ class Decontaminate(Filter):
 
     def finish(self, result: StepResult, seen: Callable[[str], list[int]]) -> StepResult:
         matched = [self.queries.describe(number) for number in sorted(set(seen("queries")))]
-        label, total, too_short = self.queries.label, len(self.queries), self.index.too_short
+        label = self.queries.label
+        total = len(self.queries)
+        too_short = self.index.too_short
         notes = [f"Of the {plural(total, 'text')} in {label}, {len(matched):,} matched a training document."]
         if matched:
             rows = ", ".join(str(item["row"]) for item in matched[:_SHOWN])

@@ -84,7 +84,9 @@ def _grouped(parts: Sequence[Measured]) -> list[_Group]:
     for part in parts:
         if members and size + part.count > _HASHES_AT_ONCE:
             groups.append(_Group(tuple(members), first))
-            members, first, size = [], first + size, 0
+            members = []
+            first = first + size
+            size = 0
         members.append(part)
         size += part.count
     return [*groups, _Group(tuple(members), first)] if members else groups
@@ -95,9 +97,11 @@ def _records(item: _Group | HashedFile) -> Ints:
         item.check()
         stored = np.frombuffer(storage.read(item.file.path), _STORED)
         return _packed(stored["high"], stored["low"], _EARLIER)
-    pieces, first = [], item.first_number
+    pieces = []
+    first = item.first_number
     for part in item.parts:
-        table, rows = part.table(), np.flatnonzero(part.kept())
+        table = part.table()
+        rows = np.flatnonzero(part.kept())
         pieces.append(_packed(to_numpy(table["high"])[rows], to_numpy(table["low"])[rows], rows + first))
         first += part.count
     return np.concatenate(pieces)
@@ -134,7 +138,8 @@ def _resolve(task: tuple[tuple[Scratch, ...], int, tuple[int, ...], str]) -> _Fi
     """Write the copies in one partition, by group, and the hashes of the documents that stay."""
     runs, partition, firsts, path = task
     records = np.concatenate([np.empty(0, _RECORD), *(read_partition(run, partition, _RECORD) for run in runs)])
-    is_copy, is_new = _are_copies(records), records["number"] != _EARLIER
+    is_copy = _are_copies(records)
+    is_new = records["number"] != _EARLIER
     copies, kept = records[is_copy & is_new], records[~is_copy & is_new]
     groups = np.searchsorted(firsts, copies["number"], "right") - 1
     hashes = np.stack([kept["high"], kept["low"]], axis=1).tobytes()

@@ -120,12 +120,14 @@ Judge = Callable[[Measured, pa.Table, Flags], Verdict]
 
 def _remove(judge: Judge, task: tuple[Measured, str]) -> Removed:
     part, path = task
-    table, kept = part.table(), part.kept()
+    table = part.table()
+    kept = part.kept()
     verdict = judge(part, table, kept)
     rows = np.flatnonzero(verdict.rejected & kept)
     if not len(rows):
         return Removed(Counts(), verdict.seen, ())
-    lengths, marks = to_numpy(table[LENGTH])[rows], part.marks(table)[rows]
+    lengths = to_numpy(table[LENGTH])[rows]
+    marks = part.marks(table)[rows]
     eos, bos = separators.totals(marks)
     listed = tables.table_of({"row": from_numpy(rows + part.first_row), LENGTH: from_numpy(lengths)})
     return Removed(
@@ -135,12 +137,14 @@ def _remove(judge: Judge, task: tuple[Measured, str]) -> Removed:
 
 def drop(reason: str, judge: Judge, selection: Selection, stages: Stages) -> tuple[StepResult, list[Removed]]:
     """Drop the rows that the judge rejects."""
-    places, stage = places_of(selection), f"Dropping/{reason}"
+    places = places_of(selection)
+    stage = f"Dropping/{reason}"
     tasks = [(place.part, stages.path(f"{stage}/{at}.arrow")) for at, place in enumerate(places)]
     found = stages.map(stage, partial(_remove, judge), tasks, Removed)
     spans, entries = [], []
     for place, removed in zip(places, found, strict=True):
-        before, gone = place.span.counts, removed.counts
+        before = place.span.counts
+        gone = removed.counts
         gone = replace(gone, other_bytes=before.other_bytes * gone.rows // max(before.rows, 1))
         spans.append(Span(replace(place.part, dropped=place.part.dropped + removed.scratch), before.less(gone)))
         if gone.rows:

@@ -21,10 +21,12 @@ from tokenbale._model.ragged import Ints, Ragged, from_numpy, offsets_of, to_num
 from tokenbale._pipeline.steps.base import Edges, Selection, Step, StepResult, joined
 from tokenbale.converters.shared.unify import conform
 
+_HASH_BITS = 53
+
 
 @dataclass(frozen=True)
 class ByPosition:
-    """Gives exact shares, but a document's split changes when documents are added before it or after it."""
+    """Chooses by row number. The shares are exact, but documents change split when others are added."""
 
     def places(self, table: pa.Table, span: "_Splitting") -> Ints:
         return Permutation(span.total, span.seed, "holdout")(np.arange(len(table)) + span.first_row)
@@ -32,7 +34,7 @@ class ByPosition:
 
 @dataclass(frozen=True)
 class ByHash:
-    """A document's split follows from its ids or from one column, so it never changes. The shares are approximate."""
+    """Chooses by a hash of the ids or of one column. The shares are approximate, and no document changes split."""
 
     column: str | None  # None for the ids
     edges: Edges
@@ -56,9 +58,6 @@ class ByHash:
         if not can_hash(values.type):
             raise UsageError(f"--holdout-by column:{column} needs text or whole numbers, and it holds {values.type}.")
         return values
-
-
-_HASH_BITS = 53
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,8 @@ class Take(Step):
     reads_everything = False
 
     def run(self, selection: Selection, stages: Stages) -> StepResult:
-        whole, offered = joined(selection.splits[selection.training]), selection.offered
+        whole = joined(selection.splits[selection.training])
+        offered = selection.offered
         if whole.tokens <= self.max_tokens and not (self.may_repeat and whole.tokens):
             note = f"The sources hold {plural(whole.tokens, 'token')}, fewer than --max-tokens."
             return StepResult(selection, drawn=offered, notes=(note,) if whole.tokens < self.max_tokens else ())

@@ -43,12 +43,14 @@ def _write_run(task: _Sorting) -> _Run:
     places = task.permutation(np.arange(table.num_rows) + task.first_row)
     counts = Counts.by_row(table, task.corpus.column)
     table = table.append_column(_PLACE, from_numpy(places)).combine_chunks()
-    order, buckets = np.argsort(places), -(-task.permutation.size // task.bucket_rows)
+    order = np.argsort(places)
+    buckets = -(-task.permutation.size // task.bucket_rows)
     ends = offsets_of(np.bincount(places // task.bucket_rows, minlength=buckets))
     footer = np.zeros((buckets, _FIELDS), np.int64)
     with storage.create(task.path) as file:
         for bucket in np.flatnonzero(np.diff(ends)).tolist():
-            rows, start = order[ends[bucket] : ends[bucket + 1]], file.tell()
+            rows = order[ends[bucket] : ends[bucket + 1]]
+            start = file.tell()
             spill.write_table(file, tables.take(table, rows))
             footer[bucket] = [start, file.tell(), *counts[:, rows].sum(axis=1)]
         file.write(footer.data)
@@ -117,7 +119,9 @@ class Shuffle(Step):
 
 
 def shuffled(corpus: Corpus, seed: int, purpose: str, stages: Stages) -> Corpus:
-    name, size, rows = f"Shuffling/{purpose}", scratch_bytes(corpus), corpus.counts.rows
+    name = f"Shuffling/{purpose}"
+    size = scratch_bytes(corpus)
+    rows = corpus.counts.rows
     if not rows:
         return corpus
     if size > _MOST_BYTES:
@@ -126,7 +130,8 @@ def shuffled(corpus: Corpus, seed: int, purpose: str, stages: Stages) -> Corpus:
             "Give the corpus as several sources with --weights: each is shuffled alone, and they are interleaved."
         )
     stages.require_space(name, size)
-    bucket_rows, permutation = max(1, rows * limits.PART_BYTES // size), Permutation(rows, seed, purpose)
+    bucket_rows = max(1, rows * limits.PART_BYTES // size)
+    permutation = Permutation(rows, seed, purpose)
     groups = corpus.groups(limits.PART_BYTES * 3 // 2, [scratch_bytes(corpus.of([span])) for span in corpus.spans])
     tasks = [
         _Sorting(

@@ -46,7 +46,8 @@ class _Excess:
 
 
 def _excess(length: int, part: Measured) -> _Excess:
-    table, kept = part.table(), part.kept()
+    table = part.table()
+    kept = part.kept()
     lengths = part.full_lengths(table)
     rows = np.flatnonzero(kept & (lengths > length))
     added_eos, _ = separators.totals(part.marks(table)[rows])
@@ -95,7 +96,8 @@ class _Truncated(Part):
     def read(self, columns: Sequence[str]) -> pa.Table:
         table = self.corpus.read(self.corpus.spans[0])
         tokens, offsets = self.corpus.tokens_of(table)
-        lengths, marks = np.minimum(np.diff(offsets), self.length), to_numpy(table[MARKS]).copy()
+        lengths = np.minimum(np.diff(offsets), self.length)
+        marks = to_numpy(table[MARKS]).copy()
         marks[lengths < np.diff(offsets)] &= ~np.uint8(ADDED_EOS)
         cut = tokens.gather(offsets[:-1], offsets[:-1] + lengths).columns(self.corpus.column, offsets_of(lengths))
         for name, values in {**cut, MARKS: from_numpy(marks)}.items():
@@ -109,7 +111,8 @@ def _left_untrained(length: int, corpus: Corpus) -> int:
     flags = trained_flags(table.select([corpus.column, *(item.name for item in corpus.per_token)]), corpus.column or "")
     if flags is None:
         return 0
-    offsets, places = offsets_of(lengths_of(table[corpus.column])), np.append(np.flatnonzero(flags), len(flags))
+    offsets = offsets_of(lengths_of(table[corpus.column]))
+    places = np.append(np.flatnonzero(flags), len(flags))
     firsts = places[np.searchsorted(places, offsets[:-1])]
     return int(((firsts >= offsets[:-1] + length) & (firsts < offsets[1:])).sum())
 
@@ -122,7 +125,10 @@ class TruncateTooLong(Step):
 
     def run(self, selection: Selection, stages: Stages) -> StepResult:
         cut_corpora: list[Corpus] = []
-        places, spans, entries, count = places_of(selection), [], [], 0
+        places = places_of(selection)
+        spans = []
+        entries = []
+        count = 0
         for place, excess in zip(places, _excesses(self.length, places, stages), strict=True):
             span = place.span
             if excess.documents:

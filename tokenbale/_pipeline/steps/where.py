@@ -36,7 +36,8 @@ class Where(Filter):
         return Verdict(verdicts != HOLDS, {"null": (nulls,), "without tokens": (empty,)})
 
     def finish(self, result: StepResult, seen: Callable[[str], list[int]]) -> StepResult:
-        nulls, notes = sum(seen("null")), []
+        nulls = sum(seen("null"))
+        notes = []
         if nulls:
             notes.append(
                 f"--where dropped {plural(nulls, 'document')} because the condition was null, as it is where a value "
