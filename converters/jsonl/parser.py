@@ -49,7 +49,7 @@ class Parser:
 
     @staticmethod
     def of(options: ReadOptions) -> "Parser":
-        return Parser(dropped_names(options), options.prefers_text or options.writes_json)
+        return Parser(dropped_names(options), options.prefers_text)
 
     def parse_lines(self, block: bytes, on_broken: OnBroken) -> pa.Table:
         table = None if _may_be_too_deep(block) else _parse_with_arrow(block)

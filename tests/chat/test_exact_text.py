@@ -1,6 +1,4 @@
-"""Conversations keep their markers when they are decoded, and their tool calls when they are converted."""
-
-import json
+"""Conversations keep their markers when they are decoded, and a run says when tool calls may change."""
 
 import pytest
 
@@ -50,15 +48,13 @@ def test_decoding_keeps_special_tokens_that_the_text_held(tmp_path, verb, option
     assert read_rows(tmp_path / "out", column="text") == texts
 
 
-def test_converting_to_json_lines_keeps_tool_calls_exact(tmp_path):
-    report = tokenbale.convert(write_jsonl(tmp_path / "a.jsonl", CALLS), tmp_path / "out", to="jsonl")
-    (written,) = (tmp_path / "out").rglob("*.jsonl")
-    assert [json.dumps(json.loads(line)) for line in written.read_text().splitlines()] == list(map(json.dumps, CALLS))
-    assert not report.notes
-    model = write_chat_model(tmp_path / "model")
-    for name in ("a.jsonl", "out"):
-        assert not tokenbale.convert(tmp_path / name, tmp_path / f"ids-{name[0]}", tokenizer=model).notes
-    assert read_rows(tmp_path / "ids-o") == read_rows(tmp_path / "ids-a")
+def test_tool_calls_that_are_read_from_json_are_exact_and_get_no_note(tmp_path):
+    source, model = write_jsonl(tmp_path / "a.jsonl", CALLS), write_chat_model(tmp_path / "model")
+    assert not tokenbale.convert(source, tmp_path / "ids", tokenizer=model).notes
+    tokenbale.convert(tmp_path / "ids", tmp_path / "out", decode=True)
+    first, second = read_rows(tmp_path / "out", column="text")
+    assert '"arguments": {"days": 1, "city": "Oslo"}' in first
+    assert '"arguments": {"unit": null, "days": 1.5}' in second
 
 
 def test_tool_calls_in_structs_get_a_note_when_made_and_when_rendered(tmp_path):
@@ -68,3 +64,5 @@ def test_tool_calls_in_structs_get_a_note_when_made_and_when_rendered(tmp_path):
     (note,) = tokenbale.convert(tmp_path / "table", tmp_path / "ids", tokenizer=model).notes
     assert note.startswith("table stores tools or their calls as structs, in the column 'messages'.")
     assert not tokenbale.convert(tmp_path / "table", tmp_path / "copy").notes
+    (note,) = tokenbale.convert(tmp_path / "a.jsonl", tmp_path / "lines", to="jsonl").notes
+    assert "became structs" in note

@@ -72,3 +72,9 @@ def test_overwriting_replaces_a_shard_whatever_became_of_it(tmp_path):
     assert shard.name in str(tokenbale.verify(tmp_path / "out"))
     tokenbale.convert(source, tmp_path / "out", overwrite=True)
     assert published(tmp_path / "out") == sound
+
+
+def test_a_format_without_positions_says_that_their_boundaries_are_lost(tmp_path):
+    source = write_parquet(tmp_path / "source", [[5, 6, 7, 8], [5]], position_ids=[[0, 1, 0, 1], [0]])
+    (note,) = notes_with(tokenbale.pack(source, tmp_path / "out", to="megatron", eos=9, length=4), "position_ids")
+    assert note.endswith("If it marked several documents inside a row, those boundaries are lost.")

@@ -18,6 +18,5 @@ class ReadOptions:
     quick: bool = False
     eos: int | str = "auto"  # `repair` cuts a file of bare ids at it
     prefers_text: bool = False  # the run tokenizes, so a text column matters more than a column of ids
-    writes_json: bool = False  # the values only go back into JSON, so they need not become structs
     reads_start_only: bool = False  # the run may stop early, so later files should not be opened yet
     ignores_manifest: bool = False  # `repair` opens a folder whose tokenbale.json is damaged as if it had none

@@ -63,10 +63,7 @@ class Options(
             if field.name in DEFINITIONS
         }
         prefers_text = bool(self.tokenizer and not self.from_tokenizer)
-        writes_json = self.to == "jsonl" and not self.where
-        return ReadOptions(
-            **same, prefers_text=prefers_text, writes_json=writes_json, reads_start_only=bool(self.max_tokens)
-        )
+        return ReadOptions(**same, prefers_text=prefers_text, reads_start_only=bool(self.max_tokens))
 
     @property
     def unwanted(self) -> set[str]:

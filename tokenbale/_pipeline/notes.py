@@ -78,7 +78,7 @@ def _on_tool_calls(scan: Scan) -> Iterator[str]:
     elif source.source.parsed:
         yield (
             f"The tools or their calls in {_listed(names)} of {source.label} became structs. {effect} "
-            "To keep them exact, tokenize the JSON itself, or use `convert --to jsonl` without --where."
+            "To train on them exactly as they were written, give --tokenizer and read the original JSON."
         )
 
 

@@ -182,7 +182,7 @@ def _tables(given: Any, options: ReadOptions) -> Iterator[pa.Table]:
         raise UsageError(f"A source must be {_KINDS}, and this is {type(given).__name__}.")
     from tokenbale.converters.jsonl.parser import Parser
 
-    return _dict_tables(iter(given), Parser(keeps_tool_json=options.prefers_text or options.writes_json))
+    return _dict_tables(iter(given), Parser(keeps_tool_json=options.prefers_text))
 
 
 def _stream_tables(given: Any) -> Iterator[pa.Table]:

@@ -49,7 +49,10 @@ def assign(
                 padding_mask = name
             if meaning in ("attention", "positions") and (only_ids or source.tokenizer):
                 roles[name] = Role.PADDING if name == padding_mask else Role.DROPPED
-                notes.append(f"The column {name!r} was left out. A trainer can compute it from the rows.")
+                note = f"The column {name!r} was left out. A trainer can compute it from the rows."
+                if meaning == "positions":
+                    note += " If it marked several documents inside a row, those boundaries are lost."
+                notes.append(note)
             else:
                 roles[name] = Role.PER_TOKEN
                 per_token[name] = PerToken(name, meaning, fills.get(name, 0))
