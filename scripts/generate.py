@@ -19,9 +19,9 @@ tokenbale pack corpus/ -o packed --eos 50256 --max-tokens 10B --for trl
 tokenbale.pack("corpus/", "packed", eos=50256, max_tokens="10B", consumer="trl")
 ```
 
-Each flag is a keyword with underscores. The one exception is `--for`, which is `consumer=`. You can type a count as
-`10B`, `500M` or `1_000`, and a size as `64MB` or `1GiB`. `None` leaves an option at its default, so write `eos="none"`
-for no EOS.
+In Python, each [option](#options) is a keyword with underscores. The one exception is `--for`, which is `consumer=`.
+You can type a count as `10B`, `500M` or `1_000`, and a size as `64MB` or `1GiB`. `None` leaves an option at its
+default, so write `eos="none"` for no EOS.
 
 A command prints its result on stdout, and with `--json` it prints one JSON object. A function returns a `Report`, which
 has [the same keys](reports.md) as items and as attributes. `str(report)` is the text that the command prints.
@@ -48,6 +48,11 @@ def keywords():
     return "\n".join(lines)
 
 
+def cell(text):
+    """Text for a cell of a Markdown table, where a bar would end the cell."""
+    return text.replace("|", "\\|")
+
+
 def verb_lines(verb):
     function = getattr(tokenbale, verb.name)
     arguments = [
@@ -60,8 +65,10 @@ def verb_lines(verb):
         usage.insert(0, f"tokenbale {verb.name} {verb.arguments.replace('-o', '-o DEST')}")
     description = inspect.getdoc(function).partition("\n\n>>>")[0]
     lines = [f"## {verb.name}", "", "```text", *usage, "```", "", description, ""]
-    for name, meaning in verb.help.items():
-        lines += [f"`{flag_of(name)}` here: {meaning}.", ""]
+    if verb.help:
+        lines += [f"| Option | Its meaning for `{verb.name}` |", "|---|---|"]
+        lines += [f"| `{flag_of(name)}` | {cell(meaning)} |" for name, meaning in verb.help.items()]
+        lines.append("")
     return lines
 
 
@@ -70,9 +77,9 @@ def option_lines():
     for group, names in groupby(DEFINITIONS, GROUP_OF.get):
         yield from (f"### {group}", "", "| Option | Meaning | Verbs |", "|---|---|---|")
         for name in names:
-            flag = f"{flag_of(name)} {DEFINITIONS[name].metavar or ''}".strip().replace("|", "\\|")
+            flag = cell(f"{flag_of(name)} {DEFINITIONS[name].metavar or ''}".strip())
             verbs = [verb for verb in VERBS if name in definitions_for(verb)]
-            yield f"| `{flag}` | {help_of(name)} | {', '.join(verbs)} |"
+            yield f"| `{flag}` | {cell(help_of(name))} | {', '.join(verbs)} |"
         yield ""
 
 

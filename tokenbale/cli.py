@@ -15,6 +15,7 @@ from tokenbale._base.errors import TokenbaleError, Unfinished, UsageError
 from tokenbale._base.terminal import escape
 from tokenbale._options.options import GROUP_OF, definitions_for, flag_of, help_of
 from tokenbale._options.verbs import JOBS, VERBS
+from tokenbale._options.verbs.common import ARGUMENTS
 
 _EXITS = "exit codes: 0 success, 1 bad data or a failed check, 2 wrong usage, 3 a --task has more work to do"
 
@@ -82,8 +83,8 @@ def _add_argument(parser: argparse.ArgumentParser, word: str) -> None:
         return
     is_optional, is_list = word.startswith("["), "..." in word
     count = {(False, False): None, (False, True): "+", (True, False): "?", (True, True): "*"}[is_optional, is_list]
-    about = "a file, folder, glob, .bin/.idx prefix or URL, in any format" if word.startswith("SRC") else None
-    parser.add_argument(word, nargs=count, metavar=word.strip("[.]"), help=about)
+    name = word.strip("[.]")
+    parser.add_argument(word, nargs=count, metavar=name, help=ARGUMENTS[name])
 
 
 def _import_verb(name: str) -> Any:

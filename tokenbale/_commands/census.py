@@ -27,7 +27,7 @@ _LISTED = 20
 
 @verb
 def census(models: Location | Iterable[Location], destination: Location, **options: Unpack[CensusOptions]) -> Report:
-    """Describe the tokenizers of Hub models, files, folders, Hub caches, lists of these, or a crawl of the Hub.
+    """Describe many tokenizers in two tables. They may come from Hub models, files, folders or a crawl of the Hub.
 
     A second call adds to the census, and `overwrite` starts it anew. `skipped` lists each model that gave no
     tokenizer, with the reason. With `export`, one tokenizer of `census` is written as a `tokenizer.json`.

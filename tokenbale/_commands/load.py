@@ -24,12 +24,12 @@ def load(
     cache_dir: Location | None = None,
     **options: Unpack[LoadOptions],
 ) -> Any:
-    """A `Dataset`, a `DatasetDict` or their iterable forms over a source in any format, as `load_dataset` gives.
+    """Open a source in any format as a `Dataset`, a `DatasetDict` or their iterable forms, like `load_dataset`.
 
     `name` is `documents` for the rows as stored, `packed-N` for rows of N tokens packed on the fly, a sub-folder of
     a merged MDS index, or a config of the source's own.
 
-    A stream's `state_dict` holds only for the same number of ranks. To resume on any number, use `open_rows`.
+    A stream's `state_dict` is valid only for the same number of ranks. To resume on any number, use `open_rows`.
 
     >>> load("corpus/", "packed-2048", split="train", streaming=True, eos=50256)
     """

@@ -13,7 +13,9 @@ from tokenbale._sources.given import one_source
 
 @verb
 def unpack(source: Data, destination: Location, **options: Unpack[UnpackOptions]) -> Report:
-    """Turn packed rows back into documents: exactly where tokenbale packed them, and otherwise at the separator.
+    """Turn packed rows back into documents.
+
+    If tokenbale packed the rows, it restores the documents exactly. Other rows are cut at the separator.
 
     >>> unpack("packed", "documents", decode=True, to="jsonl").rows
     8013769

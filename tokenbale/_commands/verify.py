@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 def verify(source: Location, **options: Unpack[VerifyOptions]) -> Report:
     """Check a dataset in any format, and every config in its folder. Nothing is written.
 
-    Damage raises nothing: `ok` is False, and `findings` lists each fault with its file and row. `warnings` lists
+    Damage raises no error. Instead `ok` is False, and `findings` has the file and row of each fault. `warnings` lists
     likely mistakes in files that are sound. With `against`, every row and column is also compared.
 
     >>> verify("packed", against="copy").ok

@@ -91,7 +91,8 @@ def help_of(name: str, verb: str | None = None) -> str:
         return VERBS[verb].help[name]
     definition = DEFINITIONS[name]
     default = getattr(Options, name)
-    if definition.metavar and default not in (None, ()):
+    states_its_default = "(default: " in definition.help
+    if definition.metavar and default not in (None, ()) and not states_its_default:
         return f"{definition.help} (default: {default})"
     return definition.help
 

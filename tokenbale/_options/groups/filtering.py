@@ -14,9 +14,11 @@ class Filtering:
         TEXT,
         "CONDITION",
     )
-    dedup: bool = option(False, "drop exact copies of a document, and keep the first")
+    dedup: bool = option(False, "drop each document that has exactly the same ids as an earlier one")
     decontaminate: str | None = option(
         None, "drop the training documents that share a run of --overlap tokens with a text in FILE", PATH, "FILE"
     )
-    drop_repetitive: bool = option(False, "drop documents in which up to 13 tokens repeat at least 32 times in a row")
+    drop_repetitive: bool = option(
+        False, "drop documents in which a run of 1 to 13 tokens repeats at least 32 times in a row"
+    )
     dropped: str | None = option(None, "list the dropped documents in this .parquet, .jsonl or .csv file", PATH, "FILE")

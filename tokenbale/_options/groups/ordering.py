@@ -52,8 +52,8 @@ _WEIGHTS = Kind(_parse_weights, "str | Sequence[float | str]")
 
 @dataclass(frozen=True)
 class Ordering:
-    shuffle: bool = option(False, "shuffle the rows of the whole source")
-    seed: int = option(0, "the seed of --shuffle and --holdout", NUMBER, "N")
+    shuffle: bool = option(False, "shuffle all the documents, or all the rows if they are packed already")
+    seed: int = option(0, "the seed of --shuffle, --holdout and best-fit", NUMBER, "N")
     holdout: tuple[tuple[str, float], ...] = option(
         (),
         "move this share of the documents to a split of this name; may be repeated",
@@ -70,6 +70,6 @@ class Ordering:
     weights: tuple[float, ...] = option(
         (), "mix the sources so that they have these shares of the tokens", _WEIGHTS, "W,W,..."
     )
-    max_tokens: int | None = option(None, "the number of tokens to take for training, such as 10B", COUNT, "N")
+    max_tokens: int | None = option(None, "take at most this many tokens for training, such as 10B", COUNT, "N")
     repeat: bool = option(False, "read a source again if it has too few tokens for --max-tokens")
     reshuffle: bool = option(False, "with --shuffle and --repeat, shuffle each pass over a source anew")

@@ -45,7 +45,12 @@ _SEPARATOR = Kind(_parse_separator, "int | str")
 @dataclass(frozen=True)
 class Packing:
     length: int = option(1024, "the number of tokens in a row", COUNT, "N")
-    eos: int | str = option("auto", "the id that ends each document", _SEPARATOR, "auto|none|ID")
+    eos: int | str = option(
+        "auto",
+        "the id that ends each document; auto takes it from tokenbale.json or the tokenizer",
+        _SEPARATOR,
+        "auto|none|ID",
+    )
     bos: int | str = option("none", "the id that starts each document or row", _SEPARATOR, "none|auto|ID")
     bos_at: str = option(
         "document", "put BOS at the start of each document, each row, or both", one_of("document", "row", "both")
@@ -53,12 +58,13 @@ class Packing:
     pad: int | None = option(None, "the id that pads rows (default: EOS)", TOKEN_ID, "ID")
     tail: str = option(
         "drop",
-        "what to do with a row that is not full; with best-fit, the default is pad, or keep for conversations",
+        "what to do with a row that is not full (default: drop; with best-fit, pad; for conversations, usually keep)",
         one_of("drop", "pad", "keep"),
     )
     strategy: str = option(
         "concat",
-        "concat joins documents and cuts them into rows; best-fit keeps them whole; single puts one in each row",
+        "concat joins documents and cuts them into rows; best-fit keeps them whole if they fit; "
+        "single puts one in each row (default: concat; for conversations, best-fit)",
         one_of("concat", "best-fit", "single"),
     )
     seq_lengths: bool = option(

@@ -35,5 +35,5 @@ class Running:
         _TASK,
         "I/N",
     )
-    limit: int | None = option(None, "take at most this many", NUMBER, "N")
+    limit: int | None = option(None, "the most hits to show, or the most Hub models to take", NUMBER, "N")
     dry_run: bool = option(False, "print what would happen, and write nothing")

@@ -11,7 +11,7 @@ _HELP = {
     "tokenizer": "the tokenizer that made the ids (default: the one in tokenbale.json)",
     "eos": "the id that ends each document (default: from tokenbale.json or the tokenizer)",
     "bos": "the id that starts each document (default: from tokenbale.json or the tokenizer)",
-    "pad": "the id that pads rows, if neither tokenbale.json nor a seq_lengths column places the padding",
+    "pad": "the id that pads rows, if neither tokenbale.json nor a seq_lengths column says where the padding is",
 }
 
 VERBS = (

@@ -31,6 +31,7 @@ VERBS = (
             "convert corpus/ -o pairs --to megatron",
             "convert texts.jsonl -o shards --for llm-foundry --tokenizer openai-community/gpt2",
         ),
+        {"eos": "end each document with this id (default: auto if the run tokenizes, and otherwise none)"},
     ),
     Verb(
         "unpack",
