@@ -44,3 +44,12 @@ def test_a_row_without_a_fitting_mask_counts_whole(tmp_path):
     assert [(hit["row"], hit["offset"]) for hit in tokenbale.search(source, ids=[1]).hits] == [
         (0, 0), (0, 1), (1, 0), (1, 1), (1, 2), (2, 1)
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_the_filters_of_convert_agree_with_the_audit_and_keep_the_padding(side, tmp_path):
+    source, out = write_padded(tmp_path / "padded.parquet", side, 0), tmp_path / "out"
+    options = {"drop_repetitive": True, "where": "num_tokens >= 8", "input_rows": "documents"}
+    assert tokenbale.convert(source, out, **options).ledger["dropped_documents"] == {"filtered": 3}
+    kept = [(len(row["input_ids"]), int(row["attention_mask"].sum())) for row in tokenbale.open_rows(out)]
+    assert kept == [(WIDTH, len(row)) for row in DOCUMENTS if len(row) >= 8]

@@ -194,3 +194,10 @@ def test_the_page_never_replaces_a_file_of_another_kind(tmp_path):
     source = write_jsonl(tmp_path / "ids.jsonl", [{"input_ids": [1]}])
     with pytest.raises(UsageError, match="is not a web page"):
         tokenbale.audit(source, html=source)
+
+
+def test_an_audit_of_one_split_says_that_it_looked_for_no_leak(tmp_path):
+    source = write_splits(tmp_path / "source", flawed_splits(1))
+    report = tokenbale.audit(source, input_split="train", strict=True)
+    assert report.ok
+    assert "Only the split 'train' was read, so it was not compared with any other split." in report.notes

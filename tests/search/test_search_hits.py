@@ -3,9 +3,10 @@ import json
 import pytest
 
 import tokenbale
+from support.chats import CHATML, assistant, user, write_chat_model
 from support.corpora import flat, read_rows, run_command, write_jsonl, write_parquet
 from support.searching import occurrences, write_rows, write_texts
-from support.tokenizers import reference_ids, sample_texts, special_id, write_tokenizer
+from support.tokenizers import BOS, reference_ids, sample_texts, special_id, write_tokenizer
 from tokenbale import DataError, UsageError
 
 TEXTS = [f"{text} #{number}" for number, text in enumerate(sample_texts(30, longest=20))]
@@ -143,3 +144,13 @@ def test_a_note_says_that_other_configs_were_not_read(tmp_path):
     note = "Only the config 'one' was read. For another, give --input-config one of: two."
     assert tokenbale.search(out, ids=[1]).notes == [note]
     assert tokenbale.search(out, ids=[1], input_config="one").notes == []
+
+
+@pytest.mark.parametrize("verb", ["pack", "convert"])
+def test_a_bos_that_the_chat_template_prints_is_text(verb, tmp_path):
+    model = write_chat_model(tmp_path / "model", "{{ bos_token }}" + CHATML)
+    chats = write_jsonl(tmp_path / "a.jsonl", [{"messages": [user("Where?"), assistant("Here.")]}] * 3)
+    with pytest.raises(UsageError, match="holds conversations"):
+        tokenbale.search(chats, "Where")
+    getattr(tokenbale, verb)(chats, tmp_path / "out", tokenizer=model)
+    assert tokenbale.search(tmp_path / "out", f"{BOS}<|im_start|>user").count == 3

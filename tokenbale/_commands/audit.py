@@ -76,7 +76,7 @@ def audit(source: Data, **options: Unpack[AuditOptions]) -> Report:
         "sources": source_facts(tallies, plan),
         "html": parsed.html,
         "ignored": ignored_facts(corpus.ignored),
-        "notes": [*opened.notes, *plan.notes, *_unchecked(plan, tokenizer)],
+        "notes": [*opened.notes, *plan.notes, *_unchecked(plan, tokenizer, parsed)],
     }
     facts["ok"] = not (parsed.strict and any(KINDS[name].is_leak for name in facts["findings"]))
     if parsed.html:
@@ -117,7 +117,7 @@ def _benchmark(queries: Queries, overlap: int, tokenizer: Tokenizer | None) -> R
     return index
 
 
-def _unchecked(plan: Plan, tokenizer: Tokenizer | None) -> Iterator[str]:
+def _unchecked(plan: Plan, tokenizer: Tokenizer | None, options: Options) -> Iterator[str]:
     """Notes on what this audit could not look at."""
     source, layout = plan.source, plan.layout
     if any(task.layout.boundaries == "separators" for task in plan.tasks):
@@ -126,6 +126,8 @@ def _unchecked(plan: Plan, tokenizer: Tokenizer | None) -> Iterator[str]:
         yield "Without a tokenizer, examples show ids, and unknown tokens are not counted. Add --tokenizer."
     if layout.eos is None and layout.boundaries == "rows" and not layout.holds_text:
         yield "Nothing says which id ends a document, so separators were not checked. Add --eos ID."
+    if options.input_split is not None:
+        yield f"Only the split {options.input_split!r} was read, so it was not compared with any other split."
     if TRAINING not in source.splits and len(source.splits) > 1:
         yield f"No split is named {TRAINING!r}, so the splits were not compared with each other."
 

@@ -21,9 +21,10 @@ _CONTEXT = 60  # characters on each side of a hit
 @dataclass(frozen=True)
 class Search:
     matcher: Matcher
-    is_for_ids: bool  # separators are then searched too
+    is_for_ids: bool
     speller: Speller
     limit: int
+    sees_separators: bool = True  # the EOS and BOS around a document
 
 
 @dataclass
@@ -73,7 +74,7 @@ def _search_task(search: Search, numbered: tuple[int, Task]) -> Found:
 
 def _bounds(search: Search, documents: Documents) -> tuple[Ints, Ints]:
     offsets = documents.ids.offsets
-    return (offsets[:-1], offsets[1:]) if search.is_for_ids else documents.text_bounds
+    return (offsets[:-1], offsets[1:]) if search.sees_separators else documents.text_bounds
 
 
 def _inside_documents(search: Search, documents: Documents, matches: Matches) -> tuple[Matches, Ints]:

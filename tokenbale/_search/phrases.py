@@ -36,7 +36,10 @@ def text_search(texts: Sequence[str], corpus: OpenCorpus, limit: int) -> tuple[S
     except UnicodeEncodeError:
         raise UsageError("TEXT is not valid UTF-8. Check the encoding of your terminal.") from None
     assert speller.token_bytes is not None
-    return Search(_within_limit(Matcher.of_text(speller.token_bytes, phrases)), False, speller, limit), numbers
+    matcher = _within_limit(Matcher.of_text(speller.token_bytes, phrases))
+    # A chat template prints its markers as text, and one of them may be the tokenizer's BOS or EOS.
+    is_chat = bool(corpus.source.config and corpus.source.config.chat)
+    return Search(matcher, False, speller, limit, sees_separators=is_chat), numbers
 
 
 def id_search(rows: Sequence[Sequence[int]], corpus: OpenCorpus, limit: int) -> tuple[Search, list[int]]:

@@ -13,9 +13,10 @@ from tokenbale._execution.spill import write_spill
 from tokenbale._execution.stages import Stages
 from tokenbale._model import columns, separators
 from tokenbale._model.corpus import MARKS, Counts
+from tokenbale._model.padding import attended_bounds
 from tokenbale._model.parts import Part
-from tokenbale._model.per_token import Tokens
-from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, lengths_of
+from tokenbale._model.per_token import Tokens, meaning_of
+from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, gather, lengths_of
 from tokenbale._model.tables import has_nulls, row_bytes, table_of
 from tokenbale._pipeline.condition import VERDICT
 from tokenbale._pipeline.scan import other_columns, row_kinds
@@ -219,11 +220,23 @@ def _scan_rows(questions: _Questions, part: Prepared, path: str) -> Scanned:
         )
     if not questions.steps:
         return found
+    if rows is not None and part.padding == PaddingMarks():
+        rows = _attended(rows, part, stored)
     shown = ScannedRows(stored, rows, questions.edges, questions.source, part.where, questions.is_training)
     measured = {LENGTH: from_numpy(lengths), MARKS: from_numpy(marks)}
     for step in questions.steps:
         measured |= step.measure(shown)
     return replace(found, scratch=(write_spill(path, table_of(measured)),))
+
+
+def _attended(rows: Ragged, part: Prepared, stored: pa.Table) -> Ragged:
+    """The rows without their masked padding. A plain `convert` copies that padding, but filters must not judge it."""
+    masks = [name for name in part.others if meaning_of(part.schema.field(name)) == "attention"]
+    if not masks or part.ids is None:
+        return rows
+    starts, stops = attended_bounds(stored, part.ids, masks[0])
+    firsts = rows.offsets[:-1]
+    return Ragged.from_lengths(gather(rows.values, firsts + starts, firsts + stops), stops - starts)
 
 
 def _joined_rows(part: Prepared, stored: pa.Table, tokens: Tokens, offsets: Ints) -> int:

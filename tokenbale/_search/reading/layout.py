@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
 
 from tokenbale._base import skips
 from tokenbale._base.errors import UsageError
+from tokenbale._chat.columns import conversation_columns
 from tokenbale._model.columns import SEQ_LENGTHS, no_tokens, readable, text_column, token_column
 from tokenbale._model.manifest import Separators
+from tokenbale._model.padding import attended_bounds
 from tokenbale._model.parts import Source, look_packed
 from tokenbale._model.per_token import meaning_of
-from tokenbale._model.ragged import Ints, is_integer_list, is_list, lengths_of, offsets_of
+from tokenbale._model.ragged import is_integer_list, is_list
 from tokenbale._options.options import Options
 from tokenbale._tokenizers.tokenizer import Tokenizer
 
@@ -47,6 +48,11 @@ def layout_of(source: Source, options: Options) -> Layout:
     names = tuple(name for name in name_columns(list(readable(schema))) if not is_list(schema.field(name).type))
     if column is None:
         text = text_column(schema, asked, source.root)
+        if text is None and conversation_columns(schema, asked):
+            raise UsageError(
+                f"{source.label} holds conversations. Tokenize them first with "
+                "`tokenbale convert SRC -o tokens --tokenizer NAME`, and then use that folder."
+            )
         if text is None:
             raise no_tokens(schema, source.root)
         return Layout(text, True, name_columns=tuple(name for name in names if name != text))
@@ -110,28 +116,6 @@ def _separator(asked: int | str, *known: int | None) -> int | None:
     return asked if isinstance(asked, int) else None
 
 
-def attended_bounds(table: pa.Table, layout: Layout) -> tuple[Ints, Ints]:
-    """Where each row starts and stops without the padding that its attention mask marks.
-
-    A row counts whole if it has no mask of its own length.
-    """
-    stops = lengths_of(table[layout.column])
-    starts = np.zeros_like(stops)
-    if layout.mask_column not in table.column_names or not is_list(table[layout.mask_column].type):
-        return starts, stops
-    masks = table[layout.mask_column]
-    sizes = lengths_of(masks)
-    flags = pa.chunked_array([chunk.flatten() for chunk in masks.chunks], masks.type.value_type).to_numpy()
-    real, offsets = np.flatnonzero(flags), offsets_of(sizes)
-    edges = np.searchsorted(real, offsets)
-    fits, has_real = sizes == stops, np.diff(edges) > 0
-    stops[fits & ~has_real] = 0
-    rows = np.flatnonzero(fits & has_real)
-    starts[rows] = real[edges[rows]] - offsets[rows]
-    stops[rows] = real[edges[rows + 1] - 1] + 1 - offsets[rows]
-    return starts, stops
-
-
 def _common_length(source: Source, layout: Layout) -> int | None:
     """The length of the first rows, if they look packed. The last row of a file may be shorter."""
     column = layout.column
@@ -142,7 +126,7 @@ def _common_length(source: Source, layout: Layout) -> int | None:
             table = next(tables, None)
         if table is None or column not in table.column_names or not is_list(table[column].type):
             continue
-        starts, stops = attended_bounds(table, layout)
+        starts, stops = attended_bounds(table, column, layout.mask_column)
         found = stops - starts
         if len(found) > 1 and found[-1] < found[-2]:
             found = found[:-1]

@@ -10,11 +10,11 @@ from tokenbale._base import progress
 from tokenbale._base.errors import CHANGED, DataError
 from tokenbale._model.columns import SEQ_LENGTHS, is_text
 from tokenbale._model.document_hashes import bytes_of
-from tokenbale._model.padding import final_runs, lengths_before_padding, used_lengths
+from tokenbale._model.padding import attended_bounds, final_runs, lengths_before_padding, used_lengths
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ints, Ragged, gather
 from tokenbale._model.token_rows import token_rows
-from tokenbale._search.reading.layout import Layout, attended_bounds
+from tokenbale._search.reading.layout import Layout
 
 LARGEST_ID = (1 << 24) - 1  # no vocabulary comes near it, and tables with an entry for each id stay small
 
@@ -82,7 +82,7 @@ def read_rows(piece: Piece, layout: Layout, *, trims: bool = True) -> Iterator[R
                 skipped[kept > 0] = stored.values[stored.offsets[:-1][kept > 0]] == layout.bos
         padding = 0
         if trims and layout.mask_column:
-            first, last = attended_bounds(table, layout)
+            first, last = attended_bounds(table, layout.column, layout.mask_column)
             kept = np.minimum(kept, last)
             first = np.minimum(first, kept)
             skipped, padding = np.clip(skipped, first, kept), int(first.sum())
