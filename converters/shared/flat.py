@@ -24,7 +24,14 @@ from tokenbale.converters.base import Listing
 from tokenbale.converters.shared.splits import final_splits, warn_of_held_out
 from tokenbale.converters.shared.typed_tables import TypedPart
 from tokenbale.converters.shared.unify import unify
-from tokenbale.converters.shared.widths import SAMPLE_BYTES, infer_dtype, one_note_for_each_type, why_noise, why_not_ids
+from tokenbale.converters.shared.widths import (
+    SAMPLE_BYTES,
+    infer_dtype,
+    is_zlib,
+    looks_random,
+    one_note_for_each_type,
+    why_not_ids,
+)
 
 T = TypeVar("T")
 
@@ -73,9 +80,14 @@ def bare_ids(file: File, dtype: str | None, notes: list[str], *, trusted: bool =
     if reason and not trusted:
         raise DataError(file.path, reason, "To read it as bare ids anyway, give --input-format raw.")
     if dtype is None:
-        noise = None if trusted else why_noise(sample.to_pybytes())
-        if noise:
-            raise DataError(file.path, noise, "If it does hold ids, give their type, such as --input-dtype uint16.")
+        if not trusted and is_zlib(sample.to_pybytes()):
+            problem = "it is compressed with zlib, not bare token ids"
+            raise DataError(file.path, problem, "If it does hold ids, give their type, such as --input-dtype uint16.")
+        if not trusted and looks_random(sample.to_pybytes()):  # only a note, since made-up test data looks the same
+            notes.append(
+                f"{storage.name(file.path)} may not hold token ids. Its values are spread evenly from 0 to 65,535, "
+                "as random or compressed bytes are. Check it with `tokenbale inspect --tokenizer NAME`."
+            )
         dtype, evidence = infer_dtype(np.frombuffer(sample, np.uint8), np.array([file.size]), file.path)
         notes.append(f"{storage.name(file.path)}: {evidence}")
     count, rest = divmod(file.size, np.dtype(dtype).itemsize)

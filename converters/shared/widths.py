@@ -83,22 +83,18 @@ def _are_half_floats(start: bytes) -> bool:
     return bool(((sizes > 0x0800) & (sizes < 0x4C00)).mean() > 0.98 and 0.35 < negative_share < 0.65)
 
 
-def why_noise(sample: bytes) -> str | None:
-    """Why these bytes look compressed or random, if they do. Any bytes at all can be read as uint16 ids."""
-    if _is_zlib(sample):
-        return "it is compressed with zlib, not bare token ids"
+def looks_random(sample: bytes) -> bool:
+    """Whether these bytes, read as uint16, are spread evenly over the whole range. Real token ids never are."""
     values = np.frombuffer(sample, "<u2", len(sample) // 2)
     if len(values) < _ENOUGH_FOR_NOISE:
-        return None
+        return False
     # Random bytes come this near to 65,535 in 999 of 1,000 files. Random ids stop at their vocabulary's size.
     reaches_top = 65_535 - int(values.max()) < 7 * 65_536 / len(values)
-    if reaches_top and _is_even(values) and _is_even(np.diff(values)):  # ids that just count up are even too
-        return "its values are spread evenly from 0 to 65,535, like compressed or random bytes and unlike token ids"
-    return None
+    return reaches_top and _is_even(values) and _is_even(np.diff(values))  # ids that just count up are even too
 
 
-def _is_zlib(start: bytes) -> bool:
-    """Its header of two bytes could be an id, so only a trial tells."""
+def is_zlib(start: bytes) -> bool:
+    """Whether these bytes start zlib data. Its header of two bytes could be an id, so only a trial tells."""
     stream = zlib.decompressobj()
     try:
         content = stream.decompress(start, SAMPLE_BYTES)

@@ -1,4 +1,4 @@
-"""A bare .bin of compressed or random bytes is refused, and one of random ids is not."""
+"""A bare .bin of compressed bytes is refused, and one of random bytes gets a warning."""
 
 import bz2
 import gzip
@@ -13,11 +13,11 @@ import zstandard
 import tokenbale
 from support.corpora import flat, read_rows
 from tokenbale import TokenbaleError
-from tokenbale.converters.shared.widths import why_noise
+from tokenbale.converters.shared.widths import is_zlib, looks_random
 
 IDS = np.random.default_rng(0).integers(0, 50_257, 20_000).astype("<u2").tobytes()
+RANDOM = np.random.default_rng(1).bytes(40_000)
 NOT_IDS = {
-    "random": np.random.default_rng(1).bytes(40_000),
     "zlib": zlib.compress(IDS),
     "short zlib": zlib.compress(IDS[:100]),
     "gzip": gzip.compress(IDS),
@@ -39,26 +39,26 @@ def write_bin(folder, data):
 @pytest.mark.parametrize("kind", NOT_IDS)
 def test_it_is_refused_until_the_user_insists(tmp_path, kind):
     file = write_bin(tmp_path, NOT_IDS[kind])
-    with pytest.raises(TokenbaleError, match=r"not bare token ids|spread evenly"):
+    with pytest.raises(TokenbaleError, match="not bare token ids"):
         tokenbale.pack(file, tmp_path / "out", length=8)
     assert flat(read_rows(file, input_format="raw", input_dtype="uint16")) == np.fromfile(file, "<u2").tolist()
 
 
-@pytest.mark.parametrize("options", [{"input_dtype": "uint16"}, {"input_format": "raw"}])
-def test_either_option_reads_ids_that_fill_the_whole_range(tmp_path, options):
-    file = write_bin(tmp_path, NOT_IDS["random"])
-    assert flat(read_rows(file, **options)) == np.fromfile(file, "<u2").tolist()
+def test_ids_that_fill_the_whole_range_are_read_with_a_warning(tmp_path):
+    file = write_bin(tmp_path, RANDOM)
+    assert "may not hold token ids" in str(tokenbale.pack(file, tmp_path / "out", length=8))
+    assert flat(read_rows(tmp_path / "out")) == np.fromfile(file, "<u2").tolist()
 
 
 @pytest.mark.parametrize("count", [100, 2048, 20_000, 1 << 19])
 def test_random_and_counting_ids_are_no_noise(count):
     random = np.random.default_rng(count)
     for vocabulary in (256, 32_000, 50_257, 64_000, 65_024):
-        assert why_noise(random.integers(0, vocabulary, count).astype("<u2").tobytes()) is None
-    assert why_noise(np.arange(count).astype("<u2").tobytes()) is None
+        assert not looks_random(random.integers(0, vocabulary, count).astype("<u2").tobytes())
+    assert not looks_random(np.arange(count).astype("<u2").tobytes())
 
 
 def test_ids_that_start_like_zlib_are_no_noise():
     for seed in range(300):
         ids = np.random.default_rng(seed).integers(0, 50_257, 3000).astype("<u2")
-        assert why_noise(b"\x78\x9c" + ids.tobytes()) is None
+        assert not is_zlib(b"\x78\x9c" + ids.tobytes())
