@@ -161,7 +161,8 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
             "To get lines, add `sample_by: line` to the config in the card."
         )
     if sample_by == "document":
-        return parsed.source_of(layout, options, partial(_documents, listing.root, encoding))
+        source = parsed.source_of(layout, options, partial(_documents, listing.root, encoding))
+        return replace(source, files_are_documents=True)
     keep_linebreaks = stated.get("keep_linebreaks", False)
     return parsed.source_of(
         layout, options, lambda files, skip: [Samples(f, skip, sample_by, keep_linebreaks, encoding) for f in files]

@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,23 +20,13 @@ from tokenbale._base.reading import ReadOptions
 from tokenbale._model.columns import holds_tool_structs
 from tokenbale._model.ragged import is_list
 from tokenbale.converters.shared.parsed import BOM, dropped_names, not_utf8
-from tokenbale.converters.shared.unify import json_field
+from tokenbale.converters.shared.python_values import LARGEST_EXACT_FLOAT, Record, table_of_records
 
-Record = dict[str, Any]
 OnBroken = Callable[[int, str], None]  # gets a line of the block, counted from 0, and its problem
 
 TOO_DEEP = f"it is nested past the limit of {limits.NESTING} levels"
 _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"', re.S)
 _SAFE_BRACKETS = 500  # a line with no more than these cannot overflow Arrow's stack
-_LARGEST_EXACT_FLOAT = 1 << 53
-_SCALAR_TYPES: dict[frozenset[type], pa.DataType] = {
-    frozenset(): pa.null(),
-    frozenset({str}): pa.string(),
-    frozenset({bool}): pa.bool_(),
-    frozenset({int}): pa.int64(),
-    frozenset({float}): pa.float64(),
-    frozenset({int, float}): pa.float64(),
-}
 
 
 @dataclass(frozen=True)
@@ -53,7 +42,7 @@ class Parser:
 
     def parse_lines(self, block: bytes, on_broken: OnBroken) -> pa.Table:
         table = None if _may_be_too_deep(block) else _parse_with_arrow(block)
-        if table is None or any(self.stays_json(field.type) for field in table.schema):
+        if table is None or (self.keeps_tool_json and any(map(holds_tool_structs, table.schema.types))):
             return self.table_of(list(self._records(block, on_broken)))
         return table
 
@@ -72,22 +61,7 @@ class Parser:
         return value
 
     def table_of(self, records: list[Record]) -> pa.Table:
-        """Makes a table of records. A column whose values share no Arrow type holds each value's JSON."""
-        fields, arrays = [], []
-        for name in dict.fromkeys(chain.from_iterable(records)):
-            values = [record.get(name) for record in records]
-            kind = _shared_type(values)
-            if kind is None or self.stays_json(kind):
-                is_ids = set(map(type, values)) - {type(None)} == {int, str}
-                fields.append(json_field(name, numbers_and_strings=is_ids))
-                values = [None if value is None else json.dumps(value, ensure_ascii=False) for value in values]
-            else:
-                fields.append(pa.field(name, kind))
-            arrays.append(pa.array(values, fields[-1].type))
-        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
-
-    def stays_json(self, kind: pa.DataType) -> bool:
-        return self.keeps_tool_json and holds_tool_structs(kind)
+        return table_of_records(records, keeps_tool_json=self.keeps_tool_json)
 
     def _records(self, block: bytes, on_broken: OnBroken) -> Iterator[Record]:
         for number, stored in enumerate(block.split(b"\n")):
@@ -192,31 +166,4 @@ def _is_exact(array: pa.Array, depth: int) -> bool:
     if not pa.types.is_floating(array.type) or not len(array):
         return True
     values = np.frombuffer(array.buffers()[1], np.float64, array.offset + len(array))
-    return not (np.abs(values) >= _LARGEST_EXACT_FLOAT).any()
-
-
-def _shared_type(values: list[Any]) -> pa.DataType | None:
-    """The Arrow type that holds all these values unchanged, or None if there is none."""
-    values = [value for value in values if value is not None]
-    kinds = frozenset(map(type, values))
-    if kinds == {list}:
-        item_type = _shared_type(list(chain.from_iterable(values)))
-        return None if item_type is None else pa.list_(item_type)
-    if kinds == {dict}:
-        return _shared_struct(values)
-    integers = values if kinds == {int} else [value for value in values if type(value) is int]
-    limit = _LARGEST_EXACT_FLOAT if float in kinds else 1 << 63
-    if max(map(abs, integers), default=0) >= limit:
-        return None
-    return _SCALAR_TYPES.get(kinds)
-
-
-def _shared_struct(objects: list[Record]) -> pa.DataType | None:
-    members: dict[str, list[Any]] = {}
-    for item in objects:
-        for key, value in item.items():
-            members.setdefault(key, []).append(value)
-    types = {key: _shared_type(values) for key, values in members.items()}
-    if not types or any(kind is None for kind in types.values()):
-        return None
-    return pa.struct(types.items())
+    return not (np.abs(values) >= LARGEST_EXACT_FLOAT).any()

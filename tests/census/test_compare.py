@@ -58,6 +58,14 @@ def test_a_tokenizer_that_loses_text_never_ranks_first(write_text):
     assert tokenbale.compare("lossy", text="text.jsonl").efficiency[0]["rank"] is None
 
 
+@pytest.mark.parametrize("row", [{"other": "no text"}, {"text": [1, 2]}])
+def test_a_later_file_without_text_is_named(row, bpe, tmp_path):
+    write_jsonl(tmp_path / "texts" / "a.jsonl", [{"text": "the river"}])
+    write_jsonl(tmp_path / "texts" / "b.jsonl", [row])
+    with pytest.raises(DataError, match=r"b\.jsonl, line 1: .* column 'text' is not text"):
+        tokenbale.compare(bpe, text=tmp_path / "texts")
+
+
 def test_a_change_of_case_is_told_from_a_loss(write_text):
     report = tokenbale.compare(write_tokenizer("uncased", "WordPiece"), text=write_text(["The River"]))
     assert (report.efficiency[0]["lossless"], report.efficiency[0]["lost_share"]) == (False, 0)

@@ -123,6 +123,7 @@ class Source:
     # Parsed text. Its parts are costly to read and may each find other columns and types than `schema`, which is
     # that of the first rows. They accept any column names, and `ALL_COLUMNS`; the engine reads them once.
     parsed: bool = False
+    files_are_documents: bool = False  # each file is one row, which holds all its text
     rows: int | None = None  # as the metadata declares them, missing files included
     tokens: int | None = None
     raw_bytes: int | None = None

@@ -16,6 +16,7 @@ from tokenbale._model.columns import JSON_TEXT, mark
 from tokenbale._model.parts import ALL_COLUMNS, Part, Source
 from tokenbale._model.ragged import is_integer_list, is_list, lengths_of
 from tokenbale.converters.shared.parsed import joined, select
+from tokenbale.converters.shared.python_values import table_of_records
 from tokenbale.converters.shared.unify import conform, json_field
 
 
@@ -66,13 +67,11 @@ def _take_from_struct(values: pa.Array, path: Sequence[str]) -> tuple[pa.Array |
 
 def _take_from_json(texts: pa.Array, name: str, path: Sequence[str]) -> tuple[pa.Table | None, pa.Array]:
     """The same for a column that holds each value as JSON text."""
-    from tokenbale.converters.jsonl.parser import Parser
-
     values = [None if text is None else json.loads(text) for text in texts.to_pylist()]
     taken = [{name: _pop(value, path)} for value in values]
     rest = [None if value is None else json.dumps(value, ensure_ascii=False) for value in values]
     is_found = any(record[name] is not None for record in taken)
-    return Parser().table_of(taken) if is_found else None, pa.array(rest, pa.string())
+    return table_of_records(taken) if is_found else None, pa.array(rest, pa.string())
 
 
 def _pop(value: Any, path: Sequence[str]) -> Any:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,15 +24,14 @@ from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.names import NAME
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model import records
+from tokenbale._model.columns import holds_tool_structs
 from tokenbale._model.parts import Part, Source
 from tokenbale._model.tables import row_bytes
 from tokenbale._sources import nested
 from tokenbale._storage import storage
 from tokenbale.converters.shared.parsed import joined
+from tokenbale.converters.shared.python_values import table_of_records
 from tokenbale.converters.shared.unify import conform, plain_table, unify
-
-if TYPE_CHECKING:
-    from tokenbale.converters.jsonl.parser import Parser
 
 LABEL = "python-object"  # its name in manifests and cards
 
@@ -180,9 +179,7 @@ def _tables(given: Any, options: ReadOptions) -> Iterator[pa.Table]:
         return _stream_tables(given)
     if not isinstance(given, Iterable):
         raise UsageError(f"A source must be {_KINDS}, and this is {type(given).__name__}.")
-    from tokenbale.converters.jsonl.parser import Parser
-
-    return _dict_tables(iter(given), Parser(keeps_tool_json=options.prefers_text))
+    return _dict_tables(iter(given), keeps_tool_json=options.prefers_text)
 
 
 def _stream_tables(given: Any) -> Iterator[pa.Table]:
@@ -202,13 +199,13 @@ def _dataset_tables(dataset: Any) -> Iterator[pa.Table]:
         yield table.replace_schema_metadata(features)
 
 
-def _dict_tables(rows: Iterator[Any], parser: "Parser") -> Iterator[pa.Table]:
+def _dict_tables(rows: Iterator[Any], keeps_tool_json: bool) -> Iterator[pa.Table]:
     """Yields tables of about `_BATCH_BYTES`. Each table shows how many rows the next one should have."""
     done, count = 0, 16
     while batch := [_record(row, number) for number, row in enumerate(islice(rows, count), done)]:
         fields, arrays = [], []
         for name in dict.fromkeys(chain.from_iterable(batch)):
-            column = _column(name, [row.get(name) for row in batch], done, parser)
+            column = _column(name, [row.get(name) for row in batch], done, keeps_tool_json)
             fields.append(column.field(0))
             arrays.append(column.column(0))
         table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
@@ -239,15 +236,15 @@ def _copied(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value  # a tensor, or an array of another shape
 
 
-def _column(name: str, values: list[Any], first_row: int, parser: "Parser") -> pa.Table:
+def _column(name: str, values: list[Any], first_row: int, keeps_tool_json: bool) -> pa.Table:
     """A table of one column. Values of mixed types become JSON text, as they do in JSON Lines."""
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
         array = pa.array(values)
-        if not parser.stays_json(array.type):
+        if not (keeps_tool_json and holds_tool_structs(array.type)):
             return pa.Table.from_arrays([array], [name])
     try:
         lists = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
-        return parser.table_of([{name: value} for value in lists])
+        return table_of_records([{name: value} for value in lists], keeps_tool_json=keeps_tool_json)
     except (TypeError, ValueError) as error:
         where = f"{LABEL}, rows {first_row} to {first_row + len(values) - 1}"
         problem = f"a value of {name!r} cannot be stored ({error})"

@@ -95,7 +95,7 @@ def read_queries(
     splits: list[str] = []
     rows, total, spaced = [np.empty(0, np.int64)], 0, 0
     for split_name, first, values in _batches(source, name, split, holds_ids):
-        if source.format == "text" and len(source.files) == 1:
+        if source.files_are_documents and len(source.files) == 1:
             lines = values[0].as_py().replace("\r", "\n").split("\n")
             lines = [line if keeps_spaces and line.strip() else line.strip() for line in lines]
             spaced += sum(line != line.strip() for line in lines)
@@ -115,7 +115,7 @@ def read_queries(
     ids = Ragged.join(pieces) if holds_ids else None
     if ids is not None and source.config:
         ids = _without_separators(ids, source.config.separators.bos, source.config.separators.eos)
-    empty = 0 if source.format == "text" else total - len(splits)
+    empty = 0 if source.files_are_documents else total - len(splits)
     made_with = source.tokenizer if holds_ids else None
     paths = tuple(file.path for file in source.files)
     return Queries(

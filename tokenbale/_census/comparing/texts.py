@@ -11,6 +11,7 @@ from tokenbale._chat.columns import conversation_columns
 from tokenbale._model import columns
 from tokenbale._model.parts import Part, Source
 from tokenbale._model.ragged import lengths_of, offsets_of, ramp
+from tokenbale._model.token_rows import text_rows
 
 _PARTS = 8  # how many parts of a source are read
 _PART_BYTES = 32 * limits.MIB  # how much of each
@@ -63,9 +64,10 @@ def _size(documents: list[str]) -> int:
 
 def _start_of(part: Part, column: str) -> pa.ChunkedArray:
     """Return the texts of a part. Of a part with no bound, such as a large gzip file, return the first ones."""
-    chunks, size = [], 0
+    chunks, size, done = [], 0, 0
     for table in part.batches([column]):
-        texts = table.column(0).cast(pa.large_binary())
+        texts = text_rows(table, column, part.locator(done)).cast(pa.large_binary())
+        done += len(texts)
         chunks += texts.chunks
         size += int(lengths_of(texts).sum())
         if size > _PART_BYTES:

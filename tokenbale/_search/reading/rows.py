@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from tokenbale._base import progress
 from tokenbale._base.errors import CHANGED, DataError
-from tokenbale._model.columns import SEQ_LENGTHS, is_text
+from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.document_hashes import bytes_of
 from tokenbale._model.padding import attended_bounds, final_runs, lengths_before_padding, used_lengths
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ints, Ragged, gather
-from tokenbale._model.token_rows import token_rows
+from tokenbale._model.token_rows import text_rows, token_rows
 from tokenbale._search.reading.layout import Layout
 
 LARGEST_ID = (1 << 24) - 1  # no vocabulary comes near it, and tables with an entry for each id stay small
@@ -145,11 +145,7 @@ def _rows_between(position: int, rows: Rows, start: int, stop: int) -> tuple[int
 
 
 def _text_ids(table: pa.Table, layout: Layout, part: Part, done: int) -> Ragged:
-    kind = table[layout.column].type if layout.column in table.column_names else None
-    if kind is None or not (is_text(kind) or kind == pa.null()):
-        problem = f"in this row or a later one, column {layout.column!r} is not text"
-        raise DataError(part.locate(done), problem, "Correct the row, or name another column with --column.")
-    texts = table[layout.column].cast(pa.large_string()).combine_chunks()
+    texts = text_rows(table, layout.column, part.locator(done)).combine_chunks()
     return layout.encoder.encode(texts) if layout.encoder else bytes_of(texts)
 
 
