@@ -48,7 +48,7 @@ KNOWN_KEYS = (*_OWN_KEYS, *HUB_KEYS)  # of a recipe's `card:`
 
 @dataclass(frozen=True)
 class CardDetails:
-    """None keeps what the card already says. An empty text or list removes it."""
+    """What a publisher tells a card. None keeps what the card already says. An empty text or list removes it."""
 
     title: str | None = None
     description: str | None = None  # Markdown

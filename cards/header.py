@@ -81,7 +81,7 @@ class Header:
     """The YAML at the top of a card."""
 
     def __init__(self, text: str, where: str) -> None:
-        """`text` is empty or ends in a line break, and starts on the card's second line."""
+        """Parse the header. `text` is empty or ends in a line break, and starts on the card's second line."""
         self._where = where
         root = yaml_files.compose(text, where, FIX, first_line=2)
         if root is not None and not isinstance(root, MappingNode):

@@ -63,7 +63,10 @@ def claim(listing: Listing) -> Claim:
 
 
 def _second_copies(files: Sequence[File]) -> dict[File, str]:
-    """datatrove shuffles `00000_unshuffled.ds` into new files and then deletes it. A stopped job leaves both."""
+    """The files that repeat another file's documents, each with the reason.
+
+    datatrove shuffles `00000_unshuffled.ds` into new files and then deletes it. A stopped job leaves both.
+    """
     shuffled = defaultdict(list)
     for file in files:
         match = re.fullmatch(r"(.*\d)(_\d+)(_doc|_chunk)?_shuffled\.ds|(.*\d)(_doc|_chunk)?_shuffled\.ds", file.path)
@@ -144,7 +147,10 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
 
 
 def _totals_of_merges(listing: Listing) -> dict[File, list[File]]:
-    """The merger writes `000_web.ds`, `001_web.ds` and so on, and counts all their tokens in `web.ds.metadata`."""
+    """Each metadata file of a merge, with the shards that it counts.
+
+    The merger writes `000_web.ds`, `001_web.ds` and so on, and counts all their tokens in `web.ds.metadata`.
+    """
     shards = defaultdict(list)
     for file in listing.with_suffix(".ds"):
         number, _, name = storage.name(file.path).partition("_")

@@ -55,7 +55,7 @@ def _open(listing: Listing, either: File) -> Flat:
     for extension in (".bin", _ENDS):
         file = listing.find(_path_of(either, extension))
         if file is None:
-            fix = "Copy it from its origin. To read a .bin as one stream of ids, give --input-format raw."
+            fix = "Copy it from where you got it. To read a .bin as one stream of ids, give --input-format raw."
             raise Missing(_path_of(either, extension), "this file is missing", fix)
         files.append(file)
     return _open_files(*files)

@@ -174,7 +174,7 @@ class Archive(ParsedPart):
                 yield from _json_pieces(name, where, line_blocks(content, min(batch_bytes, 1 << 20), where))
 
     def _require_same_split(self, name: str, extension: str) -> None:
-        """An archive is read as one split, so a held-out member must not hide in a training archive."""
+        """Refuse a held-out member in a training archive, because an archive is read as one split."""
         named = _split_of(name if extension in _LINES else storage.join(storage.parent(name), "0.txt"))
         if self.split == "train" and named != "train":
             problem = f"its name suggests {named} data, and the archive is read as train"

@@ -100,7 +100,7 @@ def _last_break_outside(data: Ints, quotes: Ints) -> int:
 
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:
-    """A spreadsheet saves an empty row as separators."""
+    """Drop the rows whose fields are all blank. A spreadsheet saves an empty row as separators."""
     if table.num_columns == 1:
         return table
     is_empty = np.ones(table.num_rows, bool)

@@ -65,7 +65,7 @@ def claim(listing: Listing) -> Claim:
 
 
 def _is_index(file: File) -> bool:
-    """litdata also writes such an index beside Parquet files. Those are read as Parquet."""
+    """Whether this index lists chunks. litdata also writes one beside Parquet files, which are read as Parquet."""
     start = claims.first_bytes(file)
     return bool(re.search(rb'"chunks"\s*:', start)) and b'.parquet"' not in start
 
@@ -106,14 +106,17 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
 
 
 def _report_unlisted(files: list[File], layout: Layout) -> None:
-    """A chunk that an index leaves out is a stray. A folder of chunks without any index is an error."""
+    """Report the chunks that no index lists.
+
+    A chunk that an index leaves out is a stray. A folder of chunks without any index is an error.
+    """
     indexed = {storage.parent(index.path) for index in layout.indexes}
     layout.strays += [file.path for file in files if storage.parent(file.path) in indexed]
     for folder in dict.fromkeys(storage.parent(file.path) for file in files):
         if folder not in indexed:
             layout.missing.append(storage.join(folder, INDEX))
             problem = "this file is missing, and only it says how the chunks beside it are stored"
-            layout.problems.append(DataError(layout.missing[-1], problem, "Copy it from its origin."))
+            layout.problems.append(DataError(layout.missing[-1], problem, "Copy it from where you got it."))
 
 
 @dataclass(frozen=True)

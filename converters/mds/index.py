@@ -16,7 +16,7 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.mds.columns import Encoding
 
 INDEX = "index.json"
-REBUILD = "Copy it again from its origin, or rebuild it from the shards with `tokenbale repair`."
+REBUILD = "Copy it again from where you got it, or rebuild it from the shards with `tokenbale repair`."
 CODECS = {"zstd": "zstd", "gz": "gzip", "bz2": "bz2", "br": "brotli", "snappy": "snappy"}  # MDS's name: Arrow's
 
 _HASHLIB = "blake2b blake2s md5 sha1 sha224 sha256 sha384 sha512 sha3_224 sha3_256 sha3_384 sha3_512"
@@ -52,7 +52,7 @@ class Header:
         return list(zip(self.column_names, self.column_encodings, self.column_sizes, strict=True))
 
     def check(self) -> None:
-        """Raises ValueError."""
+        """Raise ValueError if the columns or the compression make no sense."""
         if not 0 < len(self.columns) == len(self.column_names) == len(self.column_sizes):
             raise ValueError("its column names repeat, or do not match their sizes")
         for (name, encoding), size in zip(self.columns.items(), self.column_sizes, strict=True):

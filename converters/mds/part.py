@@ -27,7 +27,10 @@ class ShardPart(TypedPart):
         return ShardPart(file, schema, entry, codec, range(entry.samples))
 
     def cut(self) -> list["ShardPart"]:
-        """Each row costs memory, so a shard of millions of tiny ones is decoded once for each million."""
+        """Cut the shard into parts of at most `PART_ROWS` rows, because each row costs memory.
+
+        Each part decodes it anew.
+        """
         step = limits.PART_ROWS
         return [replace(self, run=self.run[at : at + step]) for at in range(0, self.rows, step)]
 

@@ -32,7 +32,7 @@ class _Listed(NamedTuple):
 
     @property
     def paths(self) -> list[str]:
-        """Of its raw file, and of its compressed one if it has one."""
+        """The path of its raw file, and that of its compressed file if it has one."""
         return [storage.join(self.folder, data.basename) for data in self.entry.listed]
 
 
@@ -182,7 +182,7 @@ def open_source(listing: Listing, options: ReadOptions) -> Source:
     if found.missing:
         count = f"{len(found.missing):,} of the {len(found.entries):,} shards that the index lists"
         problem = f"this shard is missing: {count} {'are' if len(found.missing) > 1 else 'is'} missing"
-        fix = "Copy them from their origin, or read the others by naming their files or with `tokenbale repair`."
+        fix = "Copy them from where you got them, or read the others by naming their files or with `tokenbale repair`."
         found.problems.insert(0, DataError(found.missing[0], problem, fix))
     schema = _schema(found, options, notes)
     parts = [replace(part, schema=schema) for part in found.parts]

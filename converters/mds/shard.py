@@ -133,7 +133,7 @@ class Shard:
 
     @staticmethod
     def peek(file: File, codec: str | None, samples: int = 1) -> "Shard":
-        """At least the header and the first samples, from as few bytes as will do."""
+        """Read the header and at least the first `samples` samples, from as few bytes as will do."""
         data = read_start(file, codec, 1 << 16, up_to_damage=samples == 0)
         for step in range(3):  # the count shows where the offsets end, and those where the header and samples do
             words = data[: len(data) // 4 * 4].view("<u4")

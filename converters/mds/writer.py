@@ -226,7 +226,7 @@ class MdsWriter(Writer):
             entry.check()
         except (ValueError, KeyError, TypeError) as error:
             problem = f"the manifest's record of this shard is damaged ({error})"
-            raise DataError(files[0].path, problem, f"Copy {MANIFEST} again from its origin.") from None
+            raise DataError(files[0].path, problem, f"Copy {MANIFEST} again from where you got it.") from None
         fields = [encoding.field(name) for name, encoding in entry.columns.items()]
         fields += [field for field in self.schema if field.name not in entry.columns]
         return ShardPart.whole(files[0], pa.schema(fields), entry, "zstd" if entry.zip_data else None).cut()

@@ -19,7 +19,7 @@ MAGIC = b"MMIDIDX\0\0"
 CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}
 # DeepSpeed's sampler writes these under the same magic. Elsewhere 6 and 7 are floats, which hold no ids.
 _DEEPSPEED = {"uint16": 6, "uint32": 7, "uint64": 8}
-_REBUILD = "Copy the pair again from its origin, or save what is sound with `tokenbale repair`."
+_REBUILD = "Copy the pair again from where you got it, or save what is sound with `tokenbale repair`."
 _SPAN = pa.list_(pa.int32())
 _BLOCK = 1 << 20
 

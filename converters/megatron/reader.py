@@ -52,9 +52,9 @@ def _is_foreign_index(file: File) -> bool:
 def open_prefix(listing: Listing, notes: list[str], prefix: str, *, use_documents: bool = True) -> Flat:
     index, data = companion(listing, f"{prefix}.idx"), companion(listing, f"{prefix}.bin")
     if data is None:
-        raise Missing(f"{prefix}.bin", "this file is missing", "Copy it from its origin.")
+        raise Missing(f"{prefix}.bin", "this file is missing", "Copy it from where you got it.")
     if index is None:
-        fix = "Copy it from its origin, or rebuild it with `tokenbale repair --eos ID --input-dtype DTYPE`."
+        fix = "Copy it from where you got it, or rebuild it with `tokenbale repair --eos ID --input-dtype DTYPE`."
         raise Missing(f"{prefix}.idx", "this file is missing", fix)
     return open_pair(index, data, notes, use_documents=use_documents)
 

@@ -52,7 +52,7 @@ class Page:
 
 @dataclass(frozen=True)
 class PageDecoder:
-    """For one column of one row group."""
+    """Decodes the pages of one column of one row group."""
 
     elements: Sequence[Struct]  # the column's part of the schema, from the top down to its only leaf
     codec: int

@@ -25,7 +25,7 @@ from tokenbale.converters.shared.unify import conform, on_lost_features, plain
 
 _BATCH_BYTES = 8 * limits.MIB
 _MANY_FOOTERS = 256  # more than these take too long to fetch from a store
-_FIX = "Copy the file again from its origin, or name the sound files with a glob."
+_FIX = "Copy the file again from where you got it, or name the sound files with a glob."
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ _STRUCT = 12
 
 
 class ThriftReader:
-    """Bytes that are not Thrift raise ValueError or IndexError."""
+    """Reads values one after the other. Bytes that are not Thrift raise ValueError or IndexError."""
 
     def __init__(self, data: bytes | memoryview) -> None:
         self._data = data

@@ -114,7 +114,7 @@ def _by_name(files: Mapping[str, File], rules: list[tuple[re.Pattern[str], str]]
 
 
 def _from_the_top(folder: str) -> list[str]:
-    """`a` and `a/b` for `a/b`."""
+    """A folder and the folders above it: `a/b` gives `a` and `a/b`."""
     steps = folder.split("/") if folder else []
     return ["/".join(steps[: depth + 1]) for depth in range(len(steps))]
 

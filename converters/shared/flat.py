@@ -241,7 +241,7 @@ def required(listing: Listing, path: str) -> File:
     """The file at `path`, which an index lists or a companion needs."""
     file = listing.find(path)
     if file is None:
-        raise Missing(path, "this file is missing", "Copy it from its origin.")
+        raise Missing(path, "this file is missing", "Copy it from where you got it.")
     return file
 
 

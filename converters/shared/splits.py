@@ -238,7 +238,10 @@ class _Rule:
         return split
 
     def _only_wraps(self, path: tuple[str, ...], depth: int) -> bool:
-        """Nothing inside `test/` leaves the test set, unless `test/` is all that there is and has splits of its own."""
+        """Whether a folder such as `test/` only wraps the real splits.
+
+        Nothing inside `test/` leaves the test set, unless `test/` is all that there is and has splits of its own.
+        """
         holds_everything = all(len(self.children[path[:above]]) == 1 for above in range(depth + 1))
         return holds_everything and any(path[:below] in self.with_both for below in range(depth + 1, len(path)))
 

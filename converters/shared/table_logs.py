@@ -42,7 +42,10 @@ def without_old_versions(listing: Listing) -> Listing:
 
 
 def _not_committed(listing: Listing) -> dict[File, str]:
-    """Databricks marks each write with `_started_ID`, and lists the files that it replaced in `_committed_ID`."""
+    """The files of unfinished or replaced writes, each with the reason.
+
+    Databricks marks each write with `_started_ID`, and lists the files that it replaced in `_committed_ID`.
+    """
     marks = {file.path: file for file in listing.set_aside if re.search(r"/_(started|committed)_\w+$", file.path)}
     if not marks:
         return {}

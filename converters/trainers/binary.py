@@ -53,7 +53,7 @@ class FastLlm(Trainer):
 
 
 class Nanotron(Trainer):
-    """It cuts each file into windows of `sequence_length + 1` ids, with no overlap and no regard for rows."""
+    """nanotron cuts each file into windows of `sequence_length + 1` ids, with no overlap and no regard for rows."""
 
     name = "nanotron"
     formats = ("datatrove",)

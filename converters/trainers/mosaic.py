@@ -35,7 +35,7 @@ class LlmFoundry(Trainer):
 
 
 class ModernBert(Trainer):
-    """Its streaming loader reads every array as int64, and its other loader reads only uncompressed shards."""
+    """ModernBERT's streaming loader reads every array as int64. Its other loader reads only uncompressed shards."""
 
     name = "modernbert"
     formats = ("mds",)

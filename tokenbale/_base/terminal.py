@@ -37,5 +37,5 @@ def has_colour() -> bool:
 
 
 def green(text: str) -> str:
-    """Green and underlined, so that spaces show too."""
+    """Colour the text green, and underline it so that spaces show too."""
     return f"\x1b[4;32m{text}\x1b[0m"

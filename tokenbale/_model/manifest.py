@@ -384,7 +384,9 @@ def decode_schema(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text, validate=True)))
 
 
-_FIX = "Copy it again from its origin, or move it away to read the bare files, without their configs and sidecars."
+_FIX = (
+    "Copy it again from where you got it, or move it away to read the bare files, without their configs and sidecars."
+)
 
 
 def read_manifest(folder: str) -> Manifest | None:

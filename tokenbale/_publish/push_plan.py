@@ -174,7 +174,7 @@ class PushPlan:
         return chosen.notes
 
     def _changed_companions(self, there: Published) -> list[StoredFile]:
-        """Those that the Hub lacks or that changed here. One that only changed on the Hub stays as it is there."""
+        """The companions that the Hub lacks or that changed here. One that only changed on the Hub stays as it is."""
         pushed = self._last_push.files()
         return [
             file

@@ -38,7 +38,10 @@ class Dataset:
         return [found[place] for place in places.tolist()]
 
     def _untraced(self, rows: Ints) -> list[list[dict[str, Any]]]:
-        """A row that is a document is named by its own columns. In any other, documents have only their places."""
+        """The documents in rows that have no origins.
+
+        A row that is a document is named by its own columns. In any other, documents have only their places.
+        """
         store, conventions = self.store, self.conventions
         needed = columns_to_read(store)
         own = [

@@ -77,7 +77,7 @@ def _is_applied(field: pa.Field) -> bool:
 
 
 def examples_of(table: pa.Table, rows: Ints, store: Store, conventions: Conventions) -> Examples:
-    """`table` holds these rows of the store, with the columns of `columns_to_read`."""
+    """Make the examples of some rows. `table` holds these rows of the store, with the columns of `columns_to_read`."""
 
     def fault(row: int, problem: str) -> DataError:
         return DataError(store.locate(int(rows[row])), problem, "Correct the row, or make the dataset again.")
@@ -122,7 +122,7 @@ class _Columns:
         ]
 
     def require(self, holds: Ints, problem: str) -> None:
-        """`holds` has a value for each row."""
+        """Raise an error for the first row where `holds` is False."""
         if not holds.all():
             raise self._fault(int(holds.argmin()), problem)
 

@@ -54,7 +54,7 @@ def guards_of(source: Source, split: str, *, hash_files: bool) -> list[Guard]:
 
 
 def _foreign_guards(source: Source, parts: tuple[Part, ...]) -> list[Guard]:
-    """A part depends on its file, and on companions with another file extension or with one more."""
+    """The guards for another tool's files. A part depends on its file `a.bin`, and on `a.idx` or `a.bin.index`."""
     by_stem = defaultdict(list)
     for file in source.files:
         by_stem[os.path.splitext(file.path)[0]].append(file)

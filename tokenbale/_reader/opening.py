@@ -176,7 +176,7 @@ def warn_of_unknown_ends(label: str, store: Store, conventions: Conventions, opt
 
 
 def _separators(source: Source, options: Options) -> Separators:
-    """Those of the manifest, and those that the user names."""
+    """The separators that the manifest records, and those that the user names."""
     known = source.config.separators if source.config else Separators()
     given = {name: getattr(options, name) for name in ("eos", "bos", "pad") if isinstance(getattr(options, name), int)}
     for name, token in given.items():
@@ -186,7 +186,7 @@ def _separators(source: Source, options: Options) -> Separators:
 
 
 def _are_packed(store: Store, options: Options) -> bool:
-    """For rows whose kind nothing states."""
+    """Guess whether the rows are packed, where nothing says so."""
     if isinstance(options.eos, int) or isinstance(options.bos, int) or columns.SEQ_LENGTHS in store.schema.names:
         return True
     if _mask_places_documents(store):

@@ -35,7 +35,7 @@ class Places:
 
     @staticmethod
     def of(table: pa.Table, base: int, read_table: Callable[[], pa.Table]) -> "Places":
-        """`base` is the position that the table counts from."""
+        """The pieces in a table of origins. `base` is the position that the table counts from."""
         pieces, sizes = Ragged.from_arrow(table[STARTS]), Ragged.from_arrow(table[SIZES]).values
         filled = np.flatnonzero(sizes)
         order = filled[np.argsort(pieces.values[filled], kind="stable")]

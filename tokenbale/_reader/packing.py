@@ -57,7 +57,10 @@ class _Packed(Part):
 
 @dataclass(frozen=True, eq=False)
 class _PlannedTrace(Trace):
-    """Its shards are the jobs. A job's origins are made by running it again."""
+    """The origins of rows that are packed on the fly.
+
+    Its shards are the jobs. A job's origins are made by running it again.
+    """
 
     jobs: Sequence[PackingJob]
     _known: Recent[tuple[int, list[Places]]] = field(default_factory=Recent)

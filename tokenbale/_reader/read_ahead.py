@@ -39,7 +39,10 @@ class _Span:
 
 
 class ReadAhead:
-    """For one rank, whose share is `places` of each batch. The order's row `i` is the dataset's `numbers[i]`."""
+    """Reads the steps of one rank.
+
+    Its share is `places` of each batch. The order's row `i` is the dataset's `numbers[i]`.
+    """
 
     def __init__(self, dataset: Dataset, numbers: range, order: Order, places: range) -> None:
         self._dataset, self._numbers, self._order, self._places = dataset, numbers, order, places

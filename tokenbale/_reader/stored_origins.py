@@ -20,7 +20,7 @@ from tokenbale.converters import sidecars
 
 @dataclass(frozen=True, eq=False)
 class StoredTrace(Trace):
-    """The files' pages have checksums, so the files are not hashed."""
+    """The origins in a dataset's files. Their pages have checksums, so the files are not hashed."""
 
     files: Sequence[tuple[Origins, File]]
     in_order: bool  # the pieces follow each other, so the blocks of a file can be searched

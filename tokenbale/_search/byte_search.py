@@ -23,7 +23,7 @@ _DFA_BYTES = 1 << 16  # of phrases. A DFA is quickest, but takes up to a kilobyt
 
 
 class ByteSearch:
-    """For distinct phrases that are not empty. It can be shared between threads."""
+    """Finds phrases in bytes. They must be distinct and not empty. It can be shared between threads."""
 
     def __init__(self, phrases: Sequence[bytes]) -> None:
         is_sieved = np.array([len(phrase) >= _SHORTEST for phrase in phrases])

@@ -21,7 +21,7 @@ class Speller:
 
     @staticmethod
     def of_bytes() -> "Speller":
-        """For text that was never tokenized, whose bytes stand in for ids."""
+        """The speller for text that was never tokenized, whose bytes stand in for ids."""
         return Speller(Ragged(np.arange(256, dtype=np.uint8), np.arange(257)))
 
     def spell(self, ids: Ints) -> bytes:

@@ -48,7 +48,7 @@ class _Anchor:
 
 @dataclass(frozen=True, eq=False)
 class Matcher:
-    """It can be pickled, and shared between threads."""
+    """Finds phrases in ids. It can be pickled, and shared between threads."""
 
     spelling: Ragged  # the bytes of each id, never none. The last row also stands for every larger id.
     phrases: tuple[bytes, ...]  # distinct, and not empty

@@ -27,7 +27,10 @@ class OpenCorpus:
 
 
 def open_corpus(given: Data, options: Options, *, needs_tokenizer: bool, keeps_spaces: bool = False) -> OpenCorpus:
-    """Without `needs_tokenizer`, a recorded tokenizer that cannot be fetched gives a note and no error."""
+    """Open a corpus with its tokenizer and its queries.
+
+    Without `needs_tokenizer`, a recorded tokenizer that cannot be fetched gives a note and no error.
+    """
     source = opened_source(given, options)
     source.require_sound()
     notes = list(source.notes)

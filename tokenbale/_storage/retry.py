@@ -101,7 +101,10 @@ def status_of(error: BaseException) -> int | None:
 
 
 def _xet_status(error: BaseException) -> int | None:
-    """Xet reports a refusal as a ConnectionError, with the status only in its text."""
+    """The HTTP status in an error from Xet.
+
+    Xet reports a refusal as a ConnectionError, with the status only in its text.
+    """
     match = _XET_STATUS.search(str(error))
     return int(match[1]) if match else None
 

@@ -17,7 +17,10 @@ _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 class Companions:
-    """Reads each file when it is first asked for, because on the Hub each costs a request."""
+    """The files beside one tokenizer.
+
+    Each is read when it is first asked for, because on the Hub each costs a request.
+    """
 
     def __init__(self, locate: Callable[[str], str | None] = lambda name: None, known: dict[str, bytes] | None = None):
         self._locate = locate

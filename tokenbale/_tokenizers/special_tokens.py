@@ -15,7 +15,10 @@ from tokenbale._tokenizers.definition import SENTENCEPIECE, TIKTOKEN, Definition
 
 @dataclass(frozen=True)
 class SpecialTokens:
-    """Small enough to travel with a tokenizer, so that a worker need not parse the vocabulary for it."""
+    """A tokenizer's special tokens.
+
+    This is small enough to travel with a tokenizer, so that a worker need not parse the vocabulary for it.
+    """
 
     ids: dict[str, int]
     unknown_id: int | None

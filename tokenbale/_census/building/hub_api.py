@@ -51,7 +51,7 @@ class HubQuery:
 
 
 class Client:
-    """Safe to share between threads."""
+    """Makes the requests to the Hub. It is safe to share between threads."""
 
     def __init__(self) -> None:
         self._pause = threading.Lock()

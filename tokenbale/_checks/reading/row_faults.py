@@ -15,7 +15,7 @@ _LISTED_ROWS = 20  # of each part; a wrong tokenizer, for example, makes every r
 
 @dataclass
 class RowFaults:
-    """It lists the first rows that have the fault, and counts all of them."""
+    """Lists the first rows that have a fault, and counts all of them."""
 
     listed: list[DataError] = field(default_factory=list)
     count: int = 0

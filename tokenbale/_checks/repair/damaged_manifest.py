@@ -36,7 +36,7 @@ class DamagedManifest:
 
     @staticmethod
     def find(listing: Listing) -> "DamagedManifest | None":
-        """None if the folder's manifest is sound, or if it has none. One from a newer release is refused."""
+        """The folder's damaged manifest, or None if it is sound or absent. One from a newer release is refused."""
         try:
             if listing.is_folder:
                 read_manifest(listing.root)

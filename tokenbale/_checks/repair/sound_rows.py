@@ -121,7 +121,7 @@ def _join(
     schemas = [schema for saved in all_results for _, schema in saved.parts]
     if not schemas:
         reason = lost[0].reason if lost else "it holds none"
-        raise NothingSound(listing.root, f"no row can be saved ({reason})", "Copy it again from its origin.")
+        raise NothingSound(listing.root, f"no row can be saved ({reason})", "Copy it again from where you got it.")
     config = source.config if source else None
     if config and lost_rows:
         config = _without_positions(config)

@@ -17,7 +17,7 @@ from tokenbale._storage import storage
 from tokenbale.converters import formats
 from tokenbale.converters.shared.layout_cards import read_card
 
-_EDITED = f"Copy {MANIFEST} again from its origin."
+_EDITED = f"Copy {MANIFEST} again from where you got it."
 _STALE = "Write the card again with `tokenbale card`."
 
 

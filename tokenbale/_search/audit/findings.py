@@ -65,7 +65,7 @@ PADDING_FIX = "To avoid padding, pack with --strategy concat. To keep documents 
 
 
 def percent(share: float) -> str:
-    """Never rounds something to nothing."""
+    """A share as a percentage. A tiny share is never shown as 0."""
     return "under 0.01%" if 0 < share < 0.0001 else f"{share:.2%}"
 
 

@@ -39,7 +39,10 @@ def run_audit(plan: Plan, audit: Audit, executor: Executor, work_dir: str | None
 def _with_texts(
     found: dict[str, Copies], plan: Plan, audit: Audit, executor: Executor, first_rows: list[int]
 ) -> dict[str, Finding]:
-    """Copies are known only after the last task, so the few tasks that hold the examples are read again."""
+    """The findings about copies, with the text of their examples.
+
+    Copies are known only after the last task, so the few tasks that hold the examples are read again.
+    """
     wanted = defaultdict(list)
     for copies in found.values():
         for copy in copies.examples:

@@ -15,7 +15,10 @@ _SPACE = "\u2581"
 
 
 def looks_like(data: bytes) -> bool:
-    """A model starts with its first piece: protobuf field 1, a length, and field 1 again."""
+    """Tell whether the bytes are a SentencePiece model.
+
+    A model starts with its first piece: protobuf field 1, a length, and field 1 again.
+    """
     return data[:1] == b"\n" and data[2:3] == b"\n" and b"\x15" in data[3:132]
 
 
@@ -58,7 +61,10 @@ _FAIRSEQ = (
 
 
 def _has_ranks_for_scores(processor: Any) -> bool:
-    """BPE scores its pieces by rank, and Unigram by the logarithm of their probability."""
+    """Tell whether the model is BPE.
+
+    BPE scores its pieces by rank, and Unigram by the logarithm of their probability.
+    """
     return all(processor.get_score(number).is_integer() for number in range(processor.get_piece_size()))
 
 
