@@ -9,6 +9,9 @@ PART_BYTES = 64 * MIB
 PART_ROWS = 1 << 20
 HELD_BYTES = 8 * PART_BYTES  # of the rows that stay in memory between the scan and the write
 
+# Not a limit either: the default of `--overlap`. It holds where a config's `recipe` names none.
+DEFAULT_OVERLAP = 13
+
 ROW_BYTES = 1024 * MIB
 SHARD_BYTES = 4096 * MIB - 1  # one unit that must be decoded whole; MDS offsets have 32 bits
 INDEX_BYTES = 1024 * MIB  # a JSON index or manifest

@@ -25,7 +25,6 @@ JOURNAL = f"{WORK}/commit.json"  # exists while a commit is switching files
 FORMAT_VERSION = 1  # what a dataset is written as, unless it needs a later version
 NEWEST_VERSION = 2
 DEFAULT_CONFIG = "default"
-DEFAULT_OVERLAP = 13  # of `--decontaminate`, where a config's `recipe` names none
 NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\.md|\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from tokenbale._model.manifest import DEFAULT_OVERLAP
+from tokenbale._base.limits import DEFAULT_OVERLAP
 from tokenbale._options.definition import option
 from tokenbale._options.values import COUNT, PATH, TEXT, Kind, parse_token_id
 
