@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from tokenbale._options.definition import option
 from tokenbale._options.values import PATH, TEXT
 
+# Each of these adds a step that drops whole documents.
+FILTERS = ("where", "dedup", "decontaminate", "drop_repetitive")
+
 
 @dataclass(frozen=True)
 class Filtering:

@@ -20,8 +20,10 @@ def _parse_holdout(value: Any) -> tuple[tuple[str, float], ...]:
     items = [f"{name}={share}" for name, share in value.items()] if isinstance(value, Mapping) else parse_items(value)
     pairs = [re.fullmatch(r"(\w{1,100})\s*=\s*(\S+)", item, re.ASCII) for item in items]
     shares = {pair[1]: parse_fraction(pair[2]) for pair in pairs if pair}
-    if len(shares) != len(pairs) or {"train", "all", "sidecars"} & shares.keys():
-        raise ValueError("expected NAME=FRACTION, such as validation=0.001, each name once and not 'train' or 'all'")
+    if len(shares) != len(pairs):
+        raise ValueError("expected NAME=FRACTION, such as validation=0.001, with each name once")
+    if {"train", "all", "sidecars"} & shares.keys():
+        raise ValueError("expected NAME=FRACTION with a name other than 'train', 'all' and 'sidecars'")
     if not all(share > 0 for share in shares.values()) or sum(shares.values()) >= 1:
         raise ValueError("expected fractions above 0 that add up to less than 1")
     return tuple(shares.items())
@@ -36,13 +38,12 @@ def _parse_weights(value: Any) -> tuple[float, ...]:
 
 def _parse_holdout_by(value: Any) -> str:
     kind, colon, name = parse_text(value).strip().partition(":")
-    if (kind.lower(), bool(colon), bool(name.strip())) not in (
-        ("position", False, False),
-        ("content", False, False),
-        ("column", True, True),
-    ):
+    kind, name = kind.lower(), name.strip()
+    if kind in ("position", "content") and not colon:
+        return kind
+    if kind != "column" or not name:
         raise ValueError("expected position, content, or column:NAME such as column:url")
-    return kind.lower() + colon + name.strip()
+    return f"column:{name}"
 
 
 _HOLDOUT_BY = Kind(_parse_holdout_by, "str")

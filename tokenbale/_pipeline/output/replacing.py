@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokenbale._model.manifest import Config, Manifest, SourceRecord
+from tokenbale._options.groups.filtering import FILTERS
 from tokenbale._options.options import Options, flag_of
 from tokenbale._pipeline.resolve.recipe import as_typed
 
 _CHOOSE_SPLITS = ("holdout", "seed", "holdout_by")
 # By the value of `--holdout-by`: the other options that can change a document's position, or its ids.
 _CHANGE_KEYS = {
-    "position": ("where", "dedup", "decontaminate", "overlap", "drop_repetitive", "too_long"),
+    "position": (*FILTERS, "overlap", "too_long"),
     "content": ("tokenizer", "special_tokens", "chat_template"),
 }
 _EFFECT = (

@@ -7,11 +7,12 @@ from tokenbale._base.errors import UsageError
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.manifest import TokenizerRecord
 from tokenbale._model.parts import RowsAre
+from tokenbale._options.groups.filtering import FILTERS
 from tokenbale._options.options import Options, flag_of
 from tokenbale._pipeline.resolve.sources import first_rows
 from tokenbale._pipeline.spec import Role, SeparatorSpec, SourceSpec
 
-_NEED_DOCUMENTS = ("holdout", "decode", "seq_lengths", "too_long", "where", "dedup", "decontaminate", "drop_repetitive")
+_NEED_DOCUMENTS = ("holdout", "decode", "seq_lengths", "too_long", *FILTERS)
 
 
 def with_row_kind(

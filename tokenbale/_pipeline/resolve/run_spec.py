@@ -10,6 +10,7 @@ from tokenbale._model import columns
 from tokenbale._model.manifest import ChatRecord, Config
 from tokenbale._model.parts import TOKENS
 from tokenbale._model.per_token import says_what_is_trained
+from tokenbale._options.groups.filtering import FILTERS
 from tokenbale._options.options import Options, flag_of
 from tokenbale._pipeline import condition
 from tokenbale._pipeline.planners.unpacking import ByOrigins
@@ -30,18 +31,8 @@ from tokenbale.converters import formats, trainers
 if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer
 
-_NEED_TOKENS = {
-    "weights",
-    "max_tokens",
-    "decode",
-    "dtype",
-    "eos",
-    "bos",
-    "fill",
-    "dedup",
-    "decontaminate",
-    "drop_repetitive",
-}
+# --where is the only filter that also works on a table without tokens.
+_NEED_TOKENS = {"weights", "max_tokens", "decode", "dtype", "eos", "bos", "fill", *FILTERS} - {"where"}
 
 
 def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, is_stored: bool = True) -> RunSpec:

@@ -70,18 +70,25 @@ def separator_spec(
     bos_at = options.bos_at if options.strategy == "concat" else "document"
     pad = _pad(options, eos, record) if verb == "pack" else None
     known = _agreed([source.recorded for source in sources])
-    to_record = known
-    if verb == "unpack":
-        to_record = Separators() if sources[0].is_traced else Separators(eos=eos)
-    elif adds("bos"):
-        to_record = replace(known, bos=bos, bos_at=bos_at)  # type: ignore[arg-type]
-    elif verb == "pack" and known.bos_at != "document":
-        to_record = replace(known, bos=known.bos if known.bos_at == "both" else None, bos_at="document")
+    to_record = _to_record(verb, sources, known, eos, bos if adds("bos") else None, bos_at)
     if verb == "pack":
         to_record = replace(to_record, pad=pad)
     spec = SeparatorSpec(eos, bos, adds("eos"), adds("bos"), bos_at, pad, known, to_record, "eos" in options.given)
     notes += _notes(spec, takers, options)
     return spec
+
+
+def _to_record(
+    verb: str, sources: Sequence[SourceSpec], known: Separators, eos: int | None, added_bos: int | None, bos_at: str
+) -> Separators:
+    """The separators that the new manifest records. `known` are those that the sources' manifests agree on."""
+    if verb == "unpack":
+        return Separators() if sources[0].is_traced else Separators(eos=eos)
+    if added_bos is not None:
+        return replace(known, bos=added_bos, bos_at=bos_at)  # type: ignore[arg-type]
+    if verb == "pack" and known.bos_at != "document":  # the new rows start at other tokens than the old ones
+        return replace(known, bos=known.bos if known.bos_at == "both" else None, bos_at="document")
+    return known
 
 
 def _id(
