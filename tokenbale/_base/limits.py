@@ -7,7 +7,7 @@ MIB = 1 << 20
 # Not limits: the size that readers aim at for one part.
 PART_BYTES = 64 * MIB
 PART_ROWS = 1 << 20
-HELD_BYTES = 8 * PART_BYTES  # of the rows that stay in memory between the scan and the write
+HELD_BYTES = 6 * PART_BYTES  # of the rows that stay in memory between the scan and the write
 
 # Not a limit either: the default of `--overlap`. It holds where a config's `recipe` names none.
 DEFAULT_OVERLAP = 13
