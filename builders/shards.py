@@ -9,7 +9,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._model.parts import ALL_COLUMNS, Part
 from tokenbale._pipeline.planners.base import Job
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 
 class Shard(Protocol):

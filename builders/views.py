@@ -23,7 +23,7 @@ from tokenbale._sources.opening import open_sources
 from tokenbale._storage import hub_files
 from tokenbale._version import VERSION
 from tokenbale.builders.shards import PlannedShard, Shard, StoredShard
-from tokenbale.converters.shared.unify import with_mixed_ids_as_text, without_maps
+from tokenbale.converters.shared.tables.unify import with_mixed_ids_as_text, without_maps
 
 DOCUMENTS = "documents"
 _PACKED = re.compile(r"packed-([1-9][0-9]{0,8})")

@@ -14,7 +14,7 @@ from tokenbale.cards import features
 from tokenbale.cards.header import FIX, Header, fields, items, node, text_of
 from tokenbale.converters import formats
 from tokenbale.converters.base import DatasetsReading
-from tokenbale.converters.shared.layout_cards import NOT_LOADABLE
+from tokenbale.converters.shared.files.layout_cards import NOT_LOADABLE
 
 STAMP = re.compile(r"tokenbale stamp \w+")
 Entries = dict[str, Any]  # by config name: the card's own node, or a dict to write in its place

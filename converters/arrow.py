@@ -13,12 +13,13 @@ from tokenbale._model.parts import Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, DatasetsReading, Format, Listing
-from tokenbale.converters.shared import layouts, parsed
-from tokenbale.converters.shared.claims import by_extension, first_bytes
-from tokenbale.converters.shared.layouts import Layout
-from tokenbale.converters.shared.parsed import ParsedPart
-from tokenbale.converters.shared.splits import Splits, final_splits, named_splits, names_a_split
-from tokenbale.converters.shared.unify import plain_table
+from tokenbale.converters.shared.files import layouts
+from tokenbale.converters.shared.files.claims import by_extension, first_bytes
+from tokenbale.converters.shared.files.layouts import Layout
+from tokenbale.converters.shared.files.splits import Splits, final_splits, named_splits, names_a_split
+from tokenbale.converters.shared.tables import parsed
+from tokenbale.converters.shared.tables.parsed import ParsedPart
+from tokenbale.converters.shared.tables.unify import plain_table
 
 _STATE = "state.json"
 _DICT = "dataset_dict.json"

@@ -20,9 +20,10 @@ from tokenbale._model.ragged import Ints, offsets_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Create, Format, Listing, Place, Writer
-from tokenbale.converters.shared import claims, flat, masks
-from tokenbale.converters.shared.flat import LOSS, Flat, Index, Missing, Numbers, companion
-from tokenbale.converters.shared.splits import splits_by_name
+from tokenbale.converters.shared.files import claims
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.ids import flat, masks
+from tokenbale.converters.shared.ids.flat import LOSS, Flat, Index, Missing, Numbers, companion
 
 _METADATA = re.compile(r"[^\n]*?(?:\|([24]))?[ \t]*\r?\n\s*(\d{1,19})\s*(?:\n|$)")
 METADATA = ".ds.metadata"  # says nothing that the index and the manifest do not

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.shared.file_names import extension_of
+from tokenbale.converters.shared.files.file_names import extension_of
 
 CardUse = Literal["all", "files", "none"]  # how much of a folder's card to believe
 

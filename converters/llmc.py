@@ -16,9 +16,10 @@ from tokenbale._model.ragged import Ragged
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Create, Format, Listing, Place, WriteOptions, Writer
-from tokenbale.converters.shared import claims, flat
-from tokenbale.converters.shared.flat import Flat, Numbers
-from tokenbale.converters.shared.splits import splits_by_name
+from tokenbale.converters.shared.files import claims
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.ids import flat
+from tokenbale.converters.shared.ids.flat import Flat, Numbers
 
 _HEADER_BYTES = 1024
 _STARTS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}  # magic and version

@@ -22,9 +22,9 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Create, Format, Listing, Place, WriteOptions, Writer
 from tokenbale.converters.datatrove import Ends
-from tokenbale.converters.shared import flat
-from tokenbale.converters.shared.flat import Flat, Missing, Numbers
-from tokenbale.converters.shared.splits import splits_by_name
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.ids import flat
+from tokenbale.converters.shared.ids.flat import Flat, Missing, Numbers
 
 _ENDS = ".ends"
 

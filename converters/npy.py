@@ -19,9 +19,10 @@ from tokenbale._model.ragged import Ints, to_numpy
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Format, Listing
-from tokenbale.converters.shared import claims, flat
-from tokenbale.converters.shared.flat import LOSS, Even, Flat, Index, Numbers
-from tokenbale.converters.shared.splits import splits_by_name
+from tokenbale.converters.shared.files import claims
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.ids import flat
+from tokenbale.converters.shared.ids.flat import LOSS, Even, Flat, Index, Numbers
 from tokenbale.converters.shared.streams import read_all
 
 _CSV = pa.schema({"start": pa.int64(), "end": pa.int64(), "id": pa.string(), "src": pa.string(), "loc": pa.int64()})

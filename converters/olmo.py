@@ -23,9 +23,10 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters import npy
 from tokenbale.converters.base import Claim, Create, Format, Listing, Place, Writer
-from tokenbale.converters.shared import flat, json_values, masks
-from tokenbale.converters.shared.flat import LOSS, Flat
-from tokenbale.converters.shared.splits import splits_by_name
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.ids import flat, masks
+from tokenbale.converters.shared.ids.flat import LOSS, Flat
+from tokenbale.converters.shared.tables import json_values
 
 IDS, ROWS, MASK = ".token_ids.npy", ".token_ids.csv.gz", ".labels_mask.npy"
 _CSV_BYTES_FOR_A_ROW = 64  # more than it takes, so that a shard of tiny rows has a CSV of bounded size

@@ -7,10 +7,11 @@ from tokenbale._model.parts import Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Format, Listing
-from tokenbale.converters.shared import claims, flat
-from tokenbale.converters.shared.flat import Flat
-from tokenbale.converters.shared.splits import splits_by_name
-from tokenbale.converters.shared.widths import LFS_POINTER, known_header
+from tokenbale.converters.shared.files import claims
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.ids import flat
+from tokenbale.converters.shared.ids.flat import Flat
+from tokenbale.converters.shared.ids.widths import LFS_POINTER, known_header
 
 # How the names of other tools' indexes end, after `X` or `X.bin`.
 _INDEXES = (".idx", ".index", ".offsets", ".lengths", ".len", ".idx.npy", ".offsets.npy", "_offsets.npy", ".ends")

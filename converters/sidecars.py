@@ -12,7 +12,7 @@ from tokenbale.converters.base import Block
 from tokenbale.converters.parquet import page_reader
 from tokenbale.converters.parquet.reader import opened, row_groups
 from tokenbale.converters.parquet.writer import ParquetSink
-from tokenbale.converters.shared.unify import plain
+from tokenbale.converters.shared.tables.unify import plain
 
 
 def writer(file: BinaryIO, schema: pa.Schema) -> ParquetSink:

@@ -31,7 +31,7 @@ def write_table_file(path: str, schema: pa.Schema, tables: Iterable[pa.Table]) -
     import pyarrow.csv
     import pyarrow.parquet
 
-    from tokenbale.converters.shared import json_values
+    from tokenbale.converters.shared.tables import json_values
 
     with storage.create(path) as file:
         if path.lower().endswith(".jsonl"):

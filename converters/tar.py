@@ -25,11 +25,12 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.base import Format, Listing
 from tokenbale.converters.jsonl.parser import Parser
 from tokenbale.converters.jsonl.reader import ONE_VALUE, line_blocks, values_of
-from tokenbale.converters.shared import card_options, claims, layouts, parsed
-from tokenbale.converters.shared.file_names import extension_of, some, stem_of
-from tokenbale.converters.shared.parsed import BOM, ParsedPart
-from tokenbale.converters.shared.splits import named_splits
+from tokenbale.converters.shared.files import card_options, claims, layouts
+from tokenbale.converters.shared.files.file_names import extension_of, some, stem_of
+from tokenbale.converters.shared.files.splits import named_splits
 from tokenbale.converters.shared.streams import decompressed, open_stream, read_all
+from tokenbale.converters.shared.tables import parsed
+from tokenbale.converters.shared.tables.parsed import BOM, ParsedPart
 from tokenbale.converters.text import ONE_DOCUMENT, decode_document, printable_id
 
 _LINES = ("jsonl", "ndjson", "jsonlines")

@@ -16,11 +16,12 @@ from tokenbale._model.tables import strings_of, table_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import DatasetsReading, Format, Listing
-from tokenbale.converters.shared import card_options, layouts, parsed
-from tokenbale.converters.shared.claims import by_extension
-from tokenbale.converters.shared.parsed import UNDECODED, ParsedPart
-from tokenbale.converters.shared.splits import partition_keys
+from tokenbale.converters.shared.files import card_options, layouts
+from tokenbale.converters.shared.files.claims import by_extension
+from tokenbale.converters.shared.files.splits import partition_keys
 from tokenbale.converters.shared.streams import open_stream, read_all
+from tokenbale.converters.shared.tables import parsed
+from tokenbale.converters.shared.tables.parsed import UNDECODED, ParsedPart
 
 _FILES_IN_A_PART = 1000
 ONE_DOCUMENT = "Each text file is one document. Split it, or write its documents as JSON Lines."

@@ -2,6 +2,6 @@
 
 from tokenbale.converters.base import DatasetsReading, Format
 from tokenbale.converters.csv.reader import open_source
-from tokenbale.converters.shared.claims import by_extension
+from tokenbale.converters.shared.files.claims import by_extension
 
 FORMAT = Format("csv", "CSV", by_extension("csv", "tsv"), open_source, in_datasets=DatasetsReading())

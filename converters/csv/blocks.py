@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tokenbale._model.ragged import Ints, from_numpy, lengths_of, to_numpy
-from tokenbale.converters.shared.parsed import BOM, count_lines
+from tokenbale.converters.shared.tables.parsed import BOM, count_lines
 
 _NEWLINE = ord("\n")
 

@@ -22,9 +22,10 @@ from tokenbale._model.ragged import lengths_of
 from tokenbale._model.tables import strings_of
 from tokenbale.converters.base import Listing
 from tokenbale.converters.csv.blocks import Lines, parse_block
-from tokenbale.converters.shared import card_options, layouts, parsed
-from tokenbale.converters.shared.parsed import UNDECODED, ParsedPart
+from tokenbale.converters.shared.files import card_options, layouts
 from tokenbale.converters.shared.streams import open_stream
+from tokenbale.converters.shared.tables import parsed
+from tokenbale.converters.shared.tables.parsed import UNDECODED, ParsedPart
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_LINES = 20

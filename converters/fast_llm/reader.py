@@ -16,9 +16,10 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Listing
 from tokenbale.converters.fast_llm.single_file import EXTENSION, open_file
 from tokenbale.converters.megatron.reader import note_weights, open_prefix
-from tokenbale.converters.shared import claims, flat
-from tokenbale.converters.shared.flat import Flat
-from tokenbale.converters.shared.splits import named_splits
+from tokenbale.converters.shared.files import claims
+from tokenbale.converters.shared.files.splits import named_splits
+from tokenbale.converters.shared.ids import flat
+from tokenbale.converters.shared.ids.flat import Flat
 
 JSON_MANIFEST = "fast_llm_dataset.json"
 _YAML = re.compile(r"fast_llm_config(?:_(\w+))?\.ya?ml", re.I | re.A)

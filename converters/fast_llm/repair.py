@@ -10,9 +10,9 @@ from tokenbale.converters.base import Listing
 from tokenbale.converters.fast_llm import reader
 from tokenbale.converters.megatron.reader import prefixes_of
 from tokenbale.converters.megatron.repair import MegatronRepair, pair_attempt
-from tokenbale.converters.shared.flat import Flat, companion
+from tokenbale.converters.shared.ids.flat import Flat, companion
+from tokenbale.converters.shared.ids.repair_flat import save_indexed
 from tokenbale.converters.shared.repair import Attempt, Loss, Plan
-from tokenbale.converters.shared.repair_flat import save_indexed
 
 _SLICES_LOST = "its splits are slices of the rows, and a damaged file hides where they begin, so all rows are in train"
 

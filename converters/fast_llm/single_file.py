@@ -14,7 +14,7 @@ from tokenbale._model.ragged import Ints
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.megatron.index import span_lists
-from tokenbale.converters.shared.flat import Flat, Index, Numbers
+from tokenbale.converters.shared.ids.flat import Flat, Index, Numbers
 
 EXTENSION = ".fast_llm_dataset"
 _MAGIC = b"fast_llm_prepared_dataset"

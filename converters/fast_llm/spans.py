@@ -11,7 +11,7 @@ import pyarrow as pa
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of
 from tokenbale.converters.megatron.index import PairIndex
-from tokenbale.converters.shared.flat import LOSS, Index
+from tokenbale.converters.shared.ids.flat import LOSS, Index
 
 
 def spans_of(flags: Ints, lengths: Ints) -> tuple[Ints, Ints]:

@@ -20,8 +20,8 @@ from tokenbale.converters.fast_llm.reader import JSON_MANIFEST, Listed
 from tokenbale.converters.fast_llm.spans import MaskIndex, spans_of
 from tokenbale.converters.megatron.index import PairIndex, open_pair, write_index
 from tokenbale.converters.megatron.writer import MegatronWriter
-from tokenbale.converters.shared import flat, masks
-from tokenbale.converters.shared.flat import LOSS
+from tokenbale.converters.shared.ids import flat, masks
+from tokenbale.converters.shared.ids.flat import LOSS
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from tokenbale._base import limits
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.columns import holds_tool_structs
 from tokenbale._model.ragged import is_list
-from tokenbale.converters.shared.parsed import BOM, dropped_names, not_utf8
-from tokenbale.converters.shared.python_values import LARGEST_EXACT_FLOAT, Record, table_of_records
+from tokenbale.converters.shared.tables.parsed import BOM, dropped_names, not_utf8
+from tokenbale.converters.shared.tables.python_values import LARGEST_EXACT_FLOAT, Record, table_of_records
 
 OnBroken = Callable[[int, str], None]  # gets a line of the block, counted from 0, and its problem
 

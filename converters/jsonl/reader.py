@@ -18,9 +18,10 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
 from tokenbale.converters.jsonl.parser import TOO_DEEP, Parser, is_too_deep, without_repeats
-from tokenbale.converters.shared import card_options, layouts, parsed
-from tokenbale.converters.shared.parsed import BOM, UTF16_BOMS, ParsedPart
+from tokenbale.converters.shared.files import card_options, layouts
 from tokenbale.converters.shared.streams import codec_of, open_stream, read_all, refuse_wrong_extension
+from tokenbale.converters.shared.tables import parsed
+from tokenbale.converters.shared.tables.parsed import BOM, UTF16_BOMS, ParsedPart
 
 _RANGE_BYTES = 16 * limits.MIB
 # The start of a file that is one JSON value: an array of objects, strings or arrays, or an object on several lines.

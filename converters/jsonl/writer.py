@@ -22,9 +22,9 @@ from tokenbale._model.tables import regroup
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import ZSTD, Create, Place, WriteOptions, Writer
 from tokenbale.converters.jsonl.reader import blocks
-from tokenbale.converters.shared import json_values
-from tokenbale.converters.shared.parsed import BATCH_BYTES
-from tokenbale.converters.shared.typed_tables import TypedPart
+from tokenbale.converters.shared.tables import json_values
+from tokenbale.converters.shared.tables.parsed import BATCH_BYTES
+from tokenbale.converters.shared.tables.typed_tables import TypedPart
 
 _EXTENSIONS = {"none": ".jsonl", "gz": ".jsonl.gz", "zstd": ".jsonl.zst"}
 NOT_FINITE = "not_finite"  # in the details of a shard: the columns that hold NaN or infinity

@@ -14,7 +14,7 @@ from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._model.columns import REFUSED, require_readable
 from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, gather, is_list, offsets_of
 from tokenbale._storage import storage
-from tokenbale.converters.shared.typed_tables import TypedPart
+from tokenbale.converters.shared.tables.typed_tables import TypedPart
 
 # The numbers by which litdata names a type, as in `no_header_tensor:16`. torch has two names for some types.
 TENSOR_CODES = {"uint8": 11, "int8": 12, "int16": 14, "uint16": 20, "int32": 16, "int64": 18}

@@ -17,10 +17,10 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Listing
 from tokenbale.converters.litdata.chunk import Chunk, field_of
-from tokenbale.converters.shared import claims
-from tokenbale.converters.shared.layouts import Layout
-from tokenbale.converters.shared.splits import splits_by_name
-from tokenbale.converters.shared.unify import unify
+from tokenbale.converters.shared.files import claims
+from tokenbale.converters.shared.files.layouts import Layout
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.tables.unify import unify
 
 INDEX = "index.json"
 _CHUNK_NAME = re.compile(r"chunk-\d+-\d+[^/]*\.bin")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._model.columns import JSON_TEXT, REFUSED
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, gather, offsets_of, ramp
-from tokenbale.converters.shared import json_values
+from tokenbale.converters.shared.tables import json_values
 
 ENCODING = b"tokenbale.mds"  # field metadata: an encoding that the Arrow type alone does not give back
 SHAPE_OF = b"tokenbale.shape_of"  # field metadata: the column whose flattened cells have these shapes

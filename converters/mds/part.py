@@ -13,7 +13,7 @@ from tokenbale.converters.mds.columns import SHAPE_OF, Arrays, Cells, dtype_name
 from tokenbale.converters.mds.index import Entry
 from tokenbale.converters.mds.sample_reader import read_runs
 from tokenbale.converters.mds.shard import Shard
-from tokenbale.converters.shared.typed_tables import TypedPart
+from tokenbale.converters.shared.tables.typed_tables import TypedPart
 
 
 @dataclass(frozen=True, repr=False)

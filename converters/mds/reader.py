@@ -17,9 +17,9 @@ from tokenbale.converters.mds.index import CODECS, INDEX, Data, Entry, read_inde
 from tokenbale.converters.mds.part import ShardPart
 from tokenbale.converters.mds.schemas import declared_schema, schema_of
 from tokenbale.converters.mds.shard import Shard, codec_of
-from tokenbale.converters.shared import claims
-from tokenbale.converters.shared.splits import Splits, final_splits, named_splits
-from tokenbale.converters.shared.typed_tables import shared_schema
+from tokenbale.converters.shared.files import claims
+from tokenbale.converters.shared.files.splits import Splits, final_splits, named_splits
+from tokenbale.converters.shared.tables.typed_tables import shared_schema
 
 SHARD_EXTENSIONS = (".mds", *(f".mds.{codec}" for codec in CODECS))
 

@@ -20,6 +20,7 @@ from tokenbale.converters.mds.index import Data, Entry, read_index
 from tokenbale.converters.mds.part import ShardPart
 from tokenbale.converters.mds.schemas import schema_of
 from tokenbale.converters.mds.shard import Shard, WrongHash, codec_of, read_start
+from tokenbale.converters.shared.files.splits import splits_by_name
 from tokenbale.converters.shared.repair import (
     Attempt,
     DamagedShard,
@@ -30,7 +31,6 @@ from tokenbale.converters.shared.repair import (
     Saved,
     sound_runs,
 )
-from tokenbale.converters.shared.splits import splits_by_name
 
 _NO_INDEX = "There is no index that lists the shards. So tokenbale cannot tell whether the last shards are missing."
 _NUMBERED = re.compile(r"(.*/shard\.)(\d{5})\.mds")

@@ -14,7 +14,7 @@ from tokenbale.converters.mds.columns import Cells, shape_field
 from tokenbale.converters.mds.index import Entry
 from tokenbale.converters.mds.part import ShardPart
 from tokenbale.converters.mds.shard import Shard
-from tokenbale.converters.shared.widths import infer_dtype, why_not_ids
+from tokenbale.converters.shared.ids.widths import infer_dtype, why_not_ids
 
 _SAMPLE_ROWS = 256
 _UNTYPED = ("bytes", "json")  # encodings that may hold a list of numbers without saying so

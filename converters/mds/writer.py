@@ -26,7 +26,7 @@ from tokenbale.converters.base import ZSTD, Create, Place, WriteOptions, Writer
 from tokenbale.converters.mds.columns import ENCODING, SHAPE_OF, Encoding, binary_array, dtype_name
 from tokenbale.converters.mds.index import HASHES, INDEX, Data, Entry
 from tokenbale.converters.mds.part import ShardPart
-from tokenbale.converters.shared import json_values
+from tokenbale.converters.shared.tables import json_values
 
 # On token ids, level 1 with a larger table comes within 1% of level 3's size, in three quarters of its time.
 _TUNED = {"window_log": 21, "hash_log": 17, "min_match": 6}

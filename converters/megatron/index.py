@@ -13,7 +13,7 @@ from tokenbale._model.columns import SPAN_END
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, offsets_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.shared.flat import Flat, Index, Numbers, rising
+from tokenbale.converters.shared.ids.flat import Flat, Index, Numbers, rising
 
 MAGIC = b"MMIDIDX\0\0"
 CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}

@@ -12,9 +12,10 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Listing
 from tokenbale.converters.megatron.index import MAGIC, open_pair
-from tokenbale.converters.shared import claims, flat
-from tokenbale.converters.shared.flat import Flat, Missing, companion
-from tokenbale.converters.shared.splits import splits_by_name
+from tokenbale.converters.shared.files import claims
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.ids import flat
+from tokenbale.converters.shared.ids.flat import Flat, Missing, companion
 
 _OF_A_KEY = re.compile(r"(.*)_[^_/]+_(document|sentence)")
 _WEIGHT = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)

@@ -15,7 +15,9 @@ from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
 from tokenbale.converters.megatron import index as megatron_index
 from tokenbale.converters.megatron import reader
-from tokenbale.converters.shared.flat import Even, Flat, FlatPart, Numbers, companion
+from tokenbale.converters.shared.files.splits import splits_by_name
+from tokenbale.converters.shared.ids.flat import Even, Flat, FlatPart, Numbers, companion
+from tokenbale.converters.shared.ids.repair_flat import save_by_eos, save_indexed
 from tokenbale.converters.shared.repair import (
     UNLISTED,
     Attempt,
@@ -27,8 +29,6 @@ from tokenbale.converters.shared.repair import (
     Saved,
     with_first_rows,
 )
-from tokenbale.converters.shared.repair_flat import save_by_eos, save_indexed
-from tokenbale.converters.shared.splits import splits_by_name
 
 
 class MegatronRepair(Repair):

@@ -14,7 +14,7 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Create, Place, Writer
 from tokenbale.converters.megatron.index import open_pair, write_index
-from tokenbale.converters.shared import flat
+from tokenbale.converters.shared.ids import flat
 
 
 @dataclass(frozen=True)

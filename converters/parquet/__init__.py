@@ -4,7 +4,7 @@ import re
 
 from tokenbale.converters.base import DatasetsReading, Format
 from tokenbale.converters.parquet import reader, writer
-from tokenbale.converters.shared.claims import by_extension
+from tokenbale.converters.shared.files.claims import by_extension
 
 FORMAT = Format(
     "parquet",

@@ -20,7 +20,7 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.parquet.page_decoder import Page, PageDecoder, Struct
 from tokenbale.converters.parquet.thrift_reader import ThriftReader
-from tokenbale.converters.shared.unify import plain
+from tokenbale.converters.shared.tables.unify import plain
 
 _BATCH_BYTES = 8 * limits.MIB
 

@@ -19,9 +19,9 @@ from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Block, Listing
 from tokenbale.converters.parquet import page_reader
-from tokenbale.converters.shared import card_options, layouts
-from tokenbale.converters.shared.typed_tables import TypedPart, check_file, shared_schema
-from tokenbale.converters.shared.unify import conform, on_lost_features, plain
+from tokenbale.converters.shared.files import card_options, layouts
+from tokenbale.converters.shared.tables.typed_tables import TypedPart, check_file, shared_schema
+from tokenbale.converters.shared.tables.unify import conform, on_lost_features, plain
 
 _BATCH_BYTES = 8 * limits.MIB
 _MANY_FOOTERS = 256  # more than these take too long to fetch from a store

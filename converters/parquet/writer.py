@@ -16,7 +16,7 @@ from tokenbale._model.ragged import is_integer_list
 from tokenbale._model.tables import Grouper, regroup
 from tokenbale.converters.base import ZSTD, Create, Place, WriteOptions, Writer
 from tokenbale.converters.parquet.pages import PageWriter
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 GROUP_BYTES = 64 * limits.MIB
 _LEVEL = 1

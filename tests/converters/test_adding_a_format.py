@@ -17,8 +17,8 @@ TOY_FORMAT = '''
     from tokenbale._model.parts import TOKENS, Part
     from tokenbale._storage import storage
     from tokenbale.converters.base import Format, Writer
-    from tokenbale.converters.shared.claims import by_extension
-    from tokenbale.converters.shared.layouts import layout_of
+    from tokenbale.converters.shared.files.claims import by_extension
+    from tokenbale.converters.shared.files.layouts import layout_of
 
     SCHEMA = pa.schema({TOKENS: pa.list_(pa.int32())})
 

@@ -144,7 +144,7 @@ def test_an_ambiguous_file_gets_a_message_that_names_the_cause(name, data, cause
 @given(texts=st.lists(st.text(max_size=30), min_size=1, max_size=12), size=st.integers(1, 90))
 def test_lines_are_read_once_wherever_the_ranges_fall(texts, size, tmp_path, monkeypatch):
     monkeypatch.setattr("tokenbale.converters.jsonl.reader._RANGE_BYTES", size)
-    monkeypatch.setattr("tokenbale.converters.shared.parsed.BATCH_BYTES", 7)
+    monkeypatch.setattr("tokenbale.converters.shared.tables.parsed.BATCH_BYTES", 7)
     assert read_rows(write_jsonl(tmp_path / "a.jsonl", ({"text": text} for text in texts)), column="text") == texts
 
 

@@ -8,7 +8,7 @@ import pytest
 import tokenbale
 from support.corpora import read_rows, read_table
 from tokenbale import DataError
-from tokenbale.converters.shared import parsed
+from tokenbale.converters.shared.tables import parsed
 
 ROWS = [{"id": f"row {n}", "input_ids": [n, 7]} for n in range(70)]
 STYLES = {

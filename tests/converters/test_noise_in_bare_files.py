@@ -13,7 +13,7 @@ import zstandard
 import tokenbale
 from support.corpora import flat, read_rows
 from tokenbale import TokenbaleError
-from tokenbale.converters.shared.widths import is_zlib, looks_random
+from tokenbale.converters.shared.ids.widths import is_zlib, looks_random
 
 IDS = np.random.default_rng(0).integers(0, 50_257, 20_000).astype("<u2").tobytes()
 RANDOM = np.random.default_rng(1).bytes(40_000)

@@ -27,7 +27,7 @@ def source(tmp_path_factory):
 
 @pytest.mark.parametrize("target", [*FORMATS, "raw mds"])
 def test_every_format_gives_each_row_by_its_number(source, tmp_path, small_parts, monkeypatch, target):
-    monkeypatch.setattr("tokenbale.converters.shared.flat.STREAM_ROW", 64)
+    monkeypatch.setattr("tokenbale.converters.shared.ids.flat.STREAM_ROW", 64)
     options = {"to": "mds", "compression": "none"} if target == "raw mds" else {"to": target}
     tokenbale.convert(source, tmp_path / "out", eos=EOS, shard_size=3000, workers=1, **options)
     expected = [[*document, EOS] for document in DOCUMENTS]

@@ -1,1 +1,1 @@
-"""The public functions, one file for each verb, and the summaries that they print."""
+"""The public functions, one file for each verb."""

@@ -9,7 +9,7 @@ from typing_extensions import Unpack
 from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Location
 from tokenbale._commands.report import Report, verb
-from tokenbale._commands.write_summary import forecast_report, outcome_report
+from tokenbale._commands.summaries.write import forecast_report, outcome_report
 from tokenbale._model.manifest import Manifest
 from tokenbale._options.keywords import BuildOptions
 from tokenbale._options.options import Options

@@ -7,8 +7,8 @@ from typing_extensions import Unpack
 from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Data, Location
 from tokenbale._commands.report import Report, verb
+from tokenbale._commands.summaries.write import joined_report
 from tokenbale._commands.write import write
-from tokenbale._commands.write_summary import joined_report
 from tokenbale._options.keywords import ConvertOptions
 from tokenbale._options.options import Options
 from tokenbale._pipeline.resolve.defaults import require_writable_names

@@ -13,9 +13,9 @@ from tokenbale._checks.reading.contents import Contents, read_contents
 from tokenbale._checks.reading.dataset import Dataset, DatasetHints, is_empty
 from tokenbale._checks.reading.evidence import separator_facts
 from tokenbale._checks.reading.samples import Row, decoded, samples, whole_rows, wrong_tokenizer_warnings
-from tokenbale._commands.findings import distinct, finding_facts
-from tokenbale._commands.inspect_summary import describe
 from tokenbale._commands.report import Report, verb
+from tokenbale._commands.summaries.findings import distinct, finding_facts
+from tokenbale._commands.summaries.inspect import describe
 from tokenbale._execution.starting import executor_for
 from tokenbale._model.columns import REFUSED, mark
 from tokenbale._model.parts import Source

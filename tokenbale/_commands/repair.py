@@ -9,9 +9,9 @@ from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Location
 from tokenbale._base.quantities import plural
 from tokenbale._checks.repair.sound_rows import NothingSound, config_names, sound_rows
-from tokenbale._commands.findings import shortened
 from tokenbale._commands.report import Report, verb
-from tokenbale._commands.write_summary import joined_report, outcome_report
+from tokenbale._commands.summaries.findings import shortened
+from tokenbale._commands.summaries.write import joined_report, outcome_report
 from tokenbale._model.columns import REFUSED, SEQ_LENGTHS, mark, steers_training
 from tokenbale._model.manifest import DEFAULT_CONFIG, Config, RepairRecord
 from tokenbale._model.parts import Source

@@ -15,8 +15,8 @@ from tokenbale._checks.reading.dataset import Dataset, DatasetHints, try_to_open
 from tokenbale._checks.reading.samples import wrong_tokenizer_warnings
 from tokenbale._checks.verify.against import compare_configs
 from tokenbale._checks.verify.faults import CheckResult, check_everything, check_metadata
-from tokenbale._commands.findings import distinct, finding_facts, finding_lines, shortened
 from tokenbale._commands.report import Report, verb
+from tokenbale._commands.summaries.findings import distinct, finding_facts, finding_lines, shortened
 from tokenbale._execution.executors import Executor
 from tokenbale._execution.starting import executor_for
 from tokenbale._model.parts import InventoryEntry, Source

@@ -5,7 +5,7 @@ import os
 from tokenbale._base.errors import UsageError
 from tokenbale._base.locations import Location
 from tokenbale._commands.report import Report
-from tokenbale._commands.write_summary import forecast_report, outcome_report
+from tokenbale._commands.summaries.write import forecast_report, outcome_report
 from tokenbale._pipeline.dry_run import Forecast, dry_run
 from tokenbale._pipeline.resolve.request import Request
 from tokenbale._pipeline.run import Extras, run

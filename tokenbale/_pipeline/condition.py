@@ -17,7 +17,7 @@ from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, from_numpy, to_numpy
 from tokenbale._model.tables import table_of
 from tokenbale._pipeline import sql
-from tokenbale.converters.shared.unify import unify
+from tokenbale.converters.shared.tables.unify import unify
 
 NUM_TOKENS = "num_tokens"
 VERDICT = "__verdict"  # a column with one of the next three values for each document

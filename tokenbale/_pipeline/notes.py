@@ -17,7 +17,7 @@ from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Role, RunSpec
 from tokenbale._sources import origins
 from tokenbale.converters.base import Writer
-from tokenbale.converters.shared.unify import on_lost_features
+from tokenbale.converters.shared.tables.unify import on_lost_features
 
 _MANY_UNKNOWN = 0.001  # of the tokens
 

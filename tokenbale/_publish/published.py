@@ -9,7 +9,7 @@ from tokenbale._model.manifest import CARD, EMPTY, MANIFEST, NOT_DATA, Manifest,
 from tokenbale._storage import storage
 from tokenbale.cards.document import parse_card, read_card
 from tokenbale.cards.metadata import listed_files
-from tokenbale.converters.shared.layouts import matching
+from tokenbale.converters.shared.files.layouts import matching
 
 # While a change takes several commits, this file lists the files that no config may need. If the change is
 # interrupted, the next one deletes those that it does not need either.

@@ -21,7 +21,7 @@ from tokenbale.cards.details import read_details
 from tokenbale.cards.document import parse_card
 from tokenbale.cards.markdown import word_list
 from tokenbale.cards.render import card_files, obsolete_files, update_card
-from tokenbale.converters.shared.layouts import matching
+from tokenbale.converters.shared.files.layouts import matching
 
 _FILES_IN_A_FOLDER, _FILES_IN_A_REPOSITORY = 10_000, 100_000
 

@@ -25,7 +25,7 @@ from tokenbale._reader.stored_origins import StoredTrace
 from tokenbale._sources.opening import open_source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.shared.unify import unify
+from tokenbale.converters.shared.tables.unify import unify
 
 _SAMPLED_ROWS = 32
 _NEED_LENGTH = ("strategy", "tail", "bos_at", "seq_lengths", "too_long", "fill", "work_dir")

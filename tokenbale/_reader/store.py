@@ -11,7 +11,7 @@ from tokenbale._model import tables
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ints, is_integer_list, lengths_of
 from tokenbale._reader.guard import Guard
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 
 @dataclass(frozen=True)

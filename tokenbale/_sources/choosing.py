@@ -12,11 +12,11 @@ from tokenbale._storage import remote, storage
 from tokenbale._storage.storage import File
 from tokenbale.converters import formats
 from tokenbale.converters.listing import EVIDENCE, Claim, Listing
-from tokenbale.converters.shared import conventions, globs, json_shards, table_logs
-from tokenbale.converters.shared.claims import is_side_array
-from tokenbale.converters.shared.file_names import some, stem_of
-from tokenbale.converters.shared.layout_cards import CardConfig, read_card
-from tokenbale.converters.shared.splits import names_a_split
+from tokenbale.converters.shared.files import conventions, globs, json_shards, table_logs
+from tokenbale.converters.shared.files.claims import is_side_array
+from tokenbale.converters.shared.files.file_names import some, stem_of
+from tokenbale.converters.shared.files.layout_cards import CardConfig, read_card
+from tokenbale.converters.shared.files.splits import names_a_split
 
 _CLEARLY_LARGER = 10  # times
 _FILE_OVERHEAD = 4096  # the bytes that a format's header may take, which say nothing about the size of a corpus

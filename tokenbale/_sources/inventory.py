@@ -9,10 +9,10 @@ from tokenbale._model.manifest import CARD, MANIFEST, WORK
 from tokenbale._model.parts import InventoryEntry, Source
 from tokenbale._storage import storage
 from tokenbale.converters.listing import Listing
-from tokenbale.converters.shared import claims, repeats
-from tokenbale.converters.shared.file_names import extension_of, some, stem_of
-from tokenbale.converters.shared.splits import names_a_split, partition_keys
-from tokenbale.converters.shared.widths import LFS_POINTER
+from tokenbale.converters.shared.files import claims, repeats
+from tokenbale.converters.shared.files.file_names import extension_of, some, stem_of
+from tokenbale.converters.shared.files.splits import names_a_split, partition_keys
+from tokenbale.converters.shared.ids.widths import LFS_POINTER
 
 # Files at the top of a folder that belong to any dataset.
 _COMPANIONS = re.compile(

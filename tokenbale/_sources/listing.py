@@ -13,7 +13,7 @@ from tokenbale._storage.storage import File
 from tokenbale._storage.urls import glob_root
 from tokenbale.converters import formats
 from tokenbale.converters.listing import Listing
-from tokenbale.converters.shared import conventions, globs, repeats
+from tokenbale.converters.shared.files import conventions, globs, repeats
 
 WILDCARD = re.compile(r"[*?\[]")
 ORPHANED = f"no {MANIFEST} lists them, so the rows lack the columns, lengths or tokenizer that they hold"

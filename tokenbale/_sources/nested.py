@@ -15,9 +15,9 @@ from tokenbale._model import columns
 from tokenbale._model.columns import JSON_TEXT, mark
 from tokenbale._model.parts import ALL_COLUMNS, Part, Source
 from tokenbale._model.ragged import is_integer_list, is_list, lengths_of
-from tokenbale.converters.shared.parsed import joined, select
-from tokenbale.converters.shared.python_values import table_of_records
-from tokenbale.converters.shared.unify import conform, json_field
+from tokenbale.converters.shared.tables.parsed import joined, select
+from tokenbale.converters.shared.tables.python_values import table_of_records
+from tokenbale.converters.shared.tables.unify import conform, json_field
 
 
 @dataclass(frozen=True)

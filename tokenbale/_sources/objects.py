@@ -29,9 +29,9 @@ from tokenbale._model.parts import Part, Source
 from tokenbale._model.tables import row_bytes
 from tokenbale._sources import nested
 from tokenbale._storage import storage
-from tokenbale.converters.shared.parsed import joined
-from tokenbale.converters.shared.python_values import table_of_records
-from tokenbale.converters.shared.unify import conform, plain_table, unify
+from tokenbale.converters.shared.tables.parsed import joined
+from tokenbale.converters.shared.tables.python_values import table_of_records
+from tokenbale.converters.shared.tables.unify import conform, plain_table, unify
 
 LABEL = "python-object"  # its name in manifests and cards
 

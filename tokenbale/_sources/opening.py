@@ -19,8 +19,8 @@ from tokenbale._sources.stored import open_config
 from tokenbale._storage import hub_files, remote, storage
 from tokenbale.converters import formats
 from tokenbale.converters.listing import CardUse, Listing
-from tokenbale.converters.shared.file_names import some
-from tokenbale.converters.shared.layout_cards import stated_values
+from tokenbale.converters.shared.files.file_names import some
+from tokenbale.converters.shared.files.layout_cards import stated_values
 
 
 def open_source(location: str, options: ReadOptions, card: CardUse = "all") -> Source:

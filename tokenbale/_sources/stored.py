@@ -19,7 +19,7 @@ from tokenbale._sources.hashed_files import HashedFile
 from tokenbale._storage import storage
 from tokenbale.converters import formats, sidecars
 from tokenbale.converters.base import Listing, Writer
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 ROW_LENGTH = "__length"  # the sidecar column that keeps boundaries for a format without any
 

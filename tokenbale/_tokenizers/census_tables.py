@@ -19,7 +19,7 @@ from tokenbale._storage import remote, storage
 from tokenbale._tokenizers.census_schema import MODELS, SCHEMAS, TOKENIZERS
 from tokenbale.converters import formats
 from tokenbale.converters.base import Block
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 _NEEDED = {MODELS: {"id", "hash", "vocab_hash", "tokenizer_id"}, TOKENIZERS: set(SCHEMAS[TOKENIZERS].names)}
 

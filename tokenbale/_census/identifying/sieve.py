@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenbale._model.ragged import Ints, from_numpy, gather, offsets_of
-from tokenbale.converters.shared import json_values
+from tokenbale.converters.shared.tables import json_values
 
 _VOCAB = re.compile(rb'"vocab": ?([{\[])')
 _MOST_DIGITS = 7

@@ -21,7 +21,7 @@ from tokenbale._sources.opening import listing_of
 from tokenbale._storage import storage
 from tokenbale.converters import formats
 from tokenbale.converters.base import Listing, Place, Writer
-from tokenbale.converters.shared.layout_cards import NOT_LOADABLE, Card, read_card
+from tokenbale.converters.shared.files.layout_cards import NOT_LOADABLE, Card, read_card
 from tokenbale.converters.shared.repair import Loss, Plan
 
 # Values that no real shard has. They stand for the parts of a shard's name that vary.

@@ -7,8 +7,8 @@ from tokenbale._base.reading import ReadOptions
 from tokenbale._model.parts import Source
 from tokenbale.converters import formats
 from tokenbale.converters.base import Listing
+from tokenbale.converters.shared.ids.repair_flat import attempt_by_eos
 from tokenbale.converters.shared.repair import Attempt, Loss, Plan, repair_of, save_whole_part
-from tokenbale.converters.shared.repair_flat import attempt_by_eos
 
 
 def plan(listing: Listing, opened: Source | DataError, options: ReadOptions) -> Plan:

@@ -17,7 +17,7 @@ from tokenbale._sources.opening import ORPHANED, listing_of, manifest_of, sideca
 from tokenbale._storage import storage
 from tokenbale.converters.base import Listing
 from tokenbale.converters.shared.repair import UNLISTED, Attempt, Loss, Plan, Saved
-from tokenbale.converters.shared.unify import conform, unify
+from tokenbale.converters.shared.tables.unify import conform, unify
 
 
 class NothingSound(DataError):

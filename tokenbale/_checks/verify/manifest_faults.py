@@ -15,7 +15,7 @@ from tokenbale._sources.hashed_files import HashedFile
 from tokenbale._sources.stored import StoredPart
 from tokenbale._storage import storage
 from tokenbale.converters import formats
-from tokenbale.converters.shared.layout_cards import read_card
+from tokenbale.converters.shared.files.layout_cards import read_card
 
 _EDITED = f"Copy {MANIFEST} again from where you got it."
 _STALE = "Write the card again with `tokenbale card`."

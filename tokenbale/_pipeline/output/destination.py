@@ -23,7 +23,7 @@ from tokenbale._pipeline.output.journal import Journal
 from tokenbale._storage import remote, storage
 from tokenbale.cards.details import RECIPE_FILE
 from tokenbale.converters import formats
-from tokenbale.converters.shared import layout_cards
+from tokenbale.converters.shared.files import layout_cards
 
 _CLAIM = f"{WORK}/claim"  # names the run whose unfinished work lies here
 

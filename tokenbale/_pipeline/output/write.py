@@ -26,7 +26,7 @@ from tokenbale._sources.stored import ROW_LENGTH
 from tokenbale.cards.example import example_of
 from tokenbale.converters import sidecars
 from tokenbale.converters.base import Writer
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 SIDECAR = ".sidecar"
 

@@ -14,7 +14,7 @@ from tokenbale._pipeline.planners.base import AddSidecar, Job, Output, Planner, 
 from tokenbale._sources import origins
 from tokenbale._sources.hashed_files import hashed_file
 from tokenbale._storage import storage
-from tokenbale.converters.shared.unify import list_like
+from tokenbale.converters.shared.tables.unify import list_like
 
 
 @dataclass(frozen=True)

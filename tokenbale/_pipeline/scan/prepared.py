@@ -20,7 +20,7 @@ from tokenbale._pipeline.scan import masks
 from tokenbale._pipeline.scan.alignment import attended, require_aligned, segment_totals
 from tokenbale._pipeline.scan.held import Held
 from tokenbale._pipeline.spec import IdLimit
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 
 @dataclass(frozen=True)

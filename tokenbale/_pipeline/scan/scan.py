@@ -29,7 +29,7 @@ from tokenbale._pipeline.spec import Role, RunSpec, SourceSpec
 from tokenbale._pipeline.steps.base import Edges, ScannedRows, Step, training_split
 from tokenbale._pipeline.steps.filtering import LENGTH
 from tokenbale.converters import formats
-from tokenbale.converters.shared.bundles import bundled
+from tokenbale.converters.shared.tables.bundles import bundled
 
 _LARGEST_WAVE = 64  # parts
 

@@ -13,7 +13,7 @@ from tokenbale._pipeline.scan.other_columns import per_token_field
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Earlier, RunSpec
 from tokenbale.converters import formats
-from tokenbale.converters.shared.unify import common_type, unify, with_mixed_ids_as_text
+from tokenbale.converters.shared.tables.unify import common_type, unify, with_mixed_ids_as_text
 
 
 def stored(spec: RunSpec, scans: Sequence[Scan]) -> pa.Schema:

@@ -18,7 +18,7 @@ from tokenbale._model.tables import concat
 from tokenbale._pipeline.scan.tokenizing import TextCounts, TextReading
 from tokenbale._pipeline.spec import SourceSpec
 from tokenbale._storage import storage
-from tokenbale.converters.shared.unify import conform, unify
+from tokenbale.converters.shared.tables.unify import conform, unify
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from tokenbale._pipeline.condition import HOLDS, VERDICT, Condition
 from tokenbale._pipeline.scan.alignment import Alignment, attended, require_aligned
 from tokenbale._pipeline.spec import Role, SourceSpec
 from tokenbale._version import VERSION
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 if TYPE_CHECKING:
     from tokenbale._chat.encoder import ChatEncoder

@@ -19,7 +19,7 @@ from tokenbale._model.parts import Part
 from tokenbale._model.permutation import Permutation, scrambled
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, offsets_of, to_numpy
 from tokenbale._pipeline.steps.base import Edges, Selection, Step, StepResult, joined
-from tokenbale.converters.shared.unify import conform
+from tokenbale.converters.shared.tables.unify import conform
 
 _HASH_BITS = 53
 

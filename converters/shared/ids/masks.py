@@ -6,7 +6,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._model.ragged import Ints, is_list, lengths_of
 from tokenbale.converters.base import Writer
-from tokenbale.converters.shared.flat import LOSS
+from tokenbale.converters.shared.ids.flat import LOSS
 
 
 def ids_and_mask(writer: Writer) -> list[str]:

@@ -12,7 +12,7 @@ from tokenbale._base import progress, skips
 from tokenbale._model.parts import ALL_COLUMNS, Part, Source
 from tokenbale._model.tables import concat
 from tokenbale._storage import storage
-from tokenbale.converters.shared.parsed import BATCH_BYTES, ParsedPart, joined, select
+from tokenbale.converters.shared.tables.parsed import BATCH_BYTES, ParsedPart, joined, select
 
 _FEW_PARTS = 64  # up to this many, each part stays a task of its own
 _MOST_PARTS = 500

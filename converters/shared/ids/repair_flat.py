@@ -14,9 +14,9 @@ from tokenbale._base.reading import ReadOptions
 from tokenbale._model.parts import TOKENS, Part
 from tokenbale._model.ragged import Ragged
 from tokenbale._storage.storage import File
-from tokenbale.converters.shared.flat import Flat, FlatPart, Numbers, rising
+from tokenbale.converters.shared.ids.flat import Flat, FlatPart, Numbers, rising
 from tokenbale.converters.shared.repair import Attempt, Loss, Saved, sound_runs
-from tokenbale.converters.shared.typed_tables import TypedPart
+from tokenbale.converters.shared.tables.typed_tables import TypedPart
 
 _ROWS_AT_ONCE = 1 << 20
 

@@ -21,10 +21,8 @@ from tokenbale._model.row_runs import runs_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Listing
-from tokenbale.converters.shared.splits import final_splits, warn_of_held_out
-from tokenbale.converters.shared.typed_tables import TypedPart
-from tokenbale.converters.shared.unify import unify
-from tokenbale.converters.shared.widths import (
+from tokenbale.converters.shared.files.splits import final_splits, warn_of_held_out
+from tokenbale.converters.shared.ids.widths import (
     SAMPLE_BYTES,
     infer_dtype,
     is_zlib,
@@ -32,6 +30,8 @@ from tokenbale.converters.shared.widths import (
     one_note_for_each_type,
     why_not_ids,
 )
+from tokenbale.converters.shared.tables.typed_tables import TypedPart
+from tokenbale.converters.shared.tables.unify import unify
 
 T = TypeVar("T")
 

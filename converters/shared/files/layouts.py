@@ -15,10 +15,10 @@ from tokenbale._model.parts import InventoryEntry, Part, Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.listing import Listing
-from tokenbale.converters.shared.file_names import some
-from tokenbale.converters.shared.globs import matching as matching
-from tokenbale.converters.shared.layout_cards import SEPARATE_HEADER, Card, CardConfig, read_card
-from tokenbale.converters.shared.splits import (
+from tokenbale.converters.shared.files.file_names import some
+from tokenbale.converters.shared.files.globs import matching as matching
+from tokenbale.converters.shared.files.layout_cards import SEPARATE_HEADER, Card, CardConfig, read_card
+from tokenbale.converters.shared.files.splits import (
     Kind,
     Splits,
     final_splits,

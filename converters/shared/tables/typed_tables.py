@@ -16,7 +16,7 @@ from tokenbale._model.ragged import is_integer_list, is_list
 from tokenbale._model.records import fingerprint
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.shared.unify import conform, plain_table, unify
+from tokenbale.converters.shared.tables.unify import conform, plain_table, unify
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tokenbale._base.errors import DataError
-from tokenbale.converters.shared.layouts import Layout
+from tokenbale.converters.shared.files.layouts import Layout
 
 Check = Callable[[Any], bool]
 

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from tokenbale._model.columns import holds_tool_structs
-from tokenbale.converters.shared.unify import json_field
+from tokenbale.converters.shared.tables.unify import json_field
 
 Record = dict[str, Any]
 

@@ -7,8 +7,8 @@ from tokenbale._model import records
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.listing import Listing
-from tokenbale.converters.shared.claims import first_bytes
-from tokenbale.converters.shared.file_names import extension_of
+from tokenbale.converters.shared.files.claims import first_bytes
+from tokenbale.converters.shared.files.file_names import extension_of
 
 _SHARD = re.compile(r"/shard\.\d+\.json(\.[\w.]+)?$")
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural, show_size
 from tokenbale._base.terminal import Escaped, escape, one_line
-from tokenbale._commands.findings import finding_lines, shortened
-from tokenbale._commands.inspect_rows import row_lines, sample_lines
+from tokenbale._commands.summaries.findings import finding_lines, shortened
+from tokenbale._commands.summaries.rows import row_lines, sample_lines
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale._sources.ignored import ignored_lines

@@ -7,7 +7,7 @@ from itertools import product
 
 from tokenbale._base.errors import DataError
 from tokenbale._storage import storage
-from tokenbale.converters.shared.file_names import some
+from tokenbale.converters.shared.files.file_names import some
 
 _BUILT_BY_DATASETS = re.compile(r"(.*/)?[0-9a-f]{16,}/[^/]*\.arrow")
 # The folders of datatrove's own examples. Its files are named for their task, as `00000.jsonl.gz` is.

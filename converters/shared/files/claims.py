@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.listing import Claim, Evidence, Listing
-from tokenbale.converters.shared.conventions import has_side_name
-from tokenbale.converters.shared.file_names import COMPRESSION, extension_of
+from tokenbale.converters.shared.files.conventions import has_side_name
+from tokenbale.converters.shared.files.file_names import COMPRESSION, extension_of
 from tokenbale.converters.shared.streams import start_of
 
 _SIDE_ARRAY = re.compile(

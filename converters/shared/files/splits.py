@@ -12,8 +12,8 @@ from tokenbale._base.errors import UsageError
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.listing import Listing
-from tokenbale.converters.shared import globs
-from tokenbale.converters.shared.file_names import COMPRESSION, extension_of, some, stem_of
+from tokenbale.converters.shared.files import globs
+from tokenbale.converters.shared.files.file_names import COMPRESSION, extension_of, some, stem_of
 
 Splits = dict[str, list[File]]
 # What the files are: shards of a dataset; documents, whose names may be titles; parts of folders that are each a

@@ -49,7 +49,7 @@ def plain_table(table: pa.Table, where: str) -> pa.Table:
     schema = plain(table.schema, where)
     for index, field in enumerate(table.schema):
         if _nests_json(field.type):
-            from tokenbale.converters.shared import json_values  # it imports pyarrow.compute, which is slow
+            from tokenbale.converters.shared.tables import json_values  # it imports pyarrow.compute, which is slow
 
             texts = pa.chunked_array(map(json_values.encode, table.column(index).chunks), pa.large_string())
             table = table.set_column(index, field.name, texts)
@@ -223,7 +223,7 @@ def _conform_column(column: pa.ChunkedArray, own: pa.Field, wanted: pa.Field, wh
 
 
 def _to_or_from_json(column: pa.ChunkedArray, own: pa.Field, wanted: pa.Field) -> pa.ChunkedArray:
-    from tokenbale.converters.shared import json_values  # it imports pyarrow.compute, which is slow
+    from tokenbale.converters.shared.tables import json_values  # it imports pyarrow.compute, which is slow
 
     if mark(wanted, JSON_TEXT):
         return pa.chunked_array(map(json_values.encode, column.chunks), pa.large_string())

@@ -19,9 +19,9 @@ from tokenbale._model.parts import ALL_COLUMNS, Part, Source
 from tokenbale._model.tables import concat
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.shared.layouts import Layout
+from tokenbale.converters.shared.files.layouts import Layout
 from tokenbale.converters.shared.streams import open_stream as open_stream
-from tokenbale.converters.shared.unify import conform, unify
+from tokenbale.converters.shared.tables.unify import conform, unify
 
 BATCH_BYTES = 4 << 20
 BOM = b"\xef\xbb\xbf"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from tokenbale._model.columns import TEXT_NAMES, TOKEN_NAMES
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
-from tokenbale.converters.shared.file_names import COMPRESSION, extension_of
+from tokenbale.converters.shared.files.file_names import COMPRESSION, extension_of
 from tokenbale.converters.shared.streams import start_of
 
 

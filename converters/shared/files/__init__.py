@@ -1,0 +1,1 @@
+"""Which of a folder's files are data, and which config and split each belongs to."""

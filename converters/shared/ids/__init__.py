@@ -1,0 +1,1 @@
+"""What the formats that hold bare token ids share."""

@@ -1,0 +1,1 @@
+"""The summaries that are long, or that several verbs print."""
