@@ -114,13 +114,20 @@ def visible(files):
     return {name: data for name, data in files.items() if not name.startswith(".")}
 
 
+def without_source_hashes(files):
+    """A source file in a bucket is known by its ETag, and one on a disk by a hash of its bytes."""
+    (config,) = json.loads(files["tokenbale.json"])["configs"]
+    del config["inputs"], config["sources"][0]["digest"]
+    return files | {"tokenbale.json": config}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("to", ["parquet", "mds", "megatron"])
 def test_every_verb_works_from_bucket_to_bucket(to, s3, texts, bpe, tmp_path):
     options = {"tokenizer": bpe, "length": 64, "shuffle": True, "tail": "keep", "to": to, "shard_size": "40KB"}
     tokenbale.pack(texts, tmp_path / "local", **options)
     tokenbale.pack(s3.folder(texts), packed := s3.folder(), **options)
-    assert visible(s3.files(packed)) == published(tmp_path / "local")
+    assert without_source_hashes(visible(s3.files(packed))) == without_source_hashes(published(tmp_path / "local"))
     assert not any(secret.encode() in data for data in s3.files(packed).values() for secret in (KEY, SECRET))
     assert tokenbale.verify(packed, against=tmp_path / "local").ok
     assert tokenbale.card(packed, check=True).ok
