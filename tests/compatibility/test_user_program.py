@@ -63,6 +63,7 @@ def test_a_step_runs_through_the_functions(step, in_a_new_folder):
     step(tokenbale)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", STEPS)
 def test_a_step_runs_through_the_command_line(step, in_a_new_folder):
     step(program.CommandLine())

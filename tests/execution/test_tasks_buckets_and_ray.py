@@ -50,6 +50,7 @@ def words_for(texts, bpe):
     ]
 
 
+@pytest.mark.slow
 def test_ten_trillion_tokens_are_planned_in_memory_that_follows_the_parts():
     @dataclass(frozen=True)
     class Unread:

@@ -59,12 +59,12 @@ def test_every_row_starts_with_one_bos(new_folder, documents, length, files, bos
     "options",
     [
         {"tail": "keep"},
-        {"tail": "pad", "bos": BOS},
-        {"tail": "pad", "bos": BOS, "bos_at": "row"},
-        {"tail": "keep", "eos": "none"},
-        {"tail": "keep", "consumer": "saelens", "bos": BOS},
+        pytest.param({"tail": "pad", "bos": BOS}, marks=pytest.mark.slow),
+        pytest.param({"tail": "pad", "bos": BOS, "bos_at": "row"}, marks=pytest.mark.slow),
+        pytest.param({"tail": "keep", "eos": "none"}, marks=pytest.mark.slow),
+        pytest.param({"tail": "keep", "consumer": "saelens", "bos": BOS}, marks=pytest.mark.slow),
         {"strategy": "best-fit"},
-        {"strategy": "best-fit", "tail": "keep", "eos": "none", "to": "llmc"},
+        pytest.param({"strategy": "best-fit", "tail": "keep", "eos": "none", "to": "llmc"}, marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -122,6 +122,7 @@ def test_best_fit_fills_rows_as_the_textbook_method_does(sizes):
     assert sorted(20 - np.bincount(best_fit(np.array(sizes), 20), sizes)) == sorted(rooms)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", FORMATS)
 @given(
     documents=corpora,

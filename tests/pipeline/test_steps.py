@@ -65,6 +65,7 @@ def test_packed_rows_are_shuffled_whole(source, tmp_path):
     assert sorted(read_rows(tmp_path / "b")) == sorted(read_rows(tmp_path / "a"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_parts")
 @pytest.mark.parametrize("to", ["parquet", "mds", "megatron", "fast-llm", "datatrove", "llmc", "jsonl"])
 def test_no_document_is_in_two_splits(to, source, tmp_path):
