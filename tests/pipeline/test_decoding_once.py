@@ -7,6 +7,7 @@ import pytest
 import tokenbale
 from support.paths import ROOT
 from tokenbale._base import limits
+from tokenbale._pipeline.scan.held import LAST_PARTS, Allowance
 from tokenbale.converters.mds.shard import Shard
 from tokenbale.converters.parquet import reader
 
@@ -41,6 +42,12 @@ def test_held_rows_are_decoded_once_and_jobs_join_up(tmp_path, monkeypatch, deco
     tokenbale.pack(SAMPLE, tmp_path / "many jobs", shard_size=4000, **options)
     assert len(decoded) == (8 if "bos" in options else 4)  # placing BOS takes a pass of its own
     assert ids_in(tmp_path / "many jobs") == ids_in(tmp_path / "one job")
+
+
+@pytest.mark.parametrize(("parts", "kept"), [(6, 6), (8, 8), (9, 6), (20, 6)])
+def test_only_a_source_that_almost_fits_goes_past_the_allowance(parts, kept):
+    allowance = Allowance(60)
+    assert sum(allowance.spend(10, is_last=at >= parts - LAST_PARTS) for at in range(parts)) == kept
 
 
 @pytest.mark.parametrize("largest", [9, 200_000])

@@ -34,6 +34,7 @@ class Stages:
     text_folder: str  # parsed and tokenized text, which other runs can use too
     executor: Executor
     share: tuple[int, int] | None = None  # I and N of `--task`
+    is_resumable: bool = True  # False in a temporary folder, where no rerun would find the receipts
     _shared_receipts: list[str] = field(default_factory=list)  # those that it used outside its own folder
 
     def path(self, name: str) -> str:
@@ -65,7 +66,8 @@ class Stages:
         meter = progress.Meter(title, sum(sizes[at] for at in mine) if sizes else len(mine), unit)
         try:
             work = partial(_with_receipt, function, 0 if sizes else 1)
-            for done, result in self.executor.map(work, [(tasks[at], paths[at]) for at in mine], meter):
+            todo = [(tasks[at], paths[at] if self.is_resumable or receipts else None) for at in mine]
+            for done, result in self.executor.map(work, todo, meter):
                 results[mine[done]] = result
         finally:
             meter.close()
@@ -100,9 +102,10 @@ class Stages:
             raise DataError(self.folder, problem, "Free some space, or give --work-dir a folder on a larger disk.")
 
 
-def _with_receipt(function: Callable[[T], R], step: int, task: tuple[T, str]) -> R:
+def _with_receipt(function: Callable[[T], R], step: int, task: tuple[T, str | None]) -> R:
     result = function(task[0])
-    storage.write(task[1], records.dump(result))
+    if task[1]:
+        storage.write(task[1], records.dump(result))
     progress.advance(step)
     return result
 

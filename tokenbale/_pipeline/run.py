@@ -122,7 +122,7 @@ def passing_stages(spec: RunSpec) -> Iterator[Stages]:
     with tempfile.TemporaryDirectory(prefix="tokenbale-") as temporary:
         work = spec.execution.work_dir or storage.absolute(temporary)
         with stages_in(work, f"dry-{spec.identity}", spec.execution) as stages:
-            yield stages
+            yield replace(stages, is_resumable=bool(spec.execution.work_dir))
         stages.clear()
 
 

@@ -15,13 +15,16 @@ from tokenbale._tokenizers.hub_models import Snapshot, parse_reference
 from tokenbale._tokenizers.kinds import detection, tiktoken, vocab_merges
 from tokenbale._tokenizers.kinds.base import Described
 from tokenbale._tokenizers.special_tokens import SpecialTokens
-from tokenbale._tokenizers.tokenizer import Tokenizer
+from tokenbale._tokenizers.tokenizer import Tokenizer, start_loading
 
 
-def find_tokenizer(name: str, census: str | None, regex: str | None = None) -> Tokenizer:
+def find_tokenizer(
+    name: str, census: str | None, regex: str | None = None, *, load_for: str | None = None
+) -> Tokenizer:
     """Return the tokenizer at a path. If there is none, look in `census`, or without a census on the Hub.
 
-    `regex` is the split pattern, for the kinds of file that do not hold one.
+    `regex` is the split pattern, for the kinds of file that do not hold one. A caller that will encode text may
+    give its `special_tokens` mode as `load_for`. The library then loads the file while this process hashes it.
     """
     name = name.strip()
     if name.lower().startswith(tiktoken.PREFIX):
@@ -33,7 +36,7 @@ def find_tokenizer(name: str, census: str | None, regex: str | None = None) -> T
     if file is not None:
         companions = companions_of(file.path)
         described = detection.describe(read_file(file), file.path, companions, regex)
-        return _build(described, file.path, storage.name(storage.absolute(name)), companions)
+        return _build(described, file.path, storage.name(storage.absolute(name)), companions, load_for=load_for)
     if census is not None:
         detection.refuse_pattern(regex, name)
         return _from_census(census, name)
@@ -41,7 +44,7 @@ def find_tokenizer(name: str, census: str | None, regex: str | None = None) -> T
         raise UsageError(
             f"{name}: there is no such tokenizer file or folder, and it is not a Hub id such as openai-community/gpt2."
         )
-    return _from_hub(Snapshot.resolve(*reference, detection.USUAL_NAMES), regex)
+    return _from_hub(Snapshot.resolve(*reference, detection.USUAL_NAMES), regex, load_for)
 
 
 def find_for_decoding(name: str, census: str | None) -> Tokenizer:
@@ -136,15 +139,15 @@ def _is_merges(path: str) -> bool:
     return storage.name(path) == vocab_merges.MERGES
 
 
-def _from_hub(snapshot: Snapshot, regex: str | None) -> Tokenizer:
+def _from_hub(snapshot: Snapshot, regex: str | None, load_for: str | None) -> Tokenizer:
     companions = Companions(snapshot.locate)
     name = next(name for name in detection.USUAL_NAMES if companions.read(name) is not None)
     where = f"{snapshot.repo_id}/{name}"
     described = detection.describe(companions.read(name) or b"", where, companions, regex)
     if described.is_converted:
         # A record without a revision makes the dataset store a copy, which the Hub's file alone could not replace.
-        return _build(described, where, f"{snapshot.repo_id}@{snapshot.commit}", companions)
-    return _build(described, where, snapshot.repo_id, companions, snapshot.commit)
+        return _build(described, where, f"{snapshot.repo_id}@{snapshot.commit}", companions, load_for=load_for)
+    return _build(described, where, snapshot.repo_id, companions, snapshot.commit, load_for=load_for)
 
 
 def _from_census(census: str, key: str) -> Tokenizer:
@@ -164,13 +167,24 @@ def _census_data(census: str, key: str) -> bytes | None:
         return None
 
 
-def _build(described: Described, where: str, name: str, companions: Companions, commit: str | None = None) -> Tokenizer:
+def _build(
+    described: Described,
+    where: str,
+    name: str,
+    companions: Companions,
+    commit: str | None = None,
+    *,
+    load_for: str | None = None,
+) -> Tokenizer:
     """Complete a tokenizer with what the files beside it say."""
     warnings = list(described.warnings)
     definition = original = Definition.parse(described.data, where)
     extended = companion_files.with_config_tokens(original, companions, warnings)
     if extended is not None:
         definition = Definition.parse(extended, where)
+    data = extended or described.data
+    if load_for:
+        start_loading(data, name, load_for)
     warnings += _misnumbered_tokens(definition) + companion_files.missing_special_tokens(definition, companions)
     specials = SpecialTokens.of(definition, companions)
     # Many models name a BOS that they never use, and their files often disagree on it.
@@ -193,7 +207,7 @@ def _build(described: Described, where: str, name: str, companions: Companions, 
     if definition.model.get("dropout"):
         warnings.append("Its BPE dropout was switched off, so that every run gives the same ids.")
     named_warnings = tuple(f"Tokenizer {name}: {warning}" for warning in dict.fromkeys(warnings))
-    return Tokenizer(record, extended or described.data, specials, warnings=named_warnings, companions=companions)
+    return Tokenizer(record, data, specials, warnings=named_warnings, companions=companions, tokens=definition.tokens)
 
 
 def _misnumbered_tokens(definition: Definition) -> list[str]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._base.errors import DataError
+from tokenbale._base.errors import DataError, TokenbaleError
 from tokenbale._model.manifest import TokenizerRecord
 from tokenbale._model.ragged import Ints, Ragged, lengths_of, narrow, offsets_of
 from tokenbale._tokenizers import library, long_texts, spelling
@@ -39,6 +40,16 @@ def _codec(data: bytes, name: str, special_tokens: str) -> library.Codec:
     return library.Codec(data, name, special_as_text=special_tokens == "text")
 
 
+def start_loading(data: bytes, name: str, special_tokens: str) -> None:
+    """Have the library load a tokenizer in another thread, so that it is ready sooner."""
+
+    def load() -> None:
+        with _loading, suppress(TokenbaleError):  # its first use meets the same error, and reports it
+            _codec(data, name, special_tokens)
+
+    threading.Thread(target=load).start()
+
+
 @dataclass(frozen=True, repr=False)
 class Tokenizer:
     """Turns text into ids and back. Safe to share between threads and to pickle; the library loads it on first use."""
@@ -49,6 +60,7 @@ class Tokenizer:
     special_tokens: str = "text"  # how special-token strings in a text are encoded: as "text" or as their "ids"
     warnings: tuple[str, ...] = field(default=(), compare=False)  # sentences for the report of a run
     companions: Companions | None = field(default=None, compare=False)  # None after pickling
+    tokens: dict[int, str] | None = field(default=None, compare=False)  # by id, if they are known without parsing
 
     def __repr__(self) -> str:
         """Caches of tokenized text are keyed by this, so it names all that decides the ids."""
@@ -191,7 +203,8 @@ class Tokenizer:
 
     @cached_property
     def _tokens(self) -> dict[int, str]:
-        return Definition.parse(self.data, self.record.name).tokens  # the rest of the file need not stay in memory
+        # Not `self.definition`: the rest of the file need not stay in memory.
+        return self.tokens or Definition.parse(self.data, self.record.name).tokens
 
     @cached_property
     def _ids(self) -> Ints:

@@ -79,7 +79,8 @@ def _named(options: Options, source: Source) -> "Tokenizer | None":
     from tokenbale._tokenizers.finding import find_tokenizer, recorded_tokenizer
 
     if options.tokenizer != "auto":
-        return find_tokenizer(options.tokenizer, options.census, options.tokenizer_regex)
+        load_for = options.special_tokens if "text" in source.schema.names else None  # the usual sign of text
+        return find_tokenizer(options.tokenizer, options.census, options.tokenizer_regex, load_for=load_for)
     recorded = recorded_tokenizer(source, options.census)
     if recorded is None:
         raise UsageError(f"--tokenizer auto: {source.label} does not record its tokenizer. Give its name or path.")

@@ -21,7 +21,7 @@ from tokenbale._model.tables import has_nulls, row_bytes, table_of
 from tokenbale._pipeline.condition import VERDICT
 from tokenbale._pipeline.scan import other_columns, row_kinds
 from tokenbale._pipeline.scan.alignment import Alignment
-from tokenbale._pipeline.scan.held import Allowance, Held
+from tokenbale._pipeline.scan.held import LAST_PARTS, Allowance, Held
 from tokenbale._pipeline.scan.prepared import PaddingMarks, Prepared
 from tokenbale._pipeline.scan.results import Piece, Scan, Scanned
 from tokenbale._pipeline.scan.text_cache import cached
@@ -85,12 +85,14 @@ def _scan(spec: RunSpec, number: int, needed: int | None, stages: Stages, allowa
             name = f"{number}-{position}-{wave.start}"
             first = sum(piece.found.counts.rows for piece in pieces)
             readable = _readable(result, parts[wave], stages, name, workers)
+            ends_run = number == len(spec.sources) - 1 and position == len(splits) - 1 and wave.stop >= len(parts)
             tasks = []
             for at, (part, stored) in enumerate(readable):
                 at_ends = tuple(
                     (row - first, count) for row, count in padded.items() if 0 <= row - first < (part.rows or 0)
                 )
-                prepared = replace(prepare(spec, source, part, stored, at_ends), held=Held(allowance))
+                held = Held(allowance, is_last=ends_run and at >= len(readable) - LAST_PARTS)
+                prepared = replace(prepare(spec, source, part, stored, at_ends), held=held)
                 tasks.append((prepared, stages.path(f"Measured/{name}/{at}.arrow")))
                 first += part.rows or 0
             sizes = [part.rows or 0 for part, _ in readable]
