@@ -114,6 +114,11 @@ class Writer(ABC):
         return row_bytes(table, self.schema)
 
     @property
+    def needs_little_memory(self) -> bool:
+        """Whether it holds no more than a part or two while it writes. The run then keeps more rows from its scan."""
+        return False
+
+    @property
     def shard_overhead(self) -> int:
         """The bytes of a shard beyond its rows."""
         return 0

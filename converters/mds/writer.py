@@ -110,6 +110,10 @@ class MdsWriter(Writer):
         }
 
     @property
+    def needs_little_memory(self) -> bool:
+        return self.shard_size <= limits.PART_BYTES
+
+    @property
     def shard_overhead(self) -> int:
         return 8 + len(json.dumps(self._header))
 

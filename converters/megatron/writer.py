@@ -29,6 +29,10 @@ class MegatronWriter(Writer):
             return "uint16"
         return "int32" if largest_id < 1 << 31 else "int64"
 
+    @property
+    def needs_little_memory(self) -> bool:
+        return True
+
     def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
         with create(".bin") as file:
             lengths = flat.write_ids(tables, self.column, self.token_dtype, file)

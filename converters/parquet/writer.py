@@ -82,10 +82,18 @@ class ParquetWriter(Writer):
     def stores(self) -> list[str]:
         return list(self.schema.names)
 
+    @property
+    def _writes_own_pages(self) -> bool:
+        return self.dense and all(_is_int32_list(field) for field in self.schema)
+
+    @property
+    def needs_little_memory(self) -> bool:
+        return self._writes_own_pages
+
     def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
         level = _level(self.compression)
         with create(".parquet") as file:
-            if self.dense and all(_is_int32_list(field) for field in self.schema):
+            if self._writes_own_pages:
                 pages = PageWriter(file, self.schema, level, self.threads)
                 for group in regroup(tables, GROUP_BYTES, self.schema):
                     pages.write_group(group)

@@ -98,6 +98,9 @@ def make_plan(spec: RunSpec, stages: Stages, job_size: int | None = None, *, hel
     steps = _run_steps(spec, _first_selection(spec, scans, spans, empty, of_documents), stages)
     found_notes += steps.notes
     corpora = _filled_splits(spec, steps.selection, steps.dropped, found_notes)
+    if not writer.needs_little_memory:
+        for piece in (piece for scan in scans for pieces in scan.splits.values() for piece in pieces):
+            piece.part.held.keep_within_allowance()
     splits = {}
     for name, corpus in corpora.items():
         size = job_size or _job_size(spec, corpus, writer)

@@ -30,6 +30,10 @@ class Allowance:
                 self._spare = 0
             return fits
 
+    @property
+    def is_exceeded(self) -> bool:
+        return self._size < 0
+
 
 class Held:
     """One part's rows, from the scan until they are next read. A copy that is sent to another process holds nothing."""
@@ -45,6 +49,11 @@ class Held:
     def offer(self, table: pa.Table) -> None:
         if self._allowance and self._allowance.spend(table.get_total_buffer_size(), is_last=self._is_last):
             self._table = table
+
+    def keep_within_allowance(self) -> None:
+        """Let go of rows that went past the allowance. This is for a writer that needs the memory itself."""
+        if self._is_last and self._allowance and self._allowance.is_exceeded:
+            self._table = None
 
     def take(self, columns: Sequence[str]) -> pa.Table | None:
         """Hand over the rows, if they are held with all these columns, and let go of them."""
