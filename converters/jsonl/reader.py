@@ -42,7 +42,7 @@ def line_blocks(stream: pa.NativeFile, size: int, where: str, end: int | None = 
         position += len(data)
         cut = data.rfind(b"\n") + 1
         if cut:
-            yield b"".join([*held, data[:cut]])
+            yield b"".join([*held, memoryview(data)[:cut]])
             held, held_size = [], 0
         held.append(data[cut:])
         held_size += len(data) - cut
