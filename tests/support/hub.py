@@ -99,16 +99,18 @@ class Hub(ThreadingHTTPServer):
     def serve_this_process(self, monkeypatch, home):
         """Point the client of the running process here, which is much quicker than starting one for each command."""
         import huggingface_hub
-        from huggingface_hub import constants
+        from huggingface_hub import constants, file_download
 
         for key in [key for key in os.environ if key.upper().endswith("_PROXY")]:
             monkeypatch.delenv(key)
         for key, value in self.environment(home).items():
             monkeypatch.setenv(key, value)
         monkeypatch.setattr(constants, "ENDPOINT", self.url)
+        template = self.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", self.url + "/{repo_id}/resolve/{revision}/{filename}"
-        )
+            file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False
+        )  # old clients copy it
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         self._closes_session = getattr(huggingface_hub, "close_session", None)  # it holds the proxies that it found
         self._close_session()
