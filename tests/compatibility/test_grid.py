@@ -26,6 +26,8 @@ def differences(old, new, path=()):
             else:
                 yield f"{place}: lacks {key}"
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        if path == ("files",):  # their order follows the hashes in their names, which depend on pyarrow's version
+            old, new = sorted(old), sorted(new)
         for number, (old_item, new_item) in enumerate(zip(old, new, strict=True)):
             yield from differences(old_item, new_item, (*path, number))
     elif old != new:
