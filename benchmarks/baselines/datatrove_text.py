@@ -11,8 +11,9 @@ from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.tokens import DocumentTokenizer
 
 source, out, folder = map(Path, sys.argv[1:])
+pattern = f"[{source.name[0]}]{source.name[1:]}"  # datatrove would take a plain name for a suffix
 steps = [
-    JsonlReader(str(source.parent), glob_pattern=source.name, recursive=False),
+    JsonlReader(str(source.parent), glob_pattern=pattern, recursive=False),
     DocumentTokenizer(
         str(out / "ids"),
         str(folder / "tokenizer.json"),
