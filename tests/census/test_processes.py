@@ -34,6 +34,7 @@ def tables(census):
     return [read_table(census, input_config=name) for name in ("models", "tokenizers")]
 
 
+@pytest.mark.slow
 def test_a_census_and_its_ranking_do_not_depend_on_the_workers(no_local_work, models, tmp_path):
     text = write_jsonl(tmp_path / "a.jsonl", [{"text": text} for text in sample_texts(5)])
     built = [tokenbale.census(models, tmp_path / f"{workers}", workers=workers) for workers in (1, 2)]

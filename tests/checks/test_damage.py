@@ -75,6 +75,7 @@ def test_damage_that_needs_checksums_is_caught_in_our_files(case, theirs, tmp_pa
     assert_refused_everywhere(folder, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", FORMATS)
 def test_any_flipped_bit_in_any_file_of_ours_is_found(to, tmp_path):
     source = write_parquet(tmp_path / "source", random_documents(30))

@@ -18,6 +18,7 @@ def written(tmp_path, to, **options):
     return tmp_path / "ours [1]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", ["parquet", "jsonl", "mds", "megatron", "fast-llm", "datatrove", "llmc"])
 def test_every_config_and_split_keeps_its_own_rows(to, tmp_path):
     folder = written(tmp_path, to, holdout="unseen=0.3")

@@ -32,6 +32,7 @@ def mutated(data, pick):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", targets["TARGETS"])
 def test_a_mutated_file_is_read_or_refused_with_our_own_error(name):
     pick, seed = random.Random(0), targets["prepared"](name)[2]
@@ -84,6 +85,7 @@ def huge_document(folder):
     sparse(folder / "a.txt", 3 << 30)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 @pytest.mark.parametrize("make", [huge_index, huge_shard, huge_row, deep_manifest, huge_document])
 def test_input_past_a_limit_is_refused_under_a_memory_cap(make, tmp_path):

@@ -39,6 +39,7 @@ def test_olmo_gets_one_byte_for_each_token_that_is_true_where_it_is_trained(tmp_
     assert (read_rows(out), read_rows(out, column="loss")) == (IDS, LOSS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", ["fast-llm", "olmo"])
 @given(loss=st.lists(st.lists(st.booleans(), max_size=6), min_size=1, max_size=30).filter(any))
 def test_a_mask_is_read_back_as_it_was(to, loss, new_folder, small_parts):

@@ -17,6 +17,7 @@ from support.oracles import run_oracle
 from tokenbale._model.columns import JSON_TEXT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"compression": "none"}, {"compression": "zstd:5", "hashes": "sha1,xxh64"}])
 def test_the_real_streaming_dataset_reads_our_mds(options, tmp_path):
     documents = [[], *random_documents(900, longest=600), [7] * 70_000]

@@ -161,6 +161,7 @@ def test_every_choice_of_the_option_is_a_trainer_that_writes_a_known_format():
         assert trainers.get(name).formats[0] in formats.writable()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"shuffle": True}, {"strategy": "best-fit"}, {"strategy": "single", "tail": "pad"}]
 )

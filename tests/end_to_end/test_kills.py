@@ -151,6 +151,7 @@ def failing_job(monkeypatch, error, number=2):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_parts")
 @pytest.mark.parametrize(
     "error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left"), MemoryError()], ids=repr

@@ -89,6 +89,7 @@ def test_tasks_that_finish_in_any_order_give_the_bytes_of_one_run(together, text
     assert [path.name for path in tmp_path.glob("out/.tokenbale/**/*") if path.is_file()] == ["done-default"]
 
 
+@pytest.mark.slow
 def test_a_task_whose_folder_goes_as_task_0_publishes_is_told_to_run_again(tmp_path, monkeypatch):
     source = write_parquet(tmp_path / "source", random_documents(10))
 

@@ -37,6 +37,7 @@ def test_a_pack_equals_the_naive_packer(new_folder, documents, length, files):
     assert report.ledger["read"] == len(flat(documents))
 
 
+@pytest.mark.slow
 @given(
     documents=corpora,
     length=lengths,
@@ -76,6 +77,7 @@ def test_unpack_undoes_pack(new_folder, options, documents, length, files):
     assert read_table(out).to_pylist() == read_table(source).to_pylist()
 
 
+@pytest.mark.slow
 @given(documents=corpora, length=lengths, files=files)
 def test_only_a_dropped_tail_is_missing_after_unpack(new_folder, documents, length, files):
     assume(rows := naive_pack(documents, length, EOS))
@@ -89,6 +91,7 @@ def test_only_a_dropped_tail_is_missing_after_unpack(new_folder, documents, leng
     assert ("Packing dropped" in str(report)) == (packed.ledger["dropped"] > 0)
 
 
+@pytest.mark.slow
 @given(documents=corpora, length=lengths, files=files)
 def test_a_strangers_rows_in_order_split_at_the_separator(new_folder, documents, length, files):
     assume(EOS in flat(rows := naive_pack(documents, length, EOS)))

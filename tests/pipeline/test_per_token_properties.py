@@ -204,6 +204,7 @@ def test_a_plain_convert_keeps_each_row_as_it_is(new_folder, options):
     assert read_table(out).sort_by("id").to_pylist() == read_table(source).sort_by("id").to_pylist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", [pytest.param("concat", marks=pytest.mark.slow), "best-fit"])
 @pytest.mark.parametrize(
     "options",

@@ -21,6 +21,7 @@ def texts(tmp_path):
     return write_jsonl(tmp_path / "texts.jsonl", records)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_parts")
 @pytest.mark.parametrize("options", [{}, {"strategy": "best-fit", "tail": "keep"}, {"shuffle": True, "to": "megatron"}])
 def test_any_packed_row_names_its_documents(options, source, tmp_path):

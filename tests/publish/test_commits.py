@@ -63,6 +63,7 @@ def test_files_that_the_old_cards_globs_match_arrive_with_the_new_card(hub, tmp_
     assert sorted(hub.files(REPO)) == sorted(published(folder))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("done", [1, 3, 4])
 def test_the_next_push_clears_up_after_an_interrupted_one(done, hub, tmp_path):
     tokenbale.push(write(tmp_path, 1, 12), REPO)

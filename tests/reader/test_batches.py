@@ -30,6 +30,7 @@ def opened(source, folder, **options):
     return tokenbale.open_rows(folder / "out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", FORMATS)
 def test_every_format_gives_the_same_batches(source, packed, tmp_path, small_parts, target):
     batches = opened(source, tmp_path, to=target, shard_size=4000).batches(12, seed=5, epochs=2)

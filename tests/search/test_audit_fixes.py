@@ -30,6 +30,7 @@ def follow(finding, verb, source, out, *words, **values):
     return out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["convert", "pack", "unpack and convert"])
 @pytest.mark.parametrize("name", FAULTY)
 def test_an_option_that_drops_documents_drops_exactly_those_of_its_finding(tmp_path, name, verb):

@@ -105,6 +105,7 @@ def test_packed_rows_of_any_length_and_format(new_folder, bpe, small_parts, seed
     assert_plain_counts(folder / "out", texts, seed, folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", FORMATS)
 def test_documents_in_every_format(to, tmp_path, bpe, small_parts):
     texts = random_texts(11)
@@ -117,6 +118,7 @@ def test_text_that_was_never_tokenized(tmp_path):
     assert_plain_counts(write_texts(tmp_path / "texts.jsonl", texts), texts, 12, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("longest", [10, 10_000])
 @pytest.mark.parametrize("separator", ["eos", "bos", "none"])
 def test_rows_of_other_writers_that_are_in_order(separator, longest, tmp_path, bpe, small_parts, monkeypatch):
