@@ -11,6 +11,7 @@ from environments import ROOT, ensure
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
+OLD_RELEASE = "0.1.0"
 LIBRARIES = ("numpy", "pyarrow", "zstandard", "tokenizers", "datasets")
 
 
@@ -39,7 +40,18 @@ def markdown(results):
     return "\n".join([*lines, "", *(f"Measured on {machine}." for machine in machines), ""])
 
 
+def _beside_peers(result):
+    """The result without its comparisons with an old release, since the manual describes only today's product."""
+    groups = [
+        {**group, "runs": [run for run in group["runs"] if OLD_RELEASE not in run["label"]]}
+        for group in result["groups"]
+    ]
+    targets = [target for target in result["targets"] if OLD_RELEASE not in target["what"]]
+    return {**result, "groups": groups, "targets": targets}
+
+
 def publish(results):
+    results = [_beside_peers(result) for result in results]
     PAGE.with_suffix(".svg").write_text(draw(results), encoding="utf-8")
     figures = f"![Wall seconds of tokenbale beside each baseline](benchmarks.svg)\n\n{markdown(results)}"
     PAGE.write_text(FIGURES.sub(lambda _: figures, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
