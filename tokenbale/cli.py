@@ -118,11 +118,17 @@ def _explained(error: OSError) -> str:
     return f"{place}{error.strerror or error}. {fix}"
 
 
+def _tune_libraries() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin on the workers' cores
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "100")  # in ms; Arrow would keep hundreds of freed megabytes longer
+    # Once glibc has freed a block of this size, it reuses smaller ones. Before that, it asks the system for each.
+    bytes(31 << 20)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     logging.basicConfig(format="%(message)s")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin on the workers' cores
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "100")  # in ms; Arrow would keep hundreds of freed megabytes longer
+    _tune_libraries()
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for stream in (sys.stdout, sys.stderr):

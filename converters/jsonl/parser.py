@@ -26,6 +26,7 @@ OnBroken = Callable[[int, str], None]  # gets a line of the block, counted from 
 
 TOO_DEEP = f"it is nested past the limit of {limits.NESTING} levels"
 _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"', re.S)
+_NOT_AN_OBJECT = re.compile(rb"\n[ \t\r]*[^{\s]")
 _SAFE_BRACKETS = 500  # a line with no more than these cannot overflow Arrow's stack
 
 
@@ -41,7 +42,7 @@ class Parser:
         return Parser(dropped_names(options), options.prefers_text)
 
     def parse_lines(self, block: bytes, on_broken: OnBroken) -> pa.Table:
-        table = None if _may_be_too_deep(block) else _parse_with_arrow(block)
+        table = _parse_with_arrow(block) if _is_safe_for_arrow(block) else None
         if table is None or (self.keeps_tool_json and any(map(holds_tool_structs, table.schema.types))):
             return self.table_of(list(self._records(block, on_broken)))
         return table
@@ -116,14 +117,21 @@ def _is_unicode(value: Any) -> bool:
     return True
 
 
-def _may_be_too_deep(block: bytes) -> bool:
+def _is_safe_for_arrow(block: bytes) -> bool:
+    """Arrow may crash on a line that is nested too deep. It also takes a bare `null` for a row, and may crash on it."""
+    if not block.lstrip().startswith(b"{"):
+        return False
     data = np.frombuffer(block, np.uint8)
     marks = data | 0x20
     flags = marks.view(bool)  # one array serves each step, because new memory is slow
     openings = np.flatnonzero(np.equal(marks, ord("{"), out=flags))
-    line_ends = np.concatenate([[0], np.flatnonzero(np.equal(data, ord("\n"), out=flags)), [len(data)]])
+    breaks = np.flatnonzero(np.equal(data, ord("\n"), out=flags))
+    line_starts = data[breaks[breaks + 1 < len(data)] + 1]
+    if (line_starts != ord("{")).any() and _NOT_AN_OBJECT.search(block):  # the first test is much faster
+        return False
+    line_ends = np.concatenate([[0], breaks, [len(data)]])
     suspects = np.flatnonzero(np.diff(np.searchsorted(openings, line_ends)) > _SAFE_BRACKETS)
-    return any(is_too_deep(block[line_ends[line] : line_ends[line + 1]]) for line in suspects)
+    return not any(is_too_deep(block[line_ends[line] : line_ends[line + 1]]) for line in suspects)
 
 
 def _parse_with_arrow(block: bytes) -> pa.Table | None:
@@ -133,9 +141,6 @@ def _parse_with_arrow(block: bytes) -> pa.Table | None:
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
         return pyarrow.json.read_json(pa.BufferReader(block), reading, pyarrow.json.ParseOptions(schema))
 
-    # Arrow takes a bare `null` for a row, and may crash on it.
-    if not block.lstrip().startswith(b"{") or re.search(rb"\n[ \t\r]*[^{\s]", block):
-        return None
     try:
         table = parse(None)
         if "timestamp" in str(pa.struct(table.schema)):  # Arrow converts every string that looks like a time

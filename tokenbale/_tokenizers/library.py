@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from importlib import metadata
 
 from tokenbale._model.ragged import Ints
@@ -20,6 +21,7 @@ _ENGINES: dict[str, Callable[[bytes, str, bool], Engine]] = {
 _MODEL_TYPE = re.compile(f'"type": ?"({SENTENCEPIECE}|{TIKTOKEN})"'.encode())
 
 
+@lru_cache(maxsize=1)
 def name_for(data: bytes) -> str:
     """Return the name of the library that runs this tokenizer, without parsing its JSON."""
     match = _MODEL_TYPE.search(data)
