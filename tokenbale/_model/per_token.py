@@ -69,6 +69,11 @@ def holds_labels(name: str) -> bool:
     return _MEANINGS.get(name.casefold()) == "labels"
 
 
+def is_trained(name: str, values: NDArray[Any]) -> NDArray[np.bool_]:
+    """For each value of the labels or the loss mask with this name, whether it marks a trained token."""
+    return values != (IGNORED if holds_labels(name) else 0)
+
+
 def flat_values(column: pa.ChunkedArray) -> NDArray[Any]:
     """All the values of a column of lists without nulls, joined."""
     kind = column.type.value_type
@@ -92,9 +97,23 @@ def trained_flags(table: pa.Table, column: str) -> NDArray[np.bool_] | None:
             continue
         if has_nulls(table[name]) or (lengths_of(table[name]) != lengths_of(table[column])).any():
             return None
-        own = flat_values(table[name]) != (IGNORED if holds_labels(name) else 0)
+        own = is_trained(name, flat_values(table[name]))
         flags = own if flags is None else flags & own
     return flags
+
+
+def count_trained(table: pa.Table, column: str | None) -> int | None:
+    """How many tokens of `column` are trained. None if the table has no tokens, or does not say which are trained."""
+    flags = trained_flags(table, column) if column else None
+    return None if flags is None else int(np.count_nonzero(flags))
+
+
+def total_trained(counts: Sequence[int | None]) -> int | None:
+    """The sum of some results of `count_trained`. None if there are none, or if any of them is unknown."""
+    known = [count for count in counts if count is not None]
+    if not counts or len(known) < len(counts):
+        return None
+    return sum(known)
 
 
 @dataclass(frozen=True)

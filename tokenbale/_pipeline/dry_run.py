@@ -6,7 +6,7 @@ from functools import partial
 
 from tokenbale._execution.executors import run_all
 from tokenbale._model.manifest import Ledger
-from tokenbale._model.per_token import meaning_of, trained_flags
+from tokenbale._model.per_token import count_trained, meaning_of, says_what_is_trained, total_trained
 from tokenbale._pipeline.output import dropped_list, replacing
 from tokenbale._pipeline.plan import Plan, make_plan, require_rows
 from tokenbale._pipeline.planners.base import Job
@@ -54,6 +54,14 @@ class Forecast:
         return self.size * (int(has_text) + int(shuffles))
 
 
+@dataclass(frozen=True)
+class _JobCounts:
+    rows: int
+    added: Counter[str]  # tokens, by reason
+    dropped: Counter[str]
+    trained: int | None  # tokens; None where the rows have no labels or mask
+
+
 def dry_run(request: Request, folder: str) -> Forecast | Outcome:
     """The forecast of a run, or the dataset if the run would find it complete. Scratch files are removed again."""
     destination = destination_of(request, folder)
@@ -77,16 +85,14 @@ def dry_run(request: Request, folder: str) -> Forecast | Outcome:
             if split.rows is None or has_labels
         }
         dropped_list.write_list(spec, plan)
-    rows = {name: split.rows or sum(item[0] for item in counted.get(name, ())) for name, split in plan.splits.items()}
+    rows = {name: split.rows or sum(item.rows for item in counted.get(name, ())) for name, split in plan.splits.items()}
     require_rows(spec, plan, rows)
     every = [item for items in counted.values() for item in items]
-    ledger = plan.ledger([item[1] for item in every], [item[2] for item in every])
+    ledger = plan.ledger([item.added for item in every], [item.dropped for item in every])
     replaced = None if spec.earlier else destination.manifest.get(destination.config)
     notes = (*plan.notes, *replacing.on_moved_documents(replaced, spec.recipe, plan.sources))
-    trained = [item[3] for item in every if item[0]]
-    return Forecast(
-        spec, plan, rows, ledger, notes, None if None in trained or not trained else sum(filter(None, trained))
-    )
+    trained = total_trained([item.trained for item in every if item.rows])
+    return Forecast(spec, plan, rows, ledger, notes, trained)
 
 
 def _has_labels(spec: RunSpec) -> bool:
@@ -97,11 +103,11 @@ def _has_labels(spec: RunSpec) -> bool:
         for field in source.source.schema
         if source.roles[field.name] is Role.PER_DOCUMENT
     ]
-    return spec.column is not None and ("labels" in meanings or "mask" in meanings)
+    return spec.column is not None and any(map(says_what_is_trained, meanings))
 
 
-def _count(column: str | None, job: Job) -> tuple[int, Counter[str], Counter[str], int | None]:
-    """A job's rows, the tokens that it adds and drops, and how many tokens of `column` are trained."""
+def _count(column: str | None, job: Job) -> _JobCounts:
+    """Make a job's rows and count them. Trained tokens are counted only if `column` names the token column."""
     rows, added, dropped = 0, Counter[str](), Counter[str]()
     trained: int | None = 0
     for output in job.outputs():
@@ -109,6 +115,5 @@ def _count(column: str | None, job: Job) -> tuple[int, Counter[str], Counter[str
         added.update(output.added)
         dropped.update(output.dropped)
         if output.rows.num_rows and trained is not None:
-            flags = trained_flags(output.rows, column) if column else None
-            trained = None if flags is None else trained + int(flags.sum())
-    return rows, added, dropped, trained
+            trained = total_trained([trained, count_trained(output.rows, column)])
+    return _JobCounts(rows, added, dropped, trained)

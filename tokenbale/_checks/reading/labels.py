@@ -9,7 +9,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural
 from tokenbale._checks.reading.row_faults import RowFaults
-from tokenbale._model.per_token import IGNORED, holds_labels, loss_masks
+from tokenbale._model.per_token import IGNORED, holds_labels, is_trained, loss_masks
 from tokenbale._model.ragged import Ints, Ragged, lengths_of
 
 SHIFTED_WARNING = (
@@ -36,10 +36,6 @@ def _values_of(table: pa.Table, name: str) -> Ragged:
     return Ragged.join(pieces)
 
 
-def _is_trained(name: str, values: Ints) -> Ints:
-    return values != (IGNORED if holds_labels(name) else 0)
-
-
 def _differs_from_own_id(labels: Ints, ids: Ragged) -> Ints:
     return (labels != IGNORED) & (labels != ids.values)
 
@@ -58,7 +54,7 @@ def trained_in_row(row: pa.Table, names: Sequence[str], ids: Ragged) -> Ints | N
         return None
     trained = np.ones(len(ids.values), bool)
     for name, values in columns.items():
-        own = _is_trained(name, values)
+        own = is_trained(name, values)
         if holds_labels(name) and _differs_from_own_id(values, ids).any():
             inner = _trained_before_last(values, ids)
             if inner.any() and (values == np.roll(ids.values, -1))[inner].all():
@@ -95,7 +91,7 @@ class LabelCheck:
         trained = np.ones(len(ids.values), bool)
         for name, column in columns.items():
             values = _only_rows(column, fits).values
-            trained &= _is_trained(name, values)
+            trained &= is_trained(name, values)
             if holds_labels(name):
                 self._check_labels(name, values, ids, lambda row: locate(int(row_numbers[row])))
         self.trained_tokens = (self.trained_tokens or 0) + int(np.count_nonzero(trained))

@@ -8,6 +8,7 @@ import numpy as np
 from tokenbale._base.errors import DataError
 from tokenbale._model.manifest import Config, Example, Parent, Split, encode_schema
 from tokenbale._model.parts import Source
+from tokenbale._model.per_token import total_trained
 from tokenbale._model.ragged import Ragged
 from tokenbale._model.tally import added_histograms
 from tokenbale._pipeline import inputs
@@ -41,7 +42,6 @@ def written_config(
         record = replace(
             record, file=staging.add(staging.sidecar_path("copy", record.hash, ".tokenizer"), spec.tokenizer.data)
         )
-    trained = [result.trained for result in every if result.shards]
     sources = list(plan.sources)
     input_files = []
     for number, source in read_in_full(spec, plan).items():
@@ -70,7 +70,7 @@ def written_config(
         library_versions=spec.library_versions,
         text=plan.text,
         chat=spec.chat_record,
-        trained_tokens=None if None in trained or not trained else sum(filter(None, trained)),
+        trained_tokens=total_trained([result.trained for result in every if result.shards]),
         document_lengths=added_histograms(*(result.document_lengths for result in every)),
         inputs=tuple(input_files),
         hashes=tuple(

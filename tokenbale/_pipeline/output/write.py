@@ -15,7 +15,7 @@ from tokenbale._base.threads import map_in_order
 from tokenbale._execution.executors import ahead
 from tokenbale._execution.stages import Scratch
 from tokenbale._model.manifest import Example, Shard, StoredFile
-from tokenbale._model.per_token import trained_flags
+from tokenbale._model.per_token import count_trained, total_trained
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, lengths_of, offsets_of
 from tokenbale._model.tables import row_bytes
 from tokenbale._model.tally import Tally
@@ -107,8 +107,8 @@ class _Seen:
     def add(self, output: Output, rows: pa.Table, task: WriteTask) -> None:
         self.added.update(output.added)
         self.dropped.update(output.dropped)
-        flags = trained_flags(rows, task.writer.column) if task.writer.column and self.trained is not None else None
-        self.trained = None if flags is None else (self.trained or 0) + int(np.count_nonzero(flags))
+        if self.trained is not None:
+            self.trained = total_trained([self.trained, count_trained(rows, task.writer.column)])
         if output.origins is not None:
             self.document_lengths += np.bincount(np.frexp(origins.document_lengths(output.origins))[1], minlength=64)
         if task.keeps_example and self.example is None and rows.num_rows:
