@@ -71,9 +71,9 @@ def card_files(
     return files | {CARD: card.encode()}
 
 
-def update_card(existing: str | None, manifest: Manifest, where: str, *, repo_id: str | None = None) -> str:
+def update_card(existing: str | None, manifest: Manifest, where: str) -> str:
     """The text of the card that `card_files` gives."""
-    return card_files(existing, manifest, where, repo_id=repo_id)[CARD].decode()
+    return card_files(existing, manifest, where)[CARD].decode()
 
 
 def _has_title(document: Document) -> bool:

@@ -43,13 +43,13 @@ def choose_format(listing: Listing, options: ReadOptions, location: str) -> tupl
         rivals[options.input_format] = claims[options.input_format]
     elif not rivals:
         raise _unknown_format(listing, location)
-    name = options.input_format or _choose(listing, rivals, on_card, options)
+    name = options.input_format or _choose(listing, rivals, on_card)
     claim, notes = rivals.pop(name), []
     reasons = {file: reason for other in claims.values() for file, reason in other.ruled_out.items()}
     for other, rival in rivals.items():
         unread = [listing.relative(file) for file in rival.data if file not in claim.files]
         reasons |= dict.fromkeys(rival.files, f"it is in the format {other}, and the corpus is read as {name}")
-        if unread and not (options.input_format or on_card or _is_side_data(listing, rival)):
+        if unread and not (options.input_format or on_card or _is_side_data(rival)):
             notes.append(
                 f"The source is read as the format {name}, which leaves out {some(unread)}. "
                 f"To read those instead, give --input-format {other}."
@@ -114,7 +114,7 @@ def _without_overlap(claims: Claims) -> Claims:
     return left
 
 
-def _choose(listing: Listing, claims: Claims, on_card: set[File], options: ReadOptions) -> str:
+def _choose(listing: Listing, claims: Claims, on_card: set[File]) -> str:
     """The one claim that an index, the names or the sizes show to be the corpus."""
     if len(claims) == 1:
         return next(iter(claims))
@@ -129,10 +129,10 @@ def _choose(listing: Listing, claims: Claims, on_card: set[File], options: ReadO
             raise _unclear(listing, _narrowed(claims, [*above, *indexed]))
         claims = _narrowed(claims, indexed)
     claims = _narrowed(claims, [name for name, claim in claims.items() if on_card.intersection(claim.data)])
-    claims = _narrowed(claims, [name for name, claim in claims.items() if not _is_side_data(listing, claim)])
+    claims = _narrowed(claims, [name for name, claim in claims.items() if not _is_side_data(claim)])
     leader, *others = sorted(claims, key=lambda name: claims[name].size, reverse=True)
     rivals = [name for name in others if not _beats(listing, claims[leader], claims[name])]
-    if all(_are_copies(listing, options, claims, leader, name) for name in rivals):
+    if all(_are_copies(listing, claims, leader, name) for name in rivals):
         return leader
     raise _unclear(listing, _narrowed(claims, [leader, *rivals]))
 
@@ -164,7 +164,7 @@ def _beats(listing: Listing, large: Claim, small: Claim) -> bool:
     return _dwarfs(large, small) or (has_split_names and not rival_has_them)
 
 
-def _is_side_data(listing: Listing, claim: Claim) -> bool:
+def _is_side_data(claim: Claim) -> bool:
     return all(conventions.has_side_name(file.path) or not file.size for file in claim.data) and bool(claim.data)
 
 
@@ -176,7 +176,7 @@ def _is_our_output(listing: Listing, claim: Claim) -> bool:
     return all(file.path.startswith(folders) for file in claim.files)
 
 
-def _are_copies(listing: Listing, options: ReadOptions, claims: Claims, *names: str) -> bool:
+def _are_copies(listing: Listing, claims: Claims, *names: str) -> bool:
     """Whether two formats hold one corpus: the files have the same names, and start with the same row."""
     stems = [sorted(storage.name(stem_of(file.path)) for file in claims[name].data) for name in names]
     if stems[0] != stems[1]:

@@ -70,7 +70,7 @@ class _SavedRows(Part):
     sha256: str
     first: int
     count: int
-    schema_hash: str
+    schema_hash: str  # stands for `schema` in the part's repr, from which fingerprints are made
     schema: pa.Schema = field(repr=False)
 
     @property
