@@ -22,7 +22,7 @@ _PER_TOKEN = {
 _BY_NAME = {
     "special_tokens_mask": "1 for each special token, and 0 for the others.",
     "token_type_ids": "The number of the segment that each token belongs to.",
-    "loss_masking_spans": "The ranges of tokens that are not trained on.",
+    columns.SPANS: "The ranges of tokens that are not trained on.",
     "chosen_span": "The range of tokens of the preferred answer.",
     "rejected_span": "The range of tokens of the rejected answer.",
 }

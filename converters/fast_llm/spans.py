@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._model.columns import SPANS
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of
 from tokenbale.converters.megatron.index import PairIndex
 from tokenbale.converters.shared.ids.flat import LOSS, Index
@@ -47,7 +48,7 @@ class MaskIndex(Index):
     def column(self, name: str, first: int, stop: int) -> pa.Array:
         offsets = self.offsets(first, stop)
         offsets = offsets - offsets[0]
-        spans = self.inner.column("loss_masking_spans", first, stop)
+        spans = self.inner.column(SPANS, first, stop)
         rows = np.repeat(np.arange(stop - first), lengths_of(spans))
         pairs = Ragged.from_arrow(spans.flatten()).values.reshape(-1, 2).astype(np.int64)
         starts, stops = offsets[rows] + pairs[:, 0], offsets[rows] + pairs[:, 1] + 1

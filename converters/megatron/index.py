@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tokenbale._base import limits
 from tokenbale._base.errors import RESTORE, DataError
-from tokenbale._model.columns import SPAN_END
+from tokenbale._model.columns import SPAN_END, SPANS
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, offsets_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
@@ -74,13 +74,13 @@ class PairIndex(Index):
         if self.modes:
             fields.append(pa.field("sequence_modes", pa.list_(pa.int8())))
         if self.spans:
-            fields.append(pa.field("loss_masking_spans", pa.list_(_SPAN), metadata=included))
+            fields.append(pa.field(SPANS, pa.list_(_SPAN), metadata=included))
         if self.preferences:
             fields += [pa.field(name, _SPAN, metadata=included) for name in ("chosen_span", "rejected_span")]
         return fields
 
     def column(self, name: str, first: int, stop: int) -> pa.Array:
-        if name == "loss_masking_spans":
+        if name == SPANS:
             assert self.span_counts and self.spans
             offsets = offsets_of(self.span_counts.read(first, stop)) + _sum(self.span_counts, first)
             return span_lists(self.spans, offsets, first)

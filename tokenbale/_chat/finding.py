@@ -10,13 +10,12 @@ from tokenbale._chat.rendering.template import FIX
 from tokenbale._model import records
 from tokenbale._model.manifest import ChatRecord
 from tokenbale._storage import storage
-from tokenbale._tokenizers.companions import Companions
+from tokenbale._tokenizers.companions import CONFIG, Companions
 from tokenbale._tokenizers.hub_models import Snapshot, parse_reference
 from tokenbale._tokenizers.tokenizer import Tokenizer
 
 TEMPLATE_BYTES = 256 << 10
 TOOL_TEMPLATE = "tool_use_template"  # its key among a record's variables
-_CONFIG = "tokenizer_config.json"
 _FILE_EXTENSIONS = (".jinja", ".jinja2", ".j2", ".json", ".txt")
 
 
@@ -75,7 +74,7 @@ def token_variables(tokenizer: Tokenizer) -> dict[str, str]:
         if number is not None:
             variables[name] = tokenizer.token(number) or ""
     companions = tokenizer.companions or Companions()
-    config = companions.settings(_CONFIG)
+    config = companions.settings(CONFIG)
     extra = config.get("extra_special_tokens")
     named = companions.settings("special_tokens_map.json") | (extra if isinstance(extra, dict) else {}) | config
     for name, token in named.items():
@@ -90,7 +89,7 @@ def _of_model(companions: Companions, where: str) -> TemplateSource | None:
     if data is not None:
         for_tools = companions.read("additional_chat_templates/tool_use.jinja")
         return TemplateSource(where, _text(data, where), None if for_tools is None else _text(for_tools, where))
-    return _of_settings(companions.settings(_CONFIG), where) or _of_settings(
+    return _of_settings(companions.settings(CONFIG), where) or _of_settings(
         companions.settings("chat_template.json"), where
     )
 

@@ -10,6 +10,7 @@ from tokenbale._model.ragged import is_integer_list, is_list
 TOKEN_NAMES = ("input_ids", "tokens", "token_ids", "ids")
 TEXT_NAMES = ("text", "content", "document")
 SEQ_LENGTHS = "seq_lengths"
+SPANS = "loss_masking_spans"  # the ranges of tokens that are not trained
 
 # Field metadata that readers set and writers honour.
 JSON_TEXT = b"tokenbale.json"  # b"1": each string is a JSON value, such as a column whose type varies

@@ -14,6 +14,7 @@ import pyarrow as pa
 from tokenbale._base import limits
 from tokenbale._base.errors import RESTORE, DataError, UsageError
 from tokenbale._base.reading import ReadOptions
+from tokenbale._model import per_token
 from tokenbale._model.columns import require_readable
 from tokenbale._model.parts import TOKENS, Source
 from tokenbale._model.ragged import Ints, Ragged, from_numpy
@@ -36,7 +37,7 @@ from tokenbale.converters.shared.tables.unify import unify
 T = TypeVar("T")
 
 STREAM_ROW = 1 << 22  # tokens in each row of a file without boundaries
-LOSS = pa.field("loss", pa.list_(pa.bool_()))  # True for each token to train on
+LOSS = pa.field(per_token.LOSS, pa.list_(pa.bool_()))  # True for each token to train on
 _START_BYTES = 4096
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
+from tokenbale._model.columns import SPANS
 from tokenbale._model.per_token import (
     LABELS,
     LOSS,
@@ -17,7 +18,7 @@ from tokenbale._model.per_token import (
     says_what_is_trained,
 )
 from tokenbale._options.options import Options
-from tokenbale._pipeline.scan.masks import SPANS, is_mask
+from tokenbale._pipeline.scan.masks import is_mask
 from tokenbale._pipeline.scan.other_columns import nearest
 from tokenbale._pipeline.spec import Role, SourceSpec
 from tokenbale.converters import formats, trainers

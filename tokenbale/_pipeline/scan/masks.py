@@ -8,13 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tokenbale._base.errors import DataError
-from tokenbale._model.columns import SPAN_END, mark
+from tokenbale._model.columns import SPAN_END, SPANS, mark
 from tokenbale._model.per_token import IGNORED, PerToken, holds_labels, meaning_of, says_what_is_trained
 from tokenbale._model.ragged import Ints, Ragged, lengths_of, ramp
 from tokenbale._model.token_rows import Locate
 from tokenbale._pipeline.scan.alignment import require_aligned
-
-SPANS = "loss_masking_spans"
 
 
 def is_mask(field: pa.Field) -> bool:
