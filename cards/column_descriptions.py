@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from tokenbale._model import columns, per_token
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._model.ragged import is_list
 from tokenbale.cards import census_columns
 from tokenbale.cards.facts import ConfigFacts, names_of

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokenbale._base.limits import DEFAULT_OVERLAP
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import Config, RepairRecord
+from tokenbale._model.config import Config, RepairRecord
 from tokenbale._model.tally import Tally
 from tokenbale.cards import template
 from tokenbale.cards.facts import ConfigFacts, size_of

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from tokenbale._model.manifest import Example
+from tokenbale._model.config import Example
 from tokenbale._model.ragged import is_list
 
 _IDS = 64

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tokenbale._base.quantities import show_size
-from tokenbale._model.manifest import Config, Example, Shard, TokenizerRecord
+from tokenbale._model.config import Config, Example, Shard, TokenizerRecord
 from tokenbale._model.tally import Tally
 from tokenbale.cards.findings import Findings
 from tokenbale.cards.markdown import code, prose, word_list

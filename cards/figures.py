@@ -2,7 +2,7 @@
 
 import math
 
-from tokenbale._model.manifest import Ledger
+from tokenbale._model.config import Ledger
 from tokenbale._model.tally import Tally
 
 _BAR = 32

@@ -9,7 +9,7 @@ import re
 from dataclasses import asdict, dataclass, replace
 
 from tokenbale._model import records
-from tokenbale._model.manifest import Config, Example, TokenizerRecord
+from tokenbale._model.config import Config, Example, TokenizerRecord
 from tokenbale.cards.document import Document
 
 _COMMENT = re.compile(r"^<!-- tokenbale:findings (.*) -->\r?$", re.M)

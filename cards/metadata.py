@@ -9,7 +9,8 @@ import pyarrow as pa
 from yaml import MappingNode, Node
 
 from tokenbale._base.errors import DataError
-from tokenbale._model.manifest import DEFAULT_CONFIG, Config, Manifest, Split
+from tokenbale._model.config import DEFAULT_CONFIG, Config, Split
+from tokenbale._model.manifest import Manifest
 from tokenbale.cards import features
 from tokenbale.cards.header import FIX, Header, fields, items, node, text_of
 from tokenbale.converters import formats

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import MANIFEST
+from tokenbale._model.folder import MANIFEST
 from tokenbale._storage import storage
 from tokenbale.cards import census_columns, plots, template
 from tokenbale.cards.column_descriptions import columns_section

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from tokenbale._base import limits
-from tokenbale._model.manifest import CARD, Manifest
+from tokenbale._model.folder import CARD
+from tokenbale._model.manifest import Manifest
 from tokenbale.cards import metadata, plots
 from tokenbale.cards.config_section import config_section
 from tokenbale.cards.details import CardDetails, read_details, with_details

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import Config, Dropped, SourceRecord
+from tokenbale._model.config import Config, Dropped, SourceRecord
 from tokenbale.cards.facts import format_title
 from tokenbale.cards.markdown import code, prose, table
 

@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from tokenbale._model.manifest import DEFAULT_CONFIG
+from tokenbale._model.config import DEFAULT_CONFIG
 from tokenbale.cards.facts import ConfigFacts, said_once
 from tokenbale.cards.markdown import code, fence, shell_word, word_list
 from tokenbale.cards.metadata import is_left_alone, left_out

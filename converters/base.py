@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.config import Config, Shard
 from tokenbale._model.parts import Part, Source
 from tokenbale._model.ragged import Ints
 from tokenbale._model.tables import row_bytes

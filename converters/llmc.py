@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import RESTORE, DataError, UsageError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ragged
 from tokenbale._storage import storage

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.config import Config, Shard
 from tokenbale._model.parts import Part, Source
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, offsets_of
 from tokenbale._storage import storage

@@ -18,7 +18,7 @@ import pyarrow as pa
 from tokenbale._base import limits, skips
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import NOT_DATA
+from tokenbale._model.folder import NOT_DATA
 from tokenbale._model.parts import TOKENS, Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File

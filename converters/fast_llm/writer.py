@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._model import records
-from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.config import Config, Shard
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import lengths_of
 from tokenbale._storage import storage

@@ -15,7 +15,7 @@ import zstandard
 from tokenbale._base.errors import RESTORE, DataError, UsageError
 from tokenbale._base.names import DTYPES
 from tokenbale._model.columns import JSON_TEXT, mark
-from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.config import Config, Shard
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import is_list
 from tokenbale._model.tables import regroup

@@ -17,7 +17,8 @@ from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.names import DTYPES
 from tokenbale._model import records
 from tokenbale._model.columns import JSON_TEXT, is_text, mark
-from tokenbale._model.manifest import MANIFEST, Config, Shard
+from tokenbale._model.config import Config, Shard
+from tokenbale._model.folder import MANIFEST
 from tokenbale._model.parts import Part
 from tokenbale._model.ragged import Ints, Ragged, gather, is_list, lengths_of, offsets_of
 from tokenbale._storage import storage

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from tokenbale._base.errors import DataError
-from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.config import Config, Shard
 from tokenbale._model.parts import Part
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File

@@ -13,7 +13,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.columns import readable
-from tokenbale._model.manifest import Config, Shard
+from tokenbale._model.config import Config, Shard
 from tokenbale._model.parts import Part, Source
 from tokenbale._model.ragged import offsets_of
 from tokenbale._storage.storage import File

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._model.parts import Source
 from tokenbale._model.per_token import loss_masks
 from tokenbale._model.ragged import dtype_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._storage import storage
 from tokenbale.converters.trainers.base import (
     Facts,

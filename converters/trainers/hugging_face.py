@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from tokenbale._model import records
 from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.manifest import DEFAULT_CONFIG, Config
+from tokenbale._model.config import DEFAULT_CONFIG, Config
 from tokenbale.converters.trainers.base import Facts, Trainer, local_tokenizer_advice, quoted, tokenizer_name_problems
 
 _SAE_LENS_FILE = "sae_lens.json"

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from tokenbale._base.errors import DataError
 from tokenbale._model import records
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._storage import storage
 from tokenbale.converters.trainers.base import Facts, Trainer, first_split_folder, quoted
 

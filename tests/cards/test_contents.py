@@ -11,7 +11,8 @@ import pytest
 import tokenbale
 from support.corpora import read_rows, run_command, write_jsonl, write_parquet
 from support.tokenizer_files import PATTERN, write_rank_file
-from tokenbale._model.manifest import Addition, ChatRecord, Dropped, RepairRecord, TextRecord, read_manifest
+from tokenbale._model.config import Addition, ChatRecord, Dropped, RepairRecord, TextRecord
+from tokenbale._model.manifest import read_manifest
 from tokenbale.cards.render import update_card
 
 

@@ -6,7 +6,8 @@ import pytest
 
 import tokenbale
 from support.corpora import random_documents, write_parquet
-from tokenbale._model.manifest import Parent, read_manifest
+from tokenbale._model.config import Parent
+from tokenbale._model.manifest import read_manifest
 
 
 @pytest.mark.parametrize("quick", [False, True])

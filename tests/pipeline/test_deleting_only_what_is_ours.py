@@ -8,7 +8,8 @@ import pytest
 import tokenbale
 from support.corpora import random_documents, read_rows, write_jsonl, write_parquet
 from tokenbale import DataError, UsageError
-from tokenbale._model.manifest import StoredFile, read_manifest
+from tokenbale._model.config import StoredFile
+from tokenbale._model.manifest import read_manifest
 
 DOCUMENTS = random_documents(20)
 

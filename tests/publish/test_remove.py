@@ -6,7 +6,8 @@ import pytest
 import tokenbale
 from support.corpora import published, random_documents, write_parquet
 from tokenbale import DataError, UsageError
-from tokenbale._model.manifest import Parent, read_manifest
+from tokenbale._model.config import Parent
+from tokenbale._model.manifest import read_manifest
 
 REPO = "user/name"
 

@@ -27,7 +27,7 @@ from tokenbale._chat.rendering.sandbox import TODAY
 from tokenbale._chat.rendering.template import FIX, Refused, Template
 from tokenbale._chat.trial import require_usable
 from tokenbale._chat.turns import MARKER, TurnFinder, Uncertain
-from tokenbale._model.manifest import ChatRecord
+from tokenbale._model.config import ChatRecord
 from tokenbale._model.ragged import Ints, Ragged
 from tokenbale._tokenizers.tokenizer import Tokenizer
 

@@ -8,7 +8,7 @@ from tokenbale._base import limits
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._chat.rendering.template import FIX
 from tokenbale._model import records
-from tokenbale._model.manifest import ChatRecord
+from tokenbale._model.config import ChatRecord
 from tokenbale._storage import storage
 from tokenbale._tokenizers.companions import CONFIG, Companions
 from tokenbale._tokenizers.hub_models import Snapshot, parse_reference

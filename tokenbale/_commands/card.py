@@ -9,7 +9,8 @@ from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.locations import Location
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.executors import Threads
-from tokenbale._model.manifest import CARD, Manifest
+from tokenbale._model.folder import CARD
+from tokenbale._model.manifest import Manifest
 from tokenbale._options.keywords import CardOptions
 from tokenbale._options.options import Options
 from tokenbale._publish.commits import Change, Sender, validate_card

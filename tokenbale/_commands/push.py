@@ -8,7 +8,8 @@ from tokenbale._base.locations import Location
 from tokenbale._base.quantities import plural, show_size
 from tokenbale._commands.report import Report, verb
 from tokenbale._execution.executors import Threads
-from tokenbale._model.manifest import DEFAULT_CONFIG, Manifest
+from tokenbale._model.config import DEFAULT_CONFIG
+from tokenbale._model.manifest import Manifest
 from tokenbale._options.keywords import PushOptions
 from tokenbale._options.options import Options
 from tokenbale._publish.commits import Change, Sender, validate_card

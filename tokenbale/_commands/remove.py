@@ -9,7 +9,7 @@ from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.locations import Location
 from tokenbale._base.quantities import plural, show_size
 from tokenbale._commands.report import Report, verb
-from tokenbale._model.manifest import WORK
+from tokenbale._model.folder import WORK
 from tokenbale._options.keywords import RemoveOptions
 from tokenbale._options.options import Options
 from tokenbale._pipeline.output.destination import Destination

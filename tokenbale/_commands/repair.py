@@ -13,7 +13,7 @@ from tokenbale._commands.report import Report, verb
 from tokenbale._commands.summaries.findings import shortened
 from tokenbale._commands.summaries.write import joined_report, outcome_report
 from tokenbale._model.columns import REFUSED, SEQ_LENGTHS, mark, steers_training
-from tokenbale._model.manifest import DEFAULT_CONFIG, Config, RepairRecord
+from tokenbale._model.config import DEFAULT_CONFIG, Config, RepairRecord
 from tokenbale._model.parts import Source
 from tokenbale._options.keywords import RepairOptions
 from tokenbale._options.options import Options, flag_of

@@ -8,7 +8,7 @@ from typing import Literal
 import pyarrow as pa
 
 from tokenbale._base.errors import DataError
-from tokenbale._model.manifest import Config, TokenizerRecord
+from tokenbale._model.config import Config, TokenizerRecord
 from tokenbale._model.ragged import Ints, lengths_of
 from tokenbale._storage.storage import File
 

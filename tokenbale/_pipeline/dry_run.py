@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tokenbale._execution.executors import run_all
-from tokenbale._model.manifest import Ledger
+from tokenbale._model.config import Ledger
 from tokenbale._model.per_token import count_trained, meaning_of, says_what_is_trained, total_trained
 from tokenbale._pipeline.output import dropped_list, replacing
 from tokenbale._pipeline.plan import Plan, make_plan, require_rows

@@ -15,7 +15,7 @@ from tokenbale._base.quantities import plural
 from tokenbale._execution.executors import Threads, run_all
 from tokenbale._execution.stages import Stages
 from tokenbale._model import records
-from tokenbale._model.manifest import Config, InputFile
+from tokenbale._model.config import Config, InputFile
 from tokenbale._model.parts import Source
 from tokenbale._pipeline.output.destination import done_name
 from tokenbale._sources import objects

@@ -11,8 +11,8 @@ import pyarrow as pa
 from tokenbale._base import skips
 from tokenbale._base.errors import DataError
 from tokenbale._execution.stages import Scratch, Stages
+from tokenbale._model.config import Dropped, Ledger, Separators, SourceRecord, TextRecord
 from tokenbale._model.corpus import ADDED_BOS, ADDED_EOS, Corpus, Counts, Span
-from tokenbale._model.manifest import Dropped, Ledger, Separators, SourceRecord, TextRecord
 from tokenbale._model.parts import Part, RowsAre
 from tokenbale._pipeline import notes
 from tokenbale._pipeline.planners.base import SplitPlan, SplitTask

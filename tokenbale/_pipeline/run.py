@@ -13,7 +13,8 @@ from tokenbale._execution.executors import Threads
 from tokenbale._execution.stages import Stages
 from tokenbale._execution.starting import executor_for
 from tokenbale._model import records
-from tokenbale._model.manifest import CARD, DEFAULT_CONFIG, WORK, Config, Ledger
+from tokenbale._model.config import DEFAULT_CONFIG, Config, Ledger
+from tokenbale._model.folder import CARD, WORK
 from tokenbale._model.parts import Source
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.output import dropped_list, replacing

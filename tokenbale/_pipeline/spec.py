@@ -10,7 +10,7 @@ import pyarrow as pa
 import zstandard
 
 from tokenbale._model import records
-from tokenbale._model.manifest import ChatRecord, Config, Separators, TokenizerRecord
+from tokenbale._model.config import ChatRecord, Config, Separators, TokenizerRecord
 from tokenbale._model.parts import TOKENS, RowsAre, Source
 from tokenbale._model.per_token import PerToken
 from tokenbale._pipeline.planners.base import Planner

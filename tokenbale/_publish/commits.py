@@ -11,7 +11,8 @@ from typing import Any
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._execution.executors import Threads, run_all
 from tokenbale._model import records
-from tokenbale._model.manifest import CARD, StoredFile
+from tokenbale._model.config import StoredFile
+from tokenbale._model.folder import CARD
 from tokenbale._publish.published import LEFTOVERS, Published
 from tokenbale._publish.repository import Moved, Repository, addition, commit_of
 from tokenbale._storage import storage

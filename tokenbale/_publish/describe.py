@@ -10,18 +10,9 @@ from tokenbale._base.reading import ReadOptions
 from tokenbale._checks.reading.dataset import Dataset, DatasetHints
 from tokenbale._checks.reading.survey import survey
 from tokenbale._execution.executors import Executor, run_all
-from tokenbale._model.manifest import (
-    CARD,
-    DEFAULT_CONFIG,
-    EMPTY,
-    Config,
-    Manifest,
-    Shard,
-    Split,
-    StoredFile,
-    encode_schema,
-    read_manifest,
-)
+from tokenbale._model.config import DEFAULT_CONFIG, Config, Shard, Split, StoredFile, encode_schema
+from tokenbale._model.folder import CARD
+from tokenbale._model.manifest import EMPTY, Manifest, read_manifest
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale._publish.examining import CardHints, findings_for

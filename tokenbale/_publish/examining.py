@@ -9,7 +9,8 @@ import numpy as np
 from tokenbale._base.errors import DataError, TokenbaleError, UsageError
 from tokenbale._base.progress import log
 from tokenbale._checks.reading.survey import readable_columns
-from tokenbale._model.manifest import Config, Example, Manifest, TokenizerRecord
+from tokenbale._model.config import Config, Example, TokenizerRecord
+from tokenbale._model.manifest import Manifest
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ragged
 from tokenbale._tokenizers.finding import find_tokenizer, recorded_tokenizer, same_vocabulary

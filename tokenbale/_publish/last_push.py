@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tokenbale._base.errors import DataError, TokenbaleError
 from tokenbale._base.progress import log
 from tokenbale._model import records
-from tokenbale._model.manifest import CARD, WORK
+from tokenbale._model.folder import CARD, WORK
 from tokenbale._publish.repository import Repository
 from tokenbale._storage import storage
 from tokenbale.cards.document import read_card

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tokenbale._model import records
-from tokenbale._model.manifest import CARD, EMPTY, MANIFEST, NOT_DATA, Manifest, StoredFile, read_manifest
+from tokenbale._model.config import StoredFile
+from tokenbale._model.folder import CARD, MANIFEST, NOT_DATA
+from tokenbale._model.manifest import EMPTY, Manifest, read_manifest
 from tokenbale._storage import storage
 from tokenbale.cards.document import parse_card, read_card
 from tokenbale.cards.metadata import listed_files

@@ -6,7 +6,9 @@ from functools import cached_property
 
 from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import CARD, MANIFEST, Config, Manifest, StoredFile
+from tokenbale._model.config import Config, StoredFile
+from tokenbale._model.folder import CARD, MANIFEST
+from tokenbale._model.manifest import Manifest
 from tokenbale._publish.card_merge import MergedCard, merge_cards
 from tokenbale._publish.commits import FILES_IN_A_COMMIT, Change
 from tokenbale._publish.companions import companions, links_in

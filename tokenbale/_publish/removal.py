@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.manifest import CARD, MANIFEST, Manifest
+from tokenbale._model.folder import CARD, MANIFEST
+from tokenbale._model.manifest import Manifest
 from tokenbale._publish.commits import Change
 from tokenbale._publish.published import Published
 from tokenbale._storage import storage

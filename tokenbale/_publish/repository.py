@@ -11,7 +11,7 @@ from urllib.parse import quote
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 
 from tokenbale._base.errors import DataError, UsageError
-from tokenbale._model.manifest import CARD
+from tokenbale._model.folder import CARD
 from tokenbale._storage import hub_files, remote, storage
 from tokenbale._storage.retry import reason_of, retrying, status_of
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.progress import log
 from tokenbale._model import columns
-from tokenbale._model.manifest import Separators
+from tokenbale._model.config import Separators
 from tokenbale._model.parts import ALL_COLUMNS, TOKENS, Part, Source, look_packed
 from tokenbale._model.per_token import flat_values, meaning_of
 from tokenbale._model.ragged import dtype_of, is_integer_list, offsets_of

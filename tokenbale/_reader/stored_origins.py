@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._model import tables
-from tokenbale._model.manifest import Origins
+from tokenbale._model.config import Origins
 from tokenbale._model.ragged import Ints
 from tokenbale._reader.guard import require_unchanged
 from tokenbale._reader.origins import Places, Trace

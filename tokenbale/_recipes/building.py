@@ -6,7 +6,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from tokenbale._base.errors import DataError, NoEffect, TokenbaleError, Unfinished, UsageError
-from tokenbale._model.manifest import DEFAULT_CONFIG, EMPTY, MANIFEST, Config, Manifest, read_manifest
+from tokenbale._model.config import DEFAULT_CONFIG, Config
+from tokenbale._model.folder import MANIFEST
+from tokenbale._model.manifest import EMPTY, Manifest, read_manifest
 from tokenbale._options.options import DEFINITIONS, Options, definitions_for, flag_of
 from tokenbale._pipeline.dry_run import Forecast, dry_run
 from tokenbale._pipeline.output import replacing

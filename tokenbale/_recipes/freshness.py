@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from tokenbale._base.errors import DataError
 from tokenbale._execution.executors import Threads
-from tokenbale._model.manifest import Built, BuiltSource, Config, Manifest
+from tokenbale._model.config import Built, BuiltSource, Config
+from tokenbale._model.manifest import Manifest
 from tokenbale._model.parts import Source
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.resolve import appending

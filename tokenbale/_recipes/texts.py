@@ -5,7 +5,9 @@ from dataclasses import replace
 import yaml
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.manifest import CARD, DEFAULT_CONFIG, MANIFEST, Manifest
+from tokenbale._model.config import DEFAULT_CONFIG
+from tokenbale._model.folder import CARD, MANIFEST
+from tokenbale._model.manifest import Manifest
 from tokenbale._options.options import GROUP_OF
 from tokenbale._recipes import paths
 from tokenbale._recipes.entries import Entry, list_node, mapping_node, text_node

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tokenbale._base.errors import DataError, TokenbaleError, UsageError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import MANIFEST
+from tokenbale._model.folder import MANIFEST
 from tokenbale._model.parts import ALL_COLUMNS
 from tokenbale._storage import remote, storage
 from tokenbale._storage.storage import File

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 
 from tokenbale._base.errors import RESTORE, DataError
-from tokenbale._model.manifest import StoredFile
+from tokenbale._model.config import StoredFile
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from tokenbale._base.errors import DataError
-from tokenbale._model.manifest import CARD, MANIFEST, WORK
+from tokenbale._model.folder import CARD, MANIFEST, WORK
 from tokenbale._model.parts import InventoryEntry, Source
 from tokenbale._storage import storage
 from tokenbale.converters.listing import Listing

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from tokenbale._base.errors import DataError
-from tokenbale._model.manifest import CARD, MANIFEST, SIDECARS, WORK
+from tokenbale._model.folder import CARD, MANIFEST, SIDECARS, WORK
 from tokenbale._sources.walking import Walk, walk
 from tokenbale._storage import hub_files, remote, storage
 from tokenbale._storage.storage import File

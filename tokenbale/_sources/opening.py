@@ -6,7 +6,9 @@ from dataclasses import replace
 from tokenbale._base.errors import DataError, TokenbaleError, UsageError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model import records
-from tokenbale._model.manifest import CARD, JOURNAL, MANIFEST, Config, Manifest, read_manifest
+from tokenbale._model.config import Config
+from tokenbale._model.folder import CARD, JOURNAL, MANIFEST
+from tokenbale._model.manifest import Manifest, read_manifest
 from tokenbale._model.parts import Source
 from tokenbale._sources import nested
 from tokenbale._sources.choosing import choose_format

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tokenbale._model.config import Config, Origins, StoredFile
 from tokenbale._model.corpus import ADDED_EOS, MARKS, ROW, SOURCE, Corpus
-from tokenbale._model.manifest import Config, Origins, StoredFile
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of, to_numpy
 from tokenbale._model.tables import has_nulls, with_column

@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from tokenbale._base.errors import RESTORE, DataError, FromNewerRelease
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import MANIFEST, Config, Manifest, Shard
+from tokenbale._model.config import Config, Shard
+from tokenbale._model.folder import MANIFEST
+from tokenbale._model.manifest import Manifest
 from tokenbale._model.parts import TOKENS, Part, Source
 from tokenbale._model.ragged import Ints, Ragged, offsets_of, to_numpy
 from tokenbale._model.tables import concat

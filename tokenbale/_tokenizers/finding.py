@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 
 from tokenbale._base.errors import RESTORE, DataError, UsageError
-from tokenbale._model.manifest import TokenizerRecord
+from tokenbale._model.config import TokenizerRecord
 from tokenbale._model.parts import Source
 from tokenbale._storage import storage
 from tokenbale._tokenizers import companions as companion_files

@@ -12,7 +12,7 @@ from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model import separators
 from tokenbale._model.columns import is_text, named, require_readable, text_column, token_column
-from tokenbale._model.manifest import TokenizerRecord
+from tokenbale._model.config import TokenizerRecord
 from tokenbale._model.overlap import RunIndex
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, Ragged, is_integer_list, lengths_of

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import DataError, TokenbaleError
-from tokenbale._model.manifest import TokenizerRecord
+from tokenbale._model.config import TokenizerRecord
 from tokenbale._model.ragged import Ints, Ragged, lengths_of, narrow, offsets_of
 from tokenbale._tokenizers import library, long_texts, spelling
 from tokenbale._tokenizers.companions import Companions

@@ -9,7 +9,8 @@ from typing import Any
 from tokenbale._base import limits
 from tokenbale._base.errors import DataError
 from tokenbale._base.names import NAME
-from tokenbale._model.manifest import CARD, DEFAULT_CONFIG
+from tokenbale._model.config import DEFAULT_CONFIG
+from tokenbale._model.folder import CARD
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import CARD, DEFAULT_CONFIG
+from tokenbale._model.config import DEFAULT_CONFIG
+from tokenbale._model.folder import CARD
 from tokenbale._model.parts import InventoryEntry, Part, Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File

@@ -12,7 +12,8 @@ from tokenbale._base import limits
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._census.building.hub_api import Absent, Client, HubQuery, TooLarge
-from tokenbale._model.manifest import CARD, read_manifest
+from tokenbale._model.folder import CARD
+from tokenbale._model.manifest import read_manifest
 from tokenbale._sources.opening import open_source
 from tokenbale._storage import storage
 from tokenbale._tokenizers.companions import CONFIG, Companions

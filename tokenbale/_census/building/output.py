@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options
 from tokenbale._pipeline.output.destination import Destination

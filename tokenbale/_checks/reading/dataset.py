@@ -7,7 +7,7 @@ from typing import cast
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
 from tokenbale._model.columns import token_column
-from tokenbale._model.manifest import Separators, TokenizerRecord
+from tokenbale._model.config import Separators, TokenizerRecord
 from tokenbale._model.parts import RowsAre, Source, look_packed
 from tokenbale._model.tally import Tally
 from tokenbale._sources.opening import open_source

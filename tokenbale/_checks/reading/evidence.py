@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenbale._model.manifest import Separators
+from tokenbale._model.config import Separators
 from tokenbale._model.ragged import Ints, Ragged
 
 _KEPT = 8  # of each batch's commonest first and last ids

@@ -17,7 +17,7 @@ from tokenbale._checks.reading.dataset import Dataset
 from tokenbale._checks.reading.labels import label_columns, trained_in_row
 from tokenbale._checks.reading.survey import readable_columns, tables_of
 from tokenbale._model.columns import JSON_TEXT, is_text, mark
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._model.parts import Part, Source
 from tokenbale._model.ragged import Ints, Ragged, is_integer_list, is_list, offsets_of
 

@@ -15,7 +15,9 @@ from tokenbale._base.quantities import plural
 from tokenbale._base.reading import ReadOptions
 from tokenbale._checks.reading.dataset import try_to_open
 from tokenbale._checks.repair import foreign
-from tokenbale._model.manifest import CARD, DEFAULT_CONFIG, read_manifest
+from tokenbale._model.config import DEFAULT_CONFIG
+from tokenbale._model.folder import CARD
+from tokenbale._model.manifest import read_manifest
 from tokenbale._model.parts import Source
 from tokenbale._sources.opening import listing_of
 from tokenbale._storage import storage

@@ -11,7 +11,7 @@ from tokenbale._checks.reading.dataset import is_empty, try_to_open
 from tokenbale._checks.repair import foreign, stored
 from tokenbale._checks.repair.damaged_manifest import DamagedManifest
 from tokenbale._execution.executors import Threads, run_all
-from tokenbale._model.manifest import Config, RepairRecord, Split
+from tokenbale._model.config import Config, RepairRecord, Split
 from tokenbale._model.parts import Part, Source
 from tokenbale._sources.opening import ORPHANED, listing_of, manifest_of, sidecars_of
 from tokenbale._storage import storage

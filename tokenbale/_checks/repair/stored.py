@@ -7,7 +7,7 @@ from functools import partial
 
 from tokenbale._base.errors import DataError
 from tokenbale._base.reading import ReadOptions
-from tokenbale._model.manifest import Config, Shard, StoredFile
+from tokenbale._model.config import Config, Shard, StoredFile
 from tokenbale._model.parts import Part, Source
 from tokenbale._sources.hashed_files import HashedFile, hashed_file
 from tokenbale._sources.stored import StoredPart, writer_of

@@ -8,7 +8,9 @@ from tokenbale._base import progress
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._checks.reading.contents import Contents
 from tokenbale._execution.executors import Executor, run_all
-from tokenbale._model.manifest import CARD, MANIFEST, Config, read_manifest
+from tokenbale._model.config import Config
+from tokenbale._model.folder import CARD, MANIFEST
+from tokenbale._model.manifest import read_manifest
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
 from tokenbale._sources.hashed_files import HashedFile

@@ -7,7 +7,8 @@ from typing import Any
 from tokenbale._base import skips
 from tokenbale._base.quantities import plural, show_size
 from tokenbale._commands.report import Report
-from tokenbale._model.manifest import DEFAULT_CONFIG, Config, Ledger, Manifest, SourceRecord, TextRecord
+from tokenbale._model.config import DEFAULT_CONFIG, Config, Ledger, SourceRecord, TextRecord
+from tokenbale._model.manifest import Manifest
 from tokenbale._model.parts import Source
 from tokenbale._pipeline.dry_run import Forecast
 from tokenbale._pipeline.run import Outcome

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.manifest import Addition, Config, Ledger, Origins, Padding, Split, TextRecord
+from tokenbale._model.config import Addition, Config, Ledger, Origins, Padding, Split, TextRecord
 from tokenbale._model.tally import added_histograms
 
 

@@ -8,15 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tokenbale._base.errors import DataError, UsageError
-from tokenbale._model.manifest import (
-    EMPTY,
-    JOURNAL,
-    NOT_DATA,
-    WORK,
-    Config,
-    Manifest,
-    read_manifest,
-)
+from tokenbale._model.config import Config
+from tokenbale._model.folder import JOURNAL, NOT_DATA, WORK
+from tokenbale._model.manifest import EMPTY, Manifest, read_manifest
 from tokenbale._model.parts import Source
 from tokenbale._pipeline.output import journal
 from tokenbale._pipeline.output.journal import Journal

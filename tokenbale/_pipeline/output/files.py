@@ -10,7 +10,7 @@ from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, cast
 
-from tokenbale._model.manifest import StoredFile
+from tokenbale._model.config import StoredFile
 from tokenbale._storage import storage
 
 

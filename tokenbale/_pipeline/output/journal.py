@@ -10,7 +10,9 @@ from tokenbale._base.errors import DataError
 from tokenbale._base.fields import optional
 from tokenbale._base.progress import log
 from tokenbale._model import records
-from tokenbale._model.manifest import EMPTY, JOURNAL, MANIFEST, WORK, Config, read_manifest
+from tokenbale._model.config import Config
+from tokenbale._model.folder import JOURNAL, MANIFEST, WORK
+from tokenbale._model.manifest import EMPTY, read_manifest
 from tokenbale._pipeline.output.ownership import written_files
 from tokenbale._storage import storage
 from tokenbale.cards.details import RECIPE_FILE

@@ -8,7 +8,8 @@ import re
 from contextlib import suppress
 
 from tokenbale._base.errors import TokenbaleError
-from tokenbale._model.manifest import DEFAULT_CONFIG, SIDECARS, Config
+from tokenbale._model.config import DEFAULT_CONFIG, Config
+from tokenbale._model.folder import SIDECARS
 from tokenbale._sources.stored import writer_of
 from tokenbale.converters import formats, trainers
 from tokenbale.converters.base import Place

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tokenbale._base.errors import DataError
-from tokenbale._model.manifest import Config, Example, Parent, Split, encode_schema
+from tokenbale._model.config import Config, Example, Parent, Split, encode_schema
 from tokenbale._model.parts import Source
 from tokenbale._model.per_token import total_trained
 from tokenbale._model.ragged import Ragged

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tokenbale._model.manifest import Config, Manifest, SourceRecord
+from tokenbale._model.config import Config, SourceRecord
+from tokenbale._model.manifest import Manifest
 from tokenbale._options.groups.filtering import FILTERS
 from tokenbale._options.options import Options, flag_of
 from tokenbale._pipeline.resolve.recipe import as_typed

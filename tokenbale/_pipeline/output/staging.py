@@ -5,18 +5,9 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tokenbale._model.manifest import (
-    CARD,
-    DEFAULT_CONFIG,
-    MANIFEST,
-    SIDECARS,
-    Config,
-    Origins,
-    Shard,
-    Split,
-    StoredFile,
-    parse_manifest,
-)
+from tokenbale._model.config import DEFAULT_CONFIG, Config, Origins, Shard, Split, StoredFile
+from tokenbale._model.folder import CARD, MANIFEST, SIDECARS
+from tokenbale._model.manifest import parse_manifest
 from tokenbale._pipeline.output.destination import Destination
 from tokenbale._pipeline.output.journal import Journal
 from tokenbale._pipeline.output.write import SIDECAR, Written

@@ -14,7 +14,7 @@ from tokenbale._base.errors import DataError
 from tokenbale._base.threads import map_in_order
 from tokenbale._execution.executors import ahead
 from tokenbale._execution.stages import Scratch
-from tokenbale._model.manifest import Example, Shard, StoredFile
+from tokenbale._model.config import Example, Shard, StoredFile
 from tokenbale._model.per_token import count_trained, total_trained
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, lengths_of, offsets_of
 from tokenbale._model.tables import row_bytes

@@ -8,8 +8,8 @@ from typing import ClassVar
 import pyarrow as pa
 
 from tokenbale._execution.stages import Stages
+from tokenbale._model.config import Config, StoredFile
 from tokenbale._model.corpus import Corpus
-from tokenbale._model.manifest import Config, StoredFile
 from tokenbale._model.parts import RowsAre
 
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
 from tokenbale._model.columns import SEQ_LENGTHS
+from tokenbale._model.config import Config, Origins, Padding, Split
 from tokenbale._model.corpus import MARKS, Corpus
-from tokenbale._model.manifest import Config, Origins, Padding, Split
 from tokenbale._model.parts import RowsAre, Source
 from tokenbale._pipeline.planners.base import AddSidecar, Job, Output, Planner, SplitPlan, SplitTask
 from tokenbale._sources import origins

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from tokenbale._base.quantities import plural
 from tokenbale._model.columns import SEQ_LENGTHS
+from tokenbale._model.config import Config
 from tokenbale._model.corpus import MARKS, ROW, SOURCE, Corpus
-from tokenbale._model.manifest import Config
 from tokenbale._model.parts import RowsAre
 from tokenbale._pipeline.planners.base import AddSidecar, Planner, SplitPlan
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.quantities import plural
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._model.parts import Source
 from tokenbale._options.options import GROUP_OF, Options, definitions_for, flag_of
 from tokenbale._pipeline import inputs

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.manifest import Config, TokenizerRecord
+from tokenbale._model.config import Config, TokenizerRecord
 from tokenbale._model.ragged import dtype_of
 from tokenbale._options.options import Options
 from tokenbale._pipeline.spec import IdLimit, OutputSpec, SeparatorSpec

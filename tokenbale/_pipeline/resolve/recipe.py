@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tokenbale._model import records
-from tokenbale._model.manifest import TokenizerRecord
+from tokenbale._model.config import TokenizerRecord
 from tokenbale._options.options import DEFINITIONS, GROUP_OF, Options, flag_of
 from tokenbale._pipeline.resolve.request import Request
 from tokenbale._pipeline.spec import RunSpec, SourceSpec

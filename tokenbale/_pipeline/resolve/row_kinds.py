@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tokenbale._base.errors import UsageError
 from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.manifest import TokenizerRecord
+from tokenbale._model.config import TokenizerRecord
 from tokenbale._model.parts import RowsAre
 from tokenbale._options.groups.filtering import FILTERS
 from tokenbale._options.options import Options, flag_of

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tokenbale._base.errors import NoEffect
 from tokenbale._base.quantities import plural
 from tokenbale._model import columns
-from tokenbale._model.manifest import ChatRecord, Config
+from tokenbale._model.config import ChatRecord, Config
 from tokenbale._model.parts import TOKENS
 from tokenbale._model.per_token import says_what_is_trained
 from tokenbale._options.groups.filtering import FILTERS

@@ -18,7 +18,7 @@ from tokenbale._chat.columns import (
 )
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.manifest import ChatRecord
+from tokenbale._model.config import ChatRecord
 from tokenbale._model.parts import ALL_COLUMNS, Source
 from tokenbale._model.per_token import LABELS
 from tokenbale._model.ragged import Ragged, is_list

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model.manifest import Separators, TokenizerRecord
+from tokenbale._model.config import Separators, TokenizerRecord
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options
 from tokenbale._pipeline.resolve import defaults

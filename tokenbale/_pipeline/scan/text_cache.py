@@ -12,7 +12,7 @@ from tokenbale._execution.executors import ahead
 from tokenbale._execution.spill import SpillPart, write_spill
 from tokenbale._execution.stages import Scratch, Stages
 from tokenbale._model import records
-from tokenbale._model.manifest import decode_schema, encode_schema
+from tokenbale._model.config import decode_schema, encode_schema
 from tokenbale._model.parts import ALL_COLUMNS, Part
 from tokenbale._model.tables import concat
 from tokenbale._pipeline.scan.tokenizing import TextCounts, TextReading

@@ -10,7 +10,7 @@ from tokenbale._base import skips
 from tokenbale._base.errors import UsageError
 from tokenbale._chat.columns import conversation_columns
 from tokenbale._model.columns import SEQ_LENGTHS, no_tokens, readable, text_column, token_column
-from tokenbale._model.manifest import Separators
+from tokenbale._model.config import Separators
 from tokenbale._model.padding import attended_bounds
 from tokenbale._model.parts import Source, look_packed
 from tokenbale._model.per_token import meaning_of

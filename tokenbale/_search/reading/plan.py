@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenbale._base import progress
 from tokenbale._execution.executors import Executor, run_all
-from tokenbale._model.manifest import Config, Split
+from tokenbale._model.config import Config, Split
 from tokenbale._model.parts import Part, Source
 from tokenbale._model.ragged import offsets_of
 from tokenbale._search.reading.layout import Layout
