@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from tokenbale._model import columns, per_token
-from tokenbale._model.manifest import Config
+from tokenbale._model.config import Config
 from tokenbale._model.ragged import is_list
 from tokenbale.cards import census_columns
 from tokenbale.cards.facts import ConfigFacts, names_of
@@ -22,7 +22,7 @@ _PER_TOKEN = {
 _BY_NAME = {
     "special_tokens_mask": "1 for each special token, and 0 for the others.",
     "token_type_ids": "The number of the segment that each token belongs to.",
-    "loss_masking_spans": "The ranges of tokens that are not trained on.",
+    columns.SPANS: "The ranges of tokens that are not trained on.",
     "chosen_span": "The range of tokens of the preferred answer.",
     "rejected_span": "The range of tokens of the rejected answer.",
 }

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from tokenbale._base import limits
-from tokenbale._model.manifest import CARD, Manifest
+from tokenbale._model.folder import CARD
+from tokenbale._model.manifest import Manifest
 from tokenbale.cards import metadata, plots
 from tokenbale.cards.config_section import config_section
 from tokenbale.cards.details import CardDetails, read_details, with_details
@@ -71,9 +72,9 @@ def card_files(
     return files | {CARD: card.encode()}
 
 
-def update_card(existing: str | None, manifest: Manifest, where: str, *, repo_id: str | None = None) -> str:
+def update_card(existing: str | None, manifest: Manifest, where: str) -> str:
     """The text of the card that `card_files` gives."""
-    return card_files(existing, manifest, where, repo_id=repo_id)[CARD].decode()
+    return card_files(existing, manifest, where)[CARD].decode()
 
 
 def _has_title(document: Document) -> bool:
