@@ -15,7 +15,7 @@ from tokenbale.cards import features
 from tokenbale.cards.header import FIX, Header, fields, items, node, text_of
 from tokenbale.converters import formats
 from tokenbale.converters.base import DatasetsReading
-from tokenbale.converters.shared.files.layout_cards import NOT_LOADABLE
+from tokenbale.converters.shared.files.layout_cards import NOT_LOADABLE, marks_default
 
 STAMP = re.compile(r"tokenbale stamp \w+")
 Entries = dict[str, Any]  # by config name: the card's own node, or a dict to write in its place
@@ -154,7 +154,7 @@ def entries(header: Header, key: str, where: str) -> dict[str, Node]:
 
 def _mark_default(configs: Entries, old: dict[str, Node], first: str, where: str) -> None:
     """Leave exactly one default, as datasets demands: the one that the card had, or else the manifest's first."""
-    marked = [name for name in configs if text_of(fields(old.get(name)).get("default")).lower() in ("true", "yes")]
+    marked = [name for name in configs if marks_default(text_of(fields(old.get(name)).get("default")))]
     alone = [name for name in old if len(old) == 1 and name in configs]
     default = DEFAULT_CONFIG if DEFAULT_CONFIG in configs else [*marked, *alone, first][0]
     for name in marked:

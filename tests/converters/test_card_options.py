@@ -44,3 +44,14 @@ def test_parquet_columns_are_obeyed_and_filters_are_refused(tmp_path):
     write_card(tmp_path, "a.parquet", {"filters": [["n", "==", 1]]})
     with pytest.raises(DataError, match="'filters'"):
         tokenbale.convert(tmp_path, tmp_path.with_name(f"{tmp_path.name}-out"))
+
+
+@pytest.mark.parametrize("mark", ["true", "True", "yes", "Yes", "YES", "on", "On", "1"])
+def test_the_default_config_is_the_one_that_datasets_takes(mark, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.jsonl").write_text(f'{{"text": "{name}"}}\n')
+    first = "- {config_name: a, data_files: a.jsonl, default: no}"
+    second = f"- {{config_name: b, data_files: b.jsonl, default: {mark}}}"
+    (tmp_path / "README.md").write_text(f"---\nconfigs:\n{first}\n{second}\n---\n")
+    assert list(datasets.load_dataset(str(tmp_path), split="train", streaming=True)) == [{"text": "b"}]
+    assert read_table(tmp_path).to_pylist() == [{"text": "b"}]

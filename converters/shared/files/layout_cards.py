@@ -115,8 +115,12 @@ def _folder_and_patterns(entry: dict[str, Any]) -> tuple[str, dict[str, list[str
 
 def _default_first(entry: dict[str, Any]) -> tuple[bool, bool]:
     """The sort key that puts the config marked as default first, and then the one named "default"."""
-    is_marked = entry.get("default") in ("true", "True", "TRUE", "yes")
-    return not is_marked, _config_name(entry) != DEFAULT_CONFIG
+    return not marks_default(str(entry.get("default"))), _config_name(entry) != DEFAULT_CONFIG
+
+
+def marks_default(text: str) -> bool:
+    """Whether this value of a config's `default` key makes `datasets` take that config."""
+    return text.lower() in ("true", "yes", "on", "1")
 
 
 def _config_name(entry: dict[str, Any]) -> str:
