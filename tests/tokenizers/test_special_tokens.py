@@ -38,5 +38,5 @@ def test_the_unknown_id(family, unknown, tmp_path):
 def test_a_companion_is_read_when_it_is_asked_for(tmp_path):
     tokenizer = find_tokenizer(str(write_tokenizer(tmp_path)), None)
     (tmp_path / "chat_template.jinja").write_text("{{ messages }}")
-    assert tokenizer.companion("chat_template.jinja") == b"{{ messages }}"
-    assert tokenizer.companion("absent.json") is None
+    assert tokenizer.companions.read("chat_template.jinja") == b"{{ messages }}"
+    assert tokenizer.companions.read("absent.json") is None

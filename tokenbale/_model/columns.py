@@ -11,6 +11,8 @@ TOKEN_NAMES = ("input_ids", "tokens", "token_ids", "ids")
 TEXT_NAMES = ("text", "content", "document")
 SEQ_LENGTHS = "seq_lengths"
 SPANS = "loss_masking_spans"  # the ranges of tokens that are not trained
+# Tokenizers write these beside the ids. A model trains the same without them.
+OPTIONAL_MASKS = ("token_type_ids", "special_tokens_mask")
 
 # Field metadata that readers set and writers honour.
 JSON_TEXT = b"tokenbale.json"  # b"1": each string is a JSON value, such as a column whose type varies

@@ -23,7 +23,6 @@ from tokenbale._pipeline.run import (
     spec_for,
 )
 from tokenbale._pipeline.spec import Role, RunSpec
-from tokenbale._pipeline.steps.shuffle import Shuffle
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ class Forecast:
     def scratch_size(self) -> int:
         """The bytes of scratch files. A shuffle and a text cache each hold about one copy of the output."""
         has_text = self.spec.tokenizes or any(item.source.parsed for item in self.spec.sources)
-        shuffles = any(isinstance(step, Shuffle) for step in self.spec.steps)
-        return self.size * (int(has_text) + int(shuffles))
+        is_copied = any(step.copies_corpus for step in self.spec.steps)
+        return self.size * (int(has_text) + int(is_copied))
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,6 @@ from tokenbale._pipeline.resolve.appending import NothingNew
 from tokenbale._pipeline.resolve.request import Request
 from tokenbale._pipeline.resolve.run_spec import resolve
 from tokenbale._pipeline.spec import Execution, RunSpec
-from tokenbale._pipeline.steps.decontaminate import Decontaminate
 from tokenbale._storage import downloads, remote, storage
 from tokenbale._storage.retry import Unreachable
 from tokenbale.cards.details import CardDetails
@@ -95,9 +94,10 @@ def nothing_new(destination: Destination, found: NothingNew) -> Outcome:
 
 def require_room(spec: RunSpec, destination: Destination) -> None:
     destination.require_room(spec.output.format, is_append=spec.earlier is not None)
-    for step in spec.steps:
-        if isinstance(step, Decontaminate) and spec.earlier is None:
-            destination.require_kept("--decontaminate", step.queries.paths)
+    if spec.earlier is None:
+        for step in spec.steps:
+            for flag, paths in step.files_read.items():
+                destination.require_kept(flag, paths)
     check_card(destination.path(CARD))
     dropped_list.require_free(spec, destination.folder)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.progress import log
-from tokenbale._model.columns import SEQ_LENGTHS, SPAN_END, mark, steers_training
+from tokenbale._model.columns import OPTIONAL_MASKS, SEQ_LENGTHS, SPAN_END, SPANS, mark, steers_training
 from tokenbale._model.padding import lengths_before_padding, used_lengths
 from tokenbale._model.per_token import IGNORED, Meaning, flat_values, meaning_of
 from tokenbale._model.ragged import (
@@ -33,9 +33,6 @@ IDS = "ids"
 SEGMENTS = "segments"  # the length of each document in the row; padding has a negative length
 LABELS = "labels"
 TRAINED = "trained"  # 1 or 0 for each token
-
-_UNTRAINED_SPANS = "loss_masking_spans"
-_HARMLESS = ("token_type_ids", "special_tokens_mask")  # they do not say what is trained
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +58,7 @@ def columns_to_read(store: Store) -> list[str]:
 def require_known_columns(store: Store, label: str) -> None:
     """Refuse a column that steers training in a way that we do not know."""
     for field in store.schema:
-        if steers_training(field) and not _is_applied(field) and field.name not in (store.column, *_HARMLESS):
+        if steers_training(field) and not _is_applied(field) and field.name not in (store.column, *OPTIONAL_MASKS):
             raise UsageError(
                 f"{label}: the column {field.name!r} may say which tokens are trained, and batches cannot apply it. "
                 f"To train without it, give drop_columns={field.name!r}."
@@ -71,7 +68,7 @@ def require_known_columns(store: Store, label: str) -> None:
 def _is_applied(field: pa.Field) -> bool:
     if field.name == SEQ_LENGTHS:
         return is_integer_list(field.type)
-    if field.name == _UNTRAINED_SPANS:
+    if field.name == SPANS:
         return mark(field, SPAN_END) is not None  # it says whether a span includes its end
     return meaning_of(field) is not None
 
@@ -89,8 +86,8 @@ def examples_of(table: pa.Table, rows: Ints, store: Store, conventions: Conventi
         labels = found.per_token(name).astype(dtype_of(store.schema.field(name).type), copy=False)
         examples[LABELS] = Ragged(labels, ids.offsets)
     masks = [found.per_token(name) != 0 for name in found.named("mask")]
-    if _UNTRAINED_SPANS in table.column_names:
-        masks.append(found.span_mask(_UNTRAINED_SPANS))
+    if SPANS in table.column_names:
+        masks.append(found.span_mask(SPANS))
     if masks:
         examples[TRAINED] = Ragged(np.logical_and.reduce(masks).view(np.uint8), ids.offsets)
     return examples

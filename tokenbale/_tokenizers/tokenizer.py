@@ -98,12 +98,6 @@ class Tokenizer:
         """Count how often each special token's string occurs in the texts. Those that do not occur are left out."""
         return self.specials.count(texts)
 
-    def companion(self, name: str) -> bytes | None:
-        """Return the bytes of a file beside the tokenizer, such as chat_template.jinja, or None if there is none."""
-        if self.companions is None:
-            raise RuntimeError("only the process that found a tokenizer can read the files beside it")
-        return self.companions.read(name)
-
     @cached_property
     def token_bytes(self) -> Ragged:
         """Row `i` holds the bytes that id `i` stands for in the middle of a text, as uint8."""

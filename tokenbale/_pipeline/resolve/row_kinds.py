@@ -25,7 +25,7 @@ def with_row_kind(
     refusals = {}
     for other in ("packed", "stream"):
         refusals[other] = _needs_documents(verb, source, options, separators, other)
-    refusals["packed"] = _against_record(verb, source, options) or refusals["packed"]
+    refusals["packed"] = _against_record(source, options) or refusals["packed"]
     if verb == "unpack":
         refusals["documents"] = (
             f"The rows of {source.label} are documents already. Use `convert`, or add --input-rows packed."
@@ -78,7 +78,7 @@ def _needs_documents(
     return f"{needs[0]} needs whole documents, and {source.label} {has}. {fix}." if needs else None
 
 
-def _against_record(verb: str, source: SourceSpec, options: Options) -> str | None:
+def _against_record(source: SourceSpec, options: Options) -> str | None:
     """The error for packed rows that the run would cut wrongly, as their manifest shows. None if there is none."""
     config = source.source.config
     known = source.recorded

@@ -15,9 +15,6 @@ from tokenbale._pipeline.condition import VERDICT
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Role, RunSpec, SourceSpec
 
-# Tokenizers write these beside the ids. A model trains the same without them, so a pack may keep them in a sidecar.
-_OPTIONAL = ("token_type_ids", "special_tokens_mask")
-
 
 def of(source: SourceSpec, stored: pa.Schema) -> list[pa.Field]:
     """The per-document columns among those that a part of the source has."""
@@ -57,7 +54,7 @@ def require_carried(spec: RunSpec, others: Sequence[pa.Field]) -> None:
 def _require_steering_kept(spec: RunSpec, others: Sequence[pa.Field]) -> None:
     names = [field.name for field in others if columns.steers_training(field)]
     if not spec.planner.keeps_rows:
-        names = [name for name in names if name not in (SEQ_LENGTHS, *_OPTIONAL)]
+        names = [name for name in names if name not in (SEQ_LENGTHS, *columns.OPTIONAL_MASKS)]
     why = "would no longer line up with the tokens"
     if names and not spec.changes_tokens:
         stored = spec.writer(pa.schema([(spec.column, pa.list_(pa.int32())), *others])).schema.names

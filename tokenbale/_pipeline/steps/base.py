@@ -92,6 +92,12 @@ class Step(ABC):
     reads_everything: ClassVar[bool] = True  # if so, the scan cannot stop at `--max-tokens`
     measures: ClassVar[bool] = False  # whether it needs the scan's measurements, and so `Measured` parts
     needs_memory: ClassVar[bool] = True  # if so, the scan cannot keep rows in memory for the next stage
+    copies_corpus: ClassVar[bool] = False  # whether its scratch files hold about one copy of the documents
+
+    @property
+    def files_read(self) -> dict[str, Sequence[str]]:
+        """The paths that it reads beside the sources, by the flag that names them. The run must not delete them."""
+        return {}
 
     @property
     def changes_counts(self) -> bool:

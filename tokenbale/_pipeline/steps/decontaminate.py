@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,10 @@ class Decontaminate(Filter):
     index: RunIndex
 
     reason = "contaminated"
+
+    @property
+    def files_read(self) -> dict[str, Sequence[str]]:
+        return {"--decontaminate": self.queries.paths}
 
     @property
     def digest(self) -> str:

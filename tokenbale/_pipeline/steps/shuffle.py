@@ -91,6 +91,8 @@ class Shuffle(Step):
     fresh_tokens: tuple[int, ...] = ()  # if set, each corpus is shuffled anew until it has this many training tokens
     order_matters: bool = True  # for the counts of what later steps and the planner make
 
+    copies_corpus = True
+
     @property
     def changes_counts(self) -> bool:
         return self.order_matters
