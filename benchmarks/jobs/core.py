@@ -23,13 +23,14 @@ def converting(source, target, *options):
 
 def pack(trial):
     source = trial.input("corpus")
-    ours, old, careful, floor = trial.compare(
+    ours, old, careful, floor, _ = trial.compare(
         "MDS to packed Parquet, 244M tokens",
         {
             "tokenbale pack": packing(source),
             "0.1.0 pack": released("pack", source, "-o", OUT, *EOS),
             "careful.py": baseline("reference", "careful.py", source),
             "floor.py dict": baseline("test", "floor.py", source, "dict"),
+            "bytes_only.py": baseline("test", "bytes_only.py", source, "pack"),
         },
         slow=["careful.py"],
     )
@@ -43,12 +44,13 @@ def pack(trial):
 
 def repack(trial):
     source, packed = trial.input("corpus"), trial.destination("tokenbale pack")
-    there, back, narrow = trial.compare(
+    there, back, narrow, _ = trial.compare(
         "MDS to packed Parquet, and that to zstd MDS, 244M tokens",
         {
             "tokenbale pack": packing(source),
             "tokenbale convert": converting(packed, "mds"),
             "tokenbale convert --dtype uint16": converting(packed, "mds", "--dtype", "uint16"),
+            "bytes_only.py, int32": baseline("test", "bytes_only.py", trial.input("corpus.pairs"), "int32-mds"),
         },
     )
     for dtype, run in (("int32", back), ("uint16", narrow)):
@@ -73,12 +75,13 @@ def wide(trial):
 
 def text(trial):
     source, gpt2 = trial.input("docs.jsonl"), trial.input("gpt2")
-    ours, old, bare, recipe, datatrove, megatron = trial.compare(
+    ours, old, bare, packed, recipe, datatrove, megatron = trial.compare(
         "Text to packed Parquet, 90 MB",
         {
             "tokenbale pack": tokenbale("pack", source, "-o", OUT, "--tokenizer", gpt2),
             "0.1.0 pack": released("pack", source, "-o", OUT, "--tokenizer", gpt2),
             "text.py bare": baseline("test", "text.py", source, "bare", gpt2),
+            "text_floor.py": baseline("test", "text_floor.py", source, gpt2),
             "text.py recipe": baseline("test", "text.py", source, "recipe", gpt2),
             "datatrove": baseline("text-peers", "datatrove_text.py", source, gpt2),
             "Megatron": baseline("text-peers", "megatron_text.py", source, gpt2),
@@ -87,6 +90,7 @@ def text(trial):
     )
     ledger = printed(ours)["ledger"]
     trial.require("tokens read", ledger["read"], printed(bare))
+    trial.require("tokens from text_floor.py", printed(packed), printed(bare))
     trial.at_most("pack text, time against tokenizing alone", ours.wall_seconds / bare.wall_seconds, 1.4)
     trial.at_least("pack text, speed against 0.1.0", old.wall_seconds / ours.wall_seconds, 1)
     trial.at_least("pack text, speed against the recipe", recipe.wall_seconds / ours.wall_seconds, 2.5)
@@ -97,12 +101,13 @@ def text(trial):
 
 
 def _direction(trial, name, source, target, data_files, speed):
-    ours, old, careful = trial.compare(
+    ours, old, careful, _ = trial.compare(
         f"{name}, 244M tokens",
         {
             "tokenbale convert": converting(source, target),
             "0.1.0 convert": released("convert", source, "-o", OUT, "--to", target),
             "careful_convert.py": baseline("reference", "careful_convert.py", source, target),
+            "bytes_only.py": baseline("test", "bytes_only.py", source, target),
         },
         slow=["careful_convert.py"],
     )
