@@ -81,3 +81,20 @@ def test_an_empty_new_file_is_added_once_it_has_rows(built):
     assert built.build(check=True).ok
     add_week(built, 2)
     assert built.build().by_config["documents"]["rows"] == 2
+
+
+def test_a_new_split_of_the_source_may_be_left_out_as_the_error_advises(project):
+    project.recipe.write_text(RECIPE)
+    write_jsonl(project.folder / "weeks/train/1.jsonl", [{"input_ids": [1]}])
+    project.build()
+    write_jsonl(project.folder / "weeks/train/2.jsonl", [{"input_ids": [2]}])
+    write_jsonl(project.folder / "weeks/test/3.jsonl", [{"input_ids": [3]}])
+    with pytest.raises(tokenbale.UsageError, match="add `input_split` train"):
+        project.build()
+    project.edit("sources: weeks", "sources: weeks, input_split: train")
+    project.build()
+    assert [row["input_ids"].tolist() for row in tokenbale.open_rows(project.out, "packed")] == [[1, 9], [2, 9]]
+    assert project.build(check=True).ok
+    project.edit("input_split: train", "input_split: test")
+    with pytest.raises(tokenbale.UsageError, match=r"options changed \(input_split\)"):
+        project.build()

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 import tokenbale
-from support.corpora import published, read_rows, run_command
+from support.corpora import published, read_rows, run_command, write_jsonl
 from support.tokenizers import write_tokenizer
 from tokenbale._model.manifest import read_manifest
 
@@ -247,3 +247,28 @@ def test_the_command_tells_a_stale_dataset_from_a_wrong_recipe(project):
     assert not project.out.exists()
     project.edit("configs:", "configs: [")
     assert run_command("build", project.recipe, "-o", project.out, "--check").returncode == 2
+
+
+@pytest.mark.parametrize("limit", ["", ", max_tokens: 100"])
+@pytest.mark.parametrize(
+    ("data_files", "expected"),
+    [
+        ("{train: [c.jsonl, b.jsonl], test: a.jsonl}", [[3], [2]]),
+        ("{train: [b.jsonl, a.jsonl], test: c.jsonl}", [[2], [1]]),
+    ],
+)
+def test_a_config_is_stale_if_the_card_of_its_source_rearranges_the_files(project, limit, data_files, expected):
+    def write_card(splits):
+        listed = [{"split": name, "path": paths} for name, paths in yaml.safe_load(splits).items()]
+        text = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": listed}]})
+        (project.folder / "ids/README.md").write_text(f"---\n{text}---\n")
+
+    for token, name in enumerate("abc", 1):
+        write_jsonl(project.folder / f"ids/{name}.jsonl", [{"input_ids": [token]}])
+    project.recipe.write_text(f"configs:\n  default: {{run: convert, sources: ids{limit}}}\n")
+    write_card("{train: [a.jsonl, b.jsonl], test: c.jsonl}")
+    project.build()
+    write_card(data_files)
+    assert project.build().built == ["default"]
+    assert [row["input_ids"].tolist() for row in tokenbale.open_rows(project.out)] == expected
+    assert project.build(check=True).ok

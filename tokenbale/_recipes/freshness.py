@@ -64,8 +64,8 @@ def with_record(config: Config, found: Resolved, manifest: Manifest) -> Config:
         state = None
         if at in found.request.parents:
             state = _parent_state(item.label, manifest, may_grow=found.request.options.append)
-        elif not found.request.options.append and config.sources[at].digest is None:
-            state = _listing_state(item.source)
+        elif not found.request.options.append:
+            state = _listing_state(item.source) if config.sources[at].digest is None else _layout_state(item.source)
         growing = _source_options(found, at, without=_MAY_CHANGE) if found.request.options.append else None
         sources.append(BuiltSource(_source_options(found, at), state, growing))
     first_stamp = config.built.first_stamp if config.built and config.additions else config.stamp
@@ -96,6 +96,17 @@ def _source_options(found: Resolved, at: int, without: frozenset[str] = frozense
     return _hash(values, *item.encoders)
 
 
+def _growing_options(found: Resolved, at: int, old: Config) -> str:
+    """The hash to compare with `BuiltSource.growing`. A config that has only `train` may gain `input_split: train`."""
+    assert old.built
+    hashed = _source_options(found, at, _MAY_CHANGE)
+    is_recorded = any(source.growing == hashed for source in old.built.sources)
+    split = found.request.options.updated(found.request.source_options[at]).input_split
+    if not is_recorded and split == "train" and list(old.splits) == ["train"]:
+        return _source_options(found, at, _MAY_CHANGE | {"input_split"})
+    return hashed
+
+
 def _parent_state(name: str, manifest: Manifest, *, may_grow: bool = False) -> str:
     """A hash of a parent config. With `may_grow`, it stays the same while rows are only appended."""
     parent = manifest.get(name)
@@ -107,14 +118,20 @@ def _parent_state(name: str, manifest: Manifest, *, may_grow: bool = False) -> s
 
 def _listing_state(source: Source) -> str:
     """Stands in for the digest of a source of which only the start is read. Hashing would read all of it."""
-    return _hash(sorted((storage.relative(file.path, source.root), file.size, file.version) for file in source.files))
+    files = sorted((storage.relative(file.path, source.root), file.size, file.version) for file in source.files)
+    return _hash(files, _layout_state(source))
+
+
+def _layout_state(source: Source) -> str:
+    """A hash of each data file's split, and of their order. A card can change both while the files stay the same."""
+    return _hash([(entry.path, entry.split) for entry in source.inventory if entry.role == "data"])
 
 
 def _changed_options(found: Resolved, old: Config, *, may_read_anew: bool = False) -> str:
     """With `may_read_anew`, the options of `_MAY_CHANGE` do not count."""
     assert old.built
-    without = _MAY_CHANGE if may_read_anew else frozenset[str]()
-    sources = [_source_options(found, at, without) for at in range(len(found.spec.sources))]
+    numbers = range(len(found.spec.sources))
+    sources = [_growing_options(found, at, old) if may_read_anew else _source_options(found, at) for at in numbers]
     before = [source.growing if may_read_anew else source.options for source in old.built.sources]
     # A config that grows may gain sources.
     same_sources = Counter(before) <= Counter(sources) if found.request.options.append else before == sources
@@ -155,11 +172,13 @@ def _changed_source(found: Resolved, old: Config, manifest: Manifest, folder: st
                 return f"it was made from an earlier version of {item.label}"
         elif record.digest is None:
             if built.state != _listing_state(source):
-                return f"the files of {item.label} have other names, sizes or times of change"
+                return f"the files of {item.label} have other names, splits, sizes or times of change"
         else:
             contents = inputs.contents_of([source], source.files, memo, Threads(found.spec.execution.workers))
             if record.digest != inputs.digest_of(source, contents):
                 return f"the source {item.label} changed"
+            if built.state not in (None, _layout_state(source)):
+                return f"the files of {item.label} are in other splits or in another order"
     return ""
 
 
