@@ -134,3 +134,18 @@ def test_a_format_that_cannot_grow_is_refused_on_the_first_night(append, tmp_pat
     with pytest.raises(tokenbale.UsageError, match="one file for each split"):
         append(write(tmp_path / "a.jsonl", 1), **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_file_that_is_only_not_named_is_not_reported_as_gone(append, tmp_path):
+    append(write(tmp_path / "a.jsonl", 1))
+    assert append(write(tmp_path / "b.jsonl", 2)) == [1, 2]
+    assert append.notes == []
+
+
+def test_a_note_says_that_a_copy_of_an_added_file_is_added_too(append, tmp_path):
+    source = write(tmp_path / "source" / "a.jsonl", 1).parent
+    append(source)
+    write(source / "b.jsonl", 1)
+    write(source / "c.jsonl", 2)
+    assert append(source) == [1, 1, 2]
+    assert any("content of 1 new file" in note and "b.jsonl is a copy of a.jsonl" in note for note in append.notes)

@@ -40,6 +40,11 @@ def test_rows_of_different_kinds_are_not_merged_by_convert(packed, tmp_path, new
             tokenbale.convert([packed(), other], new_folder())
 
 
+def test_input_rows_is_not_advised_where_only_some_sources_have_seq_lengths(packed, new_folder):
+    with pytest.raises(UsageError, match=r"Only some sources have a column seq_lengths.*join them with `pack`\.$"):
+        tokenbale.convert([packed(), packed(strategy="best-fit")], new_folder(), input_rows="packed")
+
+
 def test_null_seq_lengths_are_not_taken_for_padding(tmp_path):
     source = write_parquet(tmp_path / "source", [[1, 2], [3, 4]], seq_lengths=[[2], None])
     with pytest.raises(DataError, match="row 1: its seq_lengths are null"):

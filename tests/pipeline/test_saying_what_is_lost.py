@@ -78,3 +78,32 @@ def test_a_format_without_positions_says_that_their_boundaries_are_lost(tmp_path
     source = write_parquet(tmp_path / "source", [[5, 6, 7, 8], [5]], position_ids=[[0, 1, 0, 1], [0]])
     (note,) = notes_with(tokenbale.pack(source, tmp_path / "out", to="megatron", eos=9, length=4), "position_ids")
     assert note.endswith("If it marked several documents inside a row, those boundaries are lost.")
+
+
+@pytest.mark.parametrize("is_parsed", [False, True])
+@pytest.mark.parametrize(("mask", "count"), [([1, 1, 0], 1), ([1, 1, 1], 0)])
+def test_dropping_an_attention_mask_says_that_its_padding_stays(tmp_path, is_parsed, mask, count):
+    if is_parsed:
+        source = write_jsonl(tmp_path / "source.jsonl", [{"input_ids": [5, 6, 0], "attention_mask": mask}])
+    else:
+        source = write_parquet(tmp_path / "source", [[5, 6, 0]], attention_mask=[mask])
+    report = tokenbale.pack(source, tmp_path / "out", eos=9, length=4, drop_columns="attention_mask")
+    assert read_rows(tmp_path / "out") == [[5, 6, 0, 9]]
+    assert len(notes_with(report, "the padding was kept, as ordinary tokens")) == count
+
+
+def test_the_first_fix_for_a_format_without_attention_masks_removes_the_padding(tmp_path):
+    source = write_parquet(tmp_path / "source", [[5, 6, 0], [0, 0, 7]], attention_mask=[[1, 1, 0], [0, 0, 1]])
+    with pytest.raises(tokenbale.UsageError, match=r"files\. To remove the padding .* add --eos ID"):
+        tokenbale.convert(source, tmp_path / "out", to="megatron")
+    tokenbale.convert(source, tmp_path / "out", to="megatron", eos=9)
+    assert read_rows(tmp_path / "out") == [[5, 6, 9], [7, 9]]
+
+
+def test_shifted_labels_cannot_be_mixed_and_the_error_says_what_works(tmp_path):
+    shifted = write_parquet(tmp_path / "shifted", [[5, 6]], labels=[[6, -100]])
+    options = {"eos": 9, "length": 3}
+    with pytest.raises(tokenbale.DataError, match="without sources that lack it"):
+        tokenbale.pack([shifted, write_parquet(tmp_path / "plain", [[7, 8]])], tmp_path / "mixed", **options)
+    tokenbale.pack(shifted, tmp_path / "out", **options)
+    assert read_rows(tmp_path / "out", column="labels") == [[6, -100, -100]]

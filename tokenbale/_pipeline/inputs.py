@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import xxhash
@@ -170,20 +170,38 @@ def already_added(
     gone = defaultdict[str, set[str]](set)  # by folder, the names of the recorded files that are nowhere now
     for item in recorded - found:
         gone[item.folder].add(item.name)
-    beside_new = set[str]()
+    beside_new = set[tuple[str, str]]()  # the folder of a new file, with a hash by which the dataset may know it
     for file in files:
         if file not in added:
             folders = {_folder_hash(file, depth) for depth in depths} | earlier_folders[storage.parent(file.path)]
             if any(storage.name(file.path) in gone[name] for name in folders):
                 raise DataError(file.path, "it has changed since it was added to the dataset", _IF_CHANGED)
-            beside_new |= folders
-    missing = sorted(name for hashed in beside_new for name in gone[hashed])
-    if missing and notes is not None and not config.recipe.get("dedup"):
-        notes.append(
+            beside_new |= {(storage.parent(file.path), hashed) for hashed in folders}
+    if notes is not None and not config.recipe.get("dedup"):
+        notes += _on_missing({storage.join(parent, name) for parent, hashed in beside_new for name in gone[hashed]})
+        notes += _on_copies([file for file in alike if file not in added], contents, config)
+    return {file.path for file in added}
+
+
+def _on_missing(paths: set[str]) -> Iterator[str]:
+    """A note on added files that the sources lack. A local one that is still in its place was only not named."""
+    missing = sorted(storage.name(path) for path in paths if storage.is_remote(path) or not storage.stat(path))
+    if missing:
+        yield (
             f"The source no longer shows {plural(len(missing), 'file')} that the dataset has, such as {missing[0]}. "
             "Deleting added files is fine. If you merged them into a new file, their documents are added twice."
         )
-    return {file.path for file in added}
+
+
+def _on_copies(new: Sequence[File], contents: Contents, config: Config) -> Iterator[str]:
+    """A note on new files that equal an added one. They are added, as a run on all the files would add them."""
+    names = {item.content: item.name for item in config.inputs if _HASH.search(item.content)}
+    copies = [file for file in new if contents[file] in names and not _is_blank(file)]
+    if copies:
+        yield (
+            f"The dataset already has the content of {plural(len(copies), 'new file')}, so those documents are added "
+            f"twice. For example, {storage.name(copies[0].path)} is a copy of {names[contents[copies[0]]]}."
+        )
 
 
 def only_blank(sources: Sequence[Source], added: set[str]) -> set[str]:

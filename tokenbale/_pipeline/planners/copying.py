@@ -42,10 +42,15 @@ class Copier(Planner):
 
     def rows_are(self, kinds: Sequence[RowsAre | None]) -> RowsAre | None:
         read = [(kind, has) for kind, has in zip(kinds, self.with_segments, strict=True) if kind]
-        if len({(kind == "documents", has) for kind, has in read}) > 1:
+        if len({has for _, has in read}) > 1:
             raise UsageError(
-                "Some sources hold packed rows and others hold documents, or only some have seq_lengths. One dataset "
-                "cannot say which row is which. Convert them separately, join them with `pack`, or give --input-rows."
+                "Only some sources have a column seq_lengths, and one dataset cannot say which row is which. "
+                "Convert them separately, or join them with `pack`."
+            )
+        if len({kind == "documents" for kind, _ in read}) > 1:
+            raise UsageError(
+                "Some sources hold packed rows and others hold documents. One dataset cannot say which row is which. "
+                "Convert them separately, join them with `pack`, or give --input-rows."
             )
         if len({kind for kind, _ in read}) > 1:
             return "packed"

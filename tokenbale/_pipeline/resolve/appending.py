@@ -11,7 +11,8 @@ from tokenbale._model.parts import Source
 from tokenbale._options.options import GROUP_OF, Options, definitions_for, flag_of
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.resolve.recipe import CUT, INCIDENTAL, NAMES_A_FILE, as_typed, public_name
-from tokenbale._pipeline.spec import Earlier, RunSpec
+from tokenbale._pipeline.resolve.separators import asks_for_separator
+from tokenbale._pipeline.spec import Earlier, RunSpec, SourceSpec
 from tokenbale._sources import origins
 from tokenbale._storage import storage
 from tokenbale.converters import formats
@@ -158,7 +159,7 @@ def new_parts(sources: Sequence[Source], earlier: Earlier, workers: int | None, 
             if name not in config.splits and list(config.splits) == ["train"]:
                 raise UsageError(
                     f"--append: {source.label} has a split {name!r}, and the dataset has only 'train'. "
-                    "Add --input-split train."
+                    f"To leave {name!r} out, add --input-split train. To include it, make the dataset again."
                 )
     return rest
 
@@ -189,6 +190,15 @@ def _without(source: Source, paths: set[str]) -> Source:
     return replace(
         source, splits=splits, files=tuple(file for file in source.files if file.path not in paths), config=config
     )
+
+
+def require_room_for_conversations(sources: Sequence[SourceSpec], options: Options, config: Config) -> None:
+    """Refuse to add only conversations to a dataset whose documents each get a separator."""
+    if not config.chat and all(source.chat for source in sources) and asks_for_separator(options):
+        raise UsageError(
+            "--append: the new documents are conversations, and the dataset was not made from conversations. "
+            "Write them to another config, or make the dataset again from all the sources."
+        )
 
 
 def require_alike(spec: RunSpec, config: Config) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
+from tokenbale._model.manifest import Config
 from tokenbale._model.per_token import (
     LABELS,
     LOSS,
@@ -13,6 +14,7 @@ from tokenbale._model.per_token import (
     PerToken,
     holds_labels,
     holds_numbers,
+    loss_masks,
     meaning_of,
     says_what_is_trained,
 )
@@ -24,11 +26,21 @@ from tokenbale.converters import formats, trainers
 
 
 def assign(
-    verb: str, sources: Sequence[SourceSpec], options: Options, changes_tokens: bool, notes: list[str]
+    verb: str,
+    sources: Sequence[SourceSpec],
+    options: Options,
+    changes_tokens: bool,
+    earlier: Config | None,
+    notes: list[str],
 ) -> tuple[list[SourceSpec], tuple[PerToken, ...]]:
-    """The sources with a role for every column, and the per-token columns of the output."""
+    """The sources with a role for every column, and the per-token columns of the output.
+
+    `earlier` is the config that the run appends to.
+    """
     masks = [_mask_columns(source, options) for source in sources]
     merged = _merged_mask(sources, masks, options, changes_tokens) if any(masks) else None
+    if earlier and not merged and (changes_tokens or options.consumer or formats.writer(options.to).takes_mask):
+        merged = _mask_of_earlier(earlier, masks)
     fills = _fills(sources, options)
     only_ids = formats.writer(options.to).needs_tokens
     per_token = {}
@@ -135,6 +147,15 @@ def _merged_mask(
     if len(set(masks)) > 1 and (changes_tokens or options.consumer):
         return LABELS if LABELS in names else LOSS
     return LOSS if SPANS in names and changes_tokens else None
+
+
+def _mask_of_earlier(earlier: Config, masks: Sequence[tuple[str, ...]]) -> str | None:
+    """The dataset's one mask or column of labels, if the new documents lack it and it can be made for them."""
+    names = loss_masks(earlier.schema)
+    if len(names) != 1 or set(masks) == {tuple(names)}:
+        return None
+    may_be_shifted = holds_labels(names[0]) and not earlier.chat
+    return None if may_be_shifted else names[0]
 
 
 def _fills(sources: Sequence[SourceSpec], options: Options) -> dict[str, float]:

@@ -21,7 +21,13 @@ from tokenbale._pipeline.resolve.recipe import command_of, recipe_of, settings_o
 from tokenbale._pipeline.resolve.request import Opened, Request, notes_on_shared_files
 from tokenbale._pipeline.resolve.row_kinds import with_row_kind
 from tokenbale._pipeline.resolve.separators import separator_spec, with_trainers_bos
-from tokenbale._pipeline.resolve.sources import first_rows, require_known_columns, require_tokens, source_spec
+from tokenbale._pipeline.resolve.sources import (
+    dropped_padding_mask,
+    first_rows,
+    require_known_columns,
+    require_tokens,
+    source_spec,
+)
 from tokenbale._pipeline.resolve.steps import steps_for, token_budget
 from tokenbale._pipeline.scan import other_columns
 from tokenbale._pipeline.spec import Earlier, Execution, RunSpec, SourceSpec
@@ -59,6 +65,8 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     ]
     each_options = [item.options for item in opened]
     chat = _chat_record(sources, request)
+    if earlier:
+        appending.require_room_for_conversations(sources, options, earlier.config)
     options = defaults.for_data(verb, options, chat is not None)
     defaults.require_consistent(options, len(sources))
     column = _token_column(verb, sources, options, each_options, earlier)
@@ -68,7 +76,7 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
     separators = separator_spec(verb, sources, options, record, tokenizer, notes)
     tokenizes = any(source.tokenizer for source in sources)
     changes_tokens = verb != "convert" or tokenizes or separators.adds_eos or separators.adds_bos
-    sources, per_token = roles.assign(verb, sources, options, changes_tokens, notes)
+    sources, per_token = roles.assign(verb, sources, options, changes_tokens, earlier_config, notes)
     sources = [
         with_row_kind(verb, source, replace(options, input_rows=own.input_rows, where=own.where), separators, record)
         for source, own in zip(_with_conditions(sources, each_options, notes), each_options, strict=True)
@@ -208,6 +216,13 @@ def _notes(spec: RunSpec, each_options: Sequence[Options], named: Sequence["Toke
             yield (
                 f"Packing dropped {plural(opened.config.lost_tokens, 'token')}, "
                 "so the documents that held them are cut short or missing."
+            )
+        padding_mask = dropped_padding_mask(source)
+        if padding_mask:
+            yield (
+                f"The column {padding_mask!r} marks padding in {source.label}, and --drop-columns names it. So the "
+                "padding was kept, as ordinary tokens. To remove the padding, keep the column, and use `pack` or "
+                "`convert --eos ID`."
             )
         if tokenizer and not (source.tokenizer or opened.tokenizer):
             from tokenbale._tokenizers.foreign_ids import foreign_ids_warning

@@ -20,8 +20,9 @@ from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.manifest import ChatRecord
 from tokenbale._model.parts import ALL_COLUMNS, Source
-from tokenbale._model.per_token import LABELS
+from tokenbale._model.per_token import LABELS, flat_values, holds_numbers, meaning_of
 from tokenbale._model.ragged import Ragged, is_list
+from tokenbale._model.tables import has_nulls
 from tokenbale._model.token_rows import token_rows
 from tokenbale._options.options import Options
 from tokenbale._pipeline.resolve import tokenizers
@@ -203,3 +204,17 @@ def first_rows(spec: SourceSpec) -> Ragged | None:
     if not table or columns.mark(table.field(spec.ids), columns.JSON_TEXT):
         return None
     return token_rows(table, spec.ids, spec.source.parts[0].locate)
+
+
+def dropped_padding_mask(spec: SourceSpec) -> str | None:
+    """The attention mask that `--drop-columns` names, if it marks padding in the source's first batch."""
+    if not spec.ids or not spec.source.parts or spec.named(Role.SEGMENTS):
+        return None
+    for field in spec.source.schema:
+        if field.name.casefold() in spec.unwanted and meaning_of(field) == "attention":
+            table = _first_batch(spec, field.name)
+            if not table or field.name not in table.column_names or not holds_numbers(table.field(field.name).type):
+                continue
+            if not has_nulls(table[field.name]) and not flat_values(table[field.name]).all():
+                return str(field.name)
+    return None

@@ -48,9 +48,8 @@ def as_column(column: PerToken, flags: NDArray[np.bool_], ids: Ints) -> NDArray[
 def _require_same(name: str, is_plain: NDArray[np.bool_], what: str, ids: Ragged, locate: Locate) -> None:
     if not is_plain.all():
         problem = f"column {name!r} holds {what}, so it cannot be rewritten as the mask that the output takes"
-        raise DataError(
-            locate(ids.row_of(int(is_plain.argmin()))), problem, "Convert it to a format that keeps the column."
-        )
+        fix = "To keep the column, write it as Parquet, MDS or JSON Lines, without sources that lack it."
+        raise DataError(locate(ids.row_of(int(is_plain.argmin()))), problem, fix)
 
 
 def _inside_spans(table: pa.Table, name: str, ids: Ragged, locate: Locate) -> Ints:

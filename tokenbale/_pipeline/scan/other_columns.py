@@ -10,7 +10,7 @@ import pyarrow as pa
 from tokenbale._base.errors import UsageError
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.per_token import IGNORED, LABELS, PerToken, holds_numbers
+from tokenbale._model.per_token import IGNORED, LABELS, PerToken, holds_numbers, meaning_of
 from tokenbale._pipeline.condition import VERDICT
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Role, RunSpec, SourceSpec
@@ -71,6 +71,12 @@ def _require_steering_kept(spec: RunSpec, others: Sequence[pa.Field]) -> None:
     fix = f"To go on without it, add --drop-columns {','.join(names)}."
     if spec.changes_tokens and not spec.tokenizes and not spec.planner.only_cuts and names[0] != SEQ_LENGTHS:
         fix = f"If it has one value for each token, add --fill {names[0]}=VALUE. {fix}"
+    has_padding_mask = any(field.name in names and meaning_of(field) == "attention" for field in others)
+    if has_padding_mask and not spec.changes_tokens and not any(item.rows_are == "packed" for item in spec.sources):
+        fix = (
+            "To remove the padding that an attention mask marks, add --eos ID. "
+            f"To keep any padding as ordinary tokens, add --drop-columns {','.join(names)}."
+        )
     raise UsageError(f"The column {names[0]!r} changes what a model learns, and it {why}. {fix}")
 
 

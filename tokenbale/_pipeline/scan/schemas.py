@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
 from tokenbale._model.columns import JSON_TEXT, mark, require_readable
-from tokenbale._model.per_token import PerToken
+from tokenbale._model.per_token import PerToken, meaning_of
 from tokenbale._model.ragged import is_list
+from tokenbale._pipeline.scan.masks import is_mask
 from tokenbale._pipeline.scan.other_columns import per_token_field
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Earlier, RunSpec
@@ -45,6 +46,8 @@ def stored(spec: RunSpec, scans: Sequence[Scan]) -> pa.Schema:
 
 def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Schema:
     """The schema with the per-document columns of the dataset that the run appends to."""
+    if spec.column:
+        _require_per_token_columns(earlier, schema)
     along = [field for field in schema if field.name in (spec.column, *(item.name for item in spec.per_token))]
     known = {field.name: field for field in earlier.columns if field.name not in (item.name for item in along)}
     for field in schema:
@@ -61,6 +64,18 @@ def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Sche
             continue
         raise UsageError(f"--append: {problem}. Add --drop-columns {field.name}, or make the dataset again.")
     return pa.schema([*along, *known.values()])
+
+
+def _require_per_token_columns(earlier: Earlier, schema: pa.Schema) -> None:
+    """Refuse new documents that would hold null in labels or masks. Nothing could train on the dataset afterwards."""
+    present = {field.name for field in schema if field.type != pa.null()}
+    for field in earlier.config.schema:
+        is_needed = is_mask(field) or meaning_of(field)
+        if is_needed and field.name != earlier.config.column and field.name not in present:
+            raise UsageError(
+                f"--append: the dataset has the column {field.name!r}, and the new documents do not. "
+                "Give them that column, or write them to another config."
+            )
 
 
 def _fits(new: pa.DataType, old: pa.DataType) -> bool:
