@@ -68,7 +68,13 @@ class Contents:
         """Likely mistakes in files that are sound."""
         warnings = []
         if self.dataset.column and self.dataset.hints.eos != "none":
-            warnings += separator_warnings(self.evidence, self.dataset.separators, documents=self.holds_documents)
+            config = self.dataset.source.config
+            warnings += separator_warnings(
+                self.evidence,
+                self.dataset.separators,
+                documents=self.holds_documents,
+                has_conversations=bool(config and config.chat),
+            )
         if self.labels_are_shifted:
             warnings.append(SHIFTED_WARNING)
         return warnings + self._wrong_widths() + self._repeated_shards()

@@ -89,11 +89,11 @@ def separator_facts(evidence: Evidence, known: Separators, *, documents: bool) -
     return facts
 
 
-def separator_warnings(evidence: Evidence, known: Separators, *, documents: bool) -> list[str]:
-    """Warn about separators that are missing or doubled."""
+def separator_warnings(evidence: Evidence, known: Separators, *, documents: bool, has_conversations: bool) -> list[str]:
+    """Warn about separators that are missing or doubled. A chat template need not end a conversation with EOS."""
     facts = separator_facts(evidence, known, documents=documents)
     rows, bos = evidence.filled_rows, facts["bos"]
-    warnings = _missing_eos(evidence, known.eos, documents) if rows and bos is None else []
+    warnings = _missing_eos(evidence, known.eos, documents) if rows and bos is None and not has_conversations else []
     ends = rows if documents else evidence.eos_runs
     if facts["doubled"] and facts["doubled"] >= _DOUBLED_SHARE * ends:
         warnings.append(

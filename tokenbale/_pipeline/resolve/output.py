@@ -28,6 +28,8 @@ def output_spec(
         )
     else:
         fix = "Choose a wider --dtype." if dtype else "Choose another format with --to."
+        if earlier:
+            fix = "An addition cannot change the type, so make the dataset again with a wider --dtype."
         limit = IdLimit(min(int(np.iinfo(widest).max), (1 << 63) - 1), f"does not fit {widest}", fix)
     files = WriteOptions(options.compression, options.hashes, options.shard_size)
     trainer = trainers.get(options.consumer) if options.consumer else None

@@ -41,7 +41,7 @@ def assign(
     merged = _merged_mask(sources, masks, options, changes_tokens) if any(masks) else None
     if earlier and not merged and (changes_tokens or options.consumer or formats.writer(options.to).takes_mask):
         merged = _mask_of_earlier(earlier, masks)
-    fills = _fills(sources, options)
+    fills = _fills(sources, options, earlier)
     only_ids = formats.writer(options.to).needs_tokens
     per_token = {}
     if merged:
@@ -71,6 +71,11 @@ def assign(
         if source.chat and not own_masks:
             roles[LABELS] = Role.DROPPED
         specs.append(replace(source, roles=roles, strips_padding=strips, padding_mask=padding_mask))
+    if earlier and changes_tokens:  # the new documents get the columns that they lack, as they would in a mix
+        for field in earlier.schema:
+            kind = "other" if field.name in fills else meaning_of(field)
+            if kind and not says_what_is_trained(kind) and field.name != earlier.column:
+                per_token.setdefault(field.name, PerToken(field.name, kind, fills.get(field.name, 0)))
     if merged:
         notes += [
             f"The column {name!r} was rewritten as {merged!r}." for own in masks for name in own if name != merged
@@ -158,11 +163,13 @@ def _mask_of_earlier(earlier: Config, masks: Sequence[tuple[str, ...]]) -> str |
     return None if may_be_shifted else names[0]
 
 
-def _fills(sources: Sequence[SourceSpec], options: Options) -> dict[str, float]:
+def _fills(sources: Sequence[SourceSpec], options: Options, earlier: Config | None) -> dict[str, float]:
     fields = {
         field.name: field for source in sources if source.ids and not source.decoder for field in _kept_fields(source)
     }
     for name, _ in options.fill:
+        if name not in fields and earlier and name in earlier.schema.names:
+            continue
         if name not in fields:
             problem = f"--fill {name}: no source has such a column beside its token ids."
             raise UsageError(f"{problem} {nearest(name, list(fields))}".strip())

@@ -64,7 +64,7 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
         source_spec(verb, item, tokenizer, earlier_chat, notes) for item, tokenizer in zip(opened, named, strict=True)
     ]
     each_options = [item.options for item in opened]
-    chat = _chat_record(sources, request)
+    chat = _chat_record(sources, request, earlier_chat)
     if earlier:
         appending.require_room_for_conversations(sources, options, earlier.config)
     options = defaults.for_data(verb, options, chat is not None)
@@ -81,7 +81,7 @@ def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, i
         with_row_kind(verb, source, replace(options, input_rows=own.input_rows, where=own.where), separators, record)
         for source, own in zip(_with_conditions(sources, each_options, notes), each_options, strict=True)
     ]
-    if options.special_tokens != Options.special_tokens and not tokenizes:
+    if options.special_tokens != Options.special_tokens and not tokenizes and not earlier:
         raise NoEffect(
             "--special-tokens is for text, and the sources hold token ids already. Leave it out.", ("special_tokens",)
         )
@@ -137,10 +137,11 @@ def _execution(options: Options) -> Execution:
     return Execution(options.workers, options.ray, options.task, work_dir)
 
 
-def _chat_record(sources: Sequence[SourceSpec], request: Request) -> ChatRecord | None:
+def _chat_record(sources: Sequence[SourceSpec], request: Request, earlier_chat: ChatRecord | None) -> ChatRecord | None:
     rendered = [source.chat.record for source in sources if source.chat]
     for name in ("chat_template", "train_on"):
-        if not rendered and any(name in item.given for item in (request.options, *request.source_options)):
+        is_given = any(name in item.given for item in (request.options, *request.source_options))
+        if is_given and not rendered and not earlier_chat:
             raise NoEffect(
                 f"{flag_of(name)} is for conversations, and none were read. If a column holds some, "
                 "name it with --column.",

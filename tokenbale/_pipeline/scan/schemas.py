@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
 from tokenbale._model.columns import JSON_TEXT, mark, require_readable
-from tokenbale._model.per_token import PerToken, meaning_of
+from tokenbale._model.per_token import PerToken, holds_numbers, meaning_of
 from tokenbale._model.ragged import is_list
 from tokenbale._pipeline.scan.masks import is_mask
 from tokenbale._pipeline.scan.other_columns import per_token_field
@@ -63,7 +63,15 @@ def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Sche
         else:
             continue
         raise UsageError(f"--append: {problem}. Add --drop-columns {field.name}, or make the dataset again.")
-    return pa.schema([*along, *known.values()])
+    return pa.schema([*(_with_earlier_values(field, spec, earlier) for field in along), *known.values()])
+
+
+def _with_earlier_values(field: pa.Field, spec: RunSpec, earlier: Earlier) -> pa.Field:
+    """A per-token column in the dataset's type. Each value is then checked, where a late cast would change it."""
+    old = earlier.config.schema
+    if field.name == spec.column or field.name not in old.names or not holds_numbers(old.field(field.name).type):
+        return field
+    return field.with_type(pa.list_(old.field(field.name).type.value_type))
 
 
 def _require_per_token_columns(earlier: Earlier, schema: pa.Schema) -> None:
