@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
 from tokenbale._model.columns import SPANS
+from tokenbale._model.config import Config
 from tokenbale._model.per_token import (
     LABELS,
     LOSS,
@@ -14,6 +15,7 @@ from tokenbale._model.per_token import (
     PerToken,
     holds_labels,
     holds_numbers,
+    loss_masks,
     meaning_of,
     says_what_is_trained,
 )
@@ -25,12 +27,22 @@ from tokenbale.converters import formats, trainers
 
 
 def assign(
-    verb: str, sources: Sequence[SourceSpec], options: Options, changes_tokens: bool, notes: list[str]
+    verb: str,
+    sources: Sequence[SourceSpec],
+    options: Options,
+    changes_tokens: bool,
+    earlier: Config | None,
+    notes: list[str],
 ) -> tuple[list[SourceSpec], tuple[PerToken, ...]]:
-    """The sources with a role for every column, and the per-token columns of the output."""
+    """The sources with a role for every column, and the per-token columns of the output.
+
+    `earlier` is the config that the run appends to.
+    """
     masks = [_mask_columns(source, options) for source in sources]
     merged = _merged_mask(sources, masks, options, changes_tokens) if any(masks) else None
-    fills = _fills(sources, options)
+    if earlier and not merged and (changes_tokens or options.consumer or formats.writer(options.to).takes_mask):
+        merged = _mask_of_earlier(earlier, masks)
+    fills = _fills(sources, options, earlier)
     only_ids = formats.writer(options.to).needs_tokens
     per_token = {}
     if merged:
@@ -60,6 +72,11 @@ def assign(
         if source.chat and not own_masks:
             roles[LABELS] = Role.DROPPED
         specs.append(replace(source, roles=roles, strips_padding=strips, padding_mask=padding_mask))
+    if earlier and changes_tokens:  # the new documents get the columns that they lack, as they would in a mix
+        for field in earlier.schema:
+            kind = "other" if field.name in fills else meaning_of(field)
+            if kind and not says_what_is_trained(kind) and field.name != earlier.column:
+                per_token.setdefault(field.name, PerToken(field.name, kind, fills.get(field.name, 0)))
     if merged:
         notes += [
             f"The column {name!r} was rewritten as {merged!r}." for own in masks for name in own if name != merged
@@ -138,11 +155,22 @@ def _merged_mask(
     return LOSS if SPANS in names and changes_tokens else None
 
 
-def _fills(sources: Sequence[SourceSpec], options: Options) -> dict[str, float]:
+def _mask_of_earlier(earlier: Config, masks: Sequence[tuple[str, ...]]) -> str | None:
+    """The dataset's one mask or column of labels, if the new documents lack it and it can be made for them."""
+    names = loss_masks(earlier.schema)
+    if len(names) != 1 or set(masks) == {tuple(names)}:
+        return None
+    may_be_shifted = holds_labels(names[0]) and not earlier.chat
+    return None if may_be_shifted else names[0]
+
+
+def _fills(sources: Sequence[SourceSpec], options: Options, earlier: Config | None) -> dict[str, float]:
     fields = {
         field.name: field for source in sources if source.ids and not source.decoder for field in _kept_fields(source)
     }
     for name, _ in options.fill:
+        if name not in fields and earlier and name in earlier.schema.names:
+            continue
         if name not in fields:
             problem = f"--fill {name}: no source has such a column beside its token ids."
             raise UsageError(f"{problem} {nearest(name, list(fields))}".strip())

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
 from tokenbale._model.columns import JSON_TEXT, mark, require_readable
-from tokenbale._model.per_token import PerToken
+from tokenbale._model.per_token import PerToken, holds_numbers, meaning_of
 from tokenbale._model.ragged import is_list
+from tokenbale._pipeline.scan.masks import is_mask
 from tokenbale._pipeline.scan.other_columns import per_token_field
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Earlier, RunSpec
@@ -45,6 +46,8 @@ def stored(spec: RunSpec, scans: Sequence[Scan]) -> pa.Schema:
 
 def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Schema:
     """The schema with the per-document columns of the dataset that the run appends to."""
+    if spec.column:
+        _require_per_token_columns(earlier, schema)
     along = [field for field in schema if field.name in (spec.column, *(item.name for item in spec.per_token))]
     known = {field.name: field for field in earlier.columns if field.name not in (item.name for item in along)}
     for field in schema:
@@ -60,7 +63,27 @@ def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Sche
         else:
             continue
         raise UsageError(f"--append: {problem}. Add --drop-columns {field.name}, or make the dataset again.")
-    return pa.schema([*along, *known.values()])
+    return pa.schema([*(_with_earlier_values(field, spec, earlier) for field in along), *known.values()])
+
+
+def _with_earlier_values(field: pa.Field, spec: RunSpec, earlier: Earlier) -> pa.Field:
+    """A per-token column in the dataset's type. Each value is then checked, where a late cast would change it."""
+    old = earlier.config.schema
+    if field.name == spec.column or field.name not in old.names or not holds_numbers(old.field(field.name).type):
+        return field
+    return field.with_type(pa.list_(old.field(field.name).type.value_type))
+
+
+def _require_per_token_columns(earlier: Earlier, schema: pa.Schema) -> None:
+    """Refuse new documents that would hold null in labels or masks. Nothing could train on the dataset afterwards."""
+    present = {field.name for field in schema if field.type != pa.null()}
+    for field in earlier.config.schema:
+        is_needed = is_mask(field) or meaning_of(field)
+        if is_needed and field.name != earlier.config.column and field.name not in present:
+            raise UsageError(
+                f"--append: the dataset has the column {field.name!r}, and the new documents do not. "
+                "Give them that column, or write them to another config."
+            )
 
 
 def _fits(new: pa.DataType, old: pa.DataType) -> bool:
