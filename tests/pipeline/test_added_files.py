@@ -149,3 +149,16 @@ def test_a_note_says_that_a_copy_of_an_added_file_is_added_too(append, tmp_path)
     write(source / "c.jsonl", 2)
     assert append(source) == [1, 1, 2]
     assert any("content of 1 new file" in note and "b.jsonl is a copy of a.jsonl" in note for note in append.notes)
+
+
+def test_a_file_that_moves_from_train_to_a_held_out_split_is_refused(tmp_path):
+    source, out = tmp_path / "source", tmp_path / "out"
+    for token, name in enumerate(["train/a.jsonl", "train/b.jsonl", "test/c.jsonl"]):
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        write(source / name, token)
+    tokenbale.convert(source, out, append=True)
+    (source / "train/b.jsonl").rename(source / "test/b.jsonl")
+    with pytest.raises(DataError, match=r"test/b\.jsonl: it was added to the split 'train'"):
+        tokenbale.convert(source, out, append=True)
+    tokenbale.convert(source, out, overwrite=True)
+    assert (read_rows(out, split="train"), read_rows(out, split="test")) == ([[0]], [[1], [2]])

@@ -202,6 +202,7 @@ class InputFile:
     size: int
     content: str  # a hash of its bytes, or the store's own tag for them
     depth: int = 1  # how many folders those are
+    in_train: bool = field(default=False, compare=False)  # whether the source had it in the split `train`
 
 
 @dataclass(frozen=True)
@@ -216,7 +217,7 @@ class Addition:
 @dataclass(frozen=True)
 class BuiltSource:
     options: str  # a hash of how it was read and tokenized
-    state: str | None = optional()  # a hash that changes with it, where the source has no digest
+    state: str | None = optional()  # a hash of what no digest covers, such as the splits of its files
     growing: str | None = optional()  # with `append: true`: `options` without those that may change between additions
 
 

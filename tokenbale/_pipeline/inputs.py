@@ -116,9 +116,13 @@ def data_files(source: Source) -> list[File]:
     return [file for file in source.files if file.path in paths]
 
 
-def input_file(file: File, root: str, content: str) -> InputFile:
+def training_paths(source: Source) -> set[str]:
+    return {storage.join(source.root, entry.path) for entry in source.inventory if entry.split == "train"}
+
+
+def input_file(file: File, root: str, content: str, *, in_train: bool) -> InputFile:
     depth = storage.relative(file.path, root).count("/") + 1
-    return InputFile(storage.name(file.path), _folder_hash(file, depth), file.size, content, depth)
+    return InputFile(storage.name(file.path), _folder_hash(file, depth), file.size, content, depth, in_train)
 
 
 def _folder_hash(file: File, depth: int) -> str:
@@ -145,14 +149,14 @@ def already_added(
     files = [file for source in sources for file in data_files(source)]
     alike = [file for file in files if file.size in sizes]
     contents = contents_of(sources, alike, read_memo(folder, config.name), Threads(workers))
-    recorded = set(config.inputs)
-    added = set[File]()
+    recorded = {item: item for item in config.inputs}
+    added: dict[File, InputFile] = {}
     found = set[InputFile]()
     for file in alike:
         for depth in depths:
             item = InputFile(storage.name(file.path), _folder_hash(file, depth), file.size, contents[file], depth)
             if item in recorded:
-                added.add(file)
+                added[file] = recorded[item]
                 found.add(item)
 
     absent = {
@@ -162,13 +166,15 @@ def already_added(
     for file in alike:
         moved = absent.get((file.size, contents[file]))
         if moved and file not in added:
-            added.add(file)
+            added[file] = moved
             found.add(moved)
             if moved.name == storage.name(file.path):
                 earlier_folders[storage.parent(file.path)].add(moved.folder)
 
+    _require_still_in_train(sources, added)
+
     gone = defaultdict[str, set[str]](set)  # by folder, the names of the recorded files that are nowhere now
-    for item in recorded - found:
+    for item in recorded.keys() - found:
         gone[item.folder].add(item.name)
     beside_new = set[tuple[str, str]]()  # the folder of a new file, with a hash by which the dataset may know it
     for file in files:
@@ -181,6 +187,15 @@ def already_added(
         notes += _on_missing({storage.join(parent, name) for parent, hashed in beside_new for name in gone[hashed]})
         notes += _on_copies([file for file in alike if file not in added], contents, config)
     return {file.path for file in added}
+
+
+def _require_still_in_train(sources: Sequence[Source], added: Mapping[File, InputFile]) -> None:
+    """Refuse a file that is held out now, while the dataset still trains on its documents."""
+    training = {path for source in sources for path in training_paths(source)}
+    for file, item in added.items():
+        if item.in_train and file.path not in training:
+            fix = "Put the file back in 'train', or make the dataset again with --overwrite."
+            raise DataError(file.path, "it was added to the split 'train', and the source now holds it out", fix)
 
 
 def _on_missing(paths: set[str]) -> Iterator[str]:

@@ -210,7 +210,7 @@ def _on_growing(found: Resolved, old: Config, manifest: Manifest, folder: str) -
     try:
         added = inputs.already_added(sources, old, folder, found.spec.execution.workers)
     except DataError as error:
-        return Verdict("write", f"{error.where} has changed since it was added", protected)
+        return Verdict("write", f"{error.where} has changed, or moved out of train, since it was added", protected)
     added |= inputs.only_blank(sources, added)
     if all(file.path in added for source in sources for file in inputs.data_files(source)):
         return Verdict("keep")

@@ -46,8 +46,10 @@ def written_config(
     input_files = []
     for number, source in read_in_full(spec, plan).items():
         sources[number] = replace(sources[number], digest=inputs.digest_of(source, contents))
+        training = inputs.training_paths(source)
         for file in inputs.data_files(source):
-            input_files.append(inputs.input_file(file, _root_of(source, file, staging), contents[file]))
+            root = _root_of(source, file, staging)
+            input_files.append(inputs.input_file(file, root, contents[file], in_train=file.path in training))
     for item in spec.sources:
         input_files += inputs.object_inputs(item.source)
     config = Config(
