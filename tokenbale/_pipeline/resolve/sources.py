@@ -1,5 +1,6 @@
 """What a run reads from one source: token ids, text or conversations."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -35,6 +36,9 @@ from tokenbale._sources import origins
 if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer
 
+_ID_WORDS = re.compile(r"token|^\s*(input_)?ids\s*$", re.I)
+_FEW_IDS = 256  # real text has larger ids than this, unless its tokenizer works on bytes
+
 
 def source_spec(
     verb: str, opened: Opened, tokenizer: "Tokenizer | None", earlier_chat: ChatRecord | None, notes: list[str]
@@ -64,6 +68,8 @@ def source_spec(
     if ids is None:
         return spec
     roles[ids] = Role.IDS
+    if not (ours or options.column or _ID_WORDS.search(ids)):
+        notes.append(_on_guessed_column(spec, schema, tokenizer))
     kind = schema.field(ids).type
     if options.input_dtype and is_list(kind) and str(kind.value_type) != options.input_dtype:
         notes.append(
@@ -81,6 +87,22 @@ def source_spec(
         tokenizers.common_record([(source.label, source.tokenizer), (source.label, tokenizer.record)])
     decoder = tokenizers.old_decoder(source, options, notes)
     return replace(spec, tokenizer=tokenizer.with_special_tokens(options.special_tokens), decoder=decoder)
+
+
+def _on_guessed_column(spec: SourceSpec, schema: pa.Schema, tokenizer: "Tokenizer | None") -> str:
+    """The note for ids that are taken from the only list of integers. Scores or tags beside a text are refused."""
+    has_strings = any("string" in str(field.type) for field in schema)
+    if tokenizer and has_strings and tokenizer.record.largest_id > 4 * _FEW_IDS:
+        rows = first_rows(spec) if spec.source.parts else None
+        if rows is not None and rows.values.max(initial=0) < _FEW_IDS:
+            raise UsageError(
+                f"{spec.label}: no column is clearly token ids or text. The numbers in {spec.ids!r} are too small to "
+                f"be ids of {tokenizer.record.name}. Give --column one of: {', '.join(schema.names)}."
+            )
+    return (
+        f"The column {spec.ids!r} of {spec.label} was read as token ids, because it is the only list of integers. "
+        "--column names another."
+    )
 
 
 def _tokenized(
