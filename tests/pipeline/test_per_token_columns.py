@@ -178,3 +178,13 @@ def test_seq_lengths_follow_documents_across_rows(table, out):
         {"input_ids": [3, 4, 5, 1, 6], "seq_lengths": [4, 1]},
         {"input_ids": [7, 1, 1, 1, 1], "seq_lengths": [2]},
     ]
+
+
+def test_one_faulty_row_does_not_hide_a_per_token_column(tmp_path):
+    rows = [{"input_ids": [3, 4, 5], "q": [3, 4] if at == 7 else [3, 4, 5]} for at in range(20)]
+    source = write_jsonl(tmp_path / "a.jsonl", rows)
+    with pytest.raises(UsageError, match="'q' has one value for each token in all but 1 row"):
+        tokenbale.convert(source, tmp_path / "out", eos=1, bos=2)
+    with pytest.raises(DataError, match="line 8: column 'q' has 2 values, and the row has 3 tokens"):
+        tokenbale.convert(source, tmp_path / "out", eos=1, bos=2, fill="q=0")
+    assert "in all but 1 row" in " ".join(tokenbale.pack(source, tmp_path / "packed", eos=1, length=4).notes)

@@ -1,6 +1,7 @@
 """Checks on a column of ids, and on the columns that should have one value for each of its tokens."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,38 +21,42 @@ from tokenbale._model.token_rows import Locate, token_rows
 class Alignment:
     """Evidence on which lists have one value for each token. The evidence of batches adds up."""
 
-    matching: tuple[str, ...] = ()
-    differing: tuple[str, ...] = ()
+    matching: dict[str, int] = field(default_factory=dict)  # by column, the rows that have one value for each token
+    differing: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
     def of(table: pa.Table, lengths: Ints) -> "Alignment":
-        matching, differing = [], []
-        for field in table.schema:
-            if pa.types.is_struct(field.type):  # it counts as such a list if one of its fields does
-                inner = Alignment.of(table.select([field.name]).flatten(), lengths)
-                if inner.matching:
-                    matching.append(field.name)
+        matching, differing = Counter[str](), Counter[str]()
+        for column in table.schema:
+            name = column.name
+            if pa.types.is_struct(column.type):  # it counts as such a list if one of its fields does
+                inner = Alignment.of(table.select([name]).flatten(), lengths)
+                if inner.per_token:
+                    matching[name] = max(inner.matching.values())
                 elif inner.differing:
-                    differing.append(field.name)
-            if not is_list(field.type) or field.name == SEQ_LENGTHS:
+                    differing[name] = len(table)
+            if not is_list(column.type) or name == SEQ_LENGTHS:
                 continue
-            own = lengths_of(table[field.name])
-            filled = own > 0 if table[field.name].null_count else slice(None)
-            if (own[filled] != lengths[filled]).any():
-                differing.append(field.name)
-            elif own.max(initial=0) > 1:  # lists of one value match one-token rows by chance
-                matching.append(field.name)
-        return Alignment(tuple(matching), tuple(differing))
+            own = lengths_of(table[name])
+            filled = own > 0 if table[name].null_count else slice(None)
+            differing[name] = int(np.count_nonzero(own[filled] != lengths[filled]))
+            # Lists of one value match one-token rows by chance.
+            matching[name] = int(np.count_nonzero((own == lengths) & (own > 1)))
+        return Alignment(dict(+matching), dict(+differing))  # the plus sign drops the zeros
 
     def __add__(self, other: "Alignment") -> "Alignment":
-        matching = dict.fromkeys(self.matching + other.matching)
-        differing = dict.fromkeys(self.differing + other.differing)
-        return Alignment(tuple(matching), tuple(differing))
+        matching = Counter(self.matching) + Counter(other.matching)
+        differing = Counter(self.differing) + Counter(other.differing)
+        return Alignment(dict(matching), dict(differing))
 
     @property
     def per_token(self) -> list[str]:
-        differing = set(self.differing)
-        return [name for name in self.matching if name not in differing]
+        return [name for name in self.matching if name not in self.differing]
+
+    @property
+    def nearly_per_token(self) -> dict[str, int]:
+        """The columns that fit at least nine rows in ten, each with the number of rows that it does not fit."""
+        return {name: rows for name, rows in self.differing.items() if self.matching.get(name, 0) >= 9 * rows}
 
 
 def require_aligned(table: pa.Table, name: str, ids: Ragged, locate: Locate) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._base.errors import UsageError
+from tokenbale._base.quantities import plural
 from tokenbale._model import columns
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.per_token import IGNORED, LABELS, PerToken, holds_numbers, meaning_of
@@ -104,8 +105,11 @@ def _found_per_token(spec: RunSpec, scans: Sequence[Scan], added: bool, notes: l
     found = []
     for scan in scans:
         matching = [set(piece.found.alignment.matching) for piece in scan.pieces]
-        for name in scan.looks_per_token:
+        faulty_rows = scan.nearly_per_token
+        for name in (*scan.looks_per_token, *faulty_rows):
             has, drop = f"The column {name!r} has one value for each token", f"--drop-columns {name}"
+            if name in faulty_rows:
+                has += f" in all but {plural(faulty_rows[name], 'row')}"
             if scan.source.tokenizer:
                 raise UsageError(f"{has}, and the new tokens would not line up with it. Add {drop}.")
             can_travel = all(

@@ -59,9 +59,16 @@ class Scan:
     @property
     def looks_per_token(self) -> list[str]:
         """Its per-document columns that have exactly one value for each token."""
-        if self.source.tokenizer:
-            return self.text.alignment.per_token
-        return self.alignment.per_token
+        return self._source_alignment.per_token
+
+    @property
+    def nearly_per_token(self) -> dict[str, int]:
+        """Those that would have, but for so many faulty rows."""
+        return self._source_alignment.nearly_per_token
+
+    @property
+    def _source_alignment(self) -> Alignment:
+        return self.text.alignment if self.source.tokenizer else self.alignment
 
     @property
     def alignment(self) -> Alignment:
