@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import tokenbale
-from support.corpora import published, read_rows, read_table, write_parquet
+from support.corpora import published, read_rows, read_table, write_jsonl, write_parquet
 from support.paths import ROOT
 from support.tokenizers import reference_ids, sample_texts, special_id, write_tokenizer
 from tokenbale._model.manifest import read_manifest
@@ -165,3 +165,15 @@ def test_a_recipe_in_the_dataset_is_never_overwritten(project):
     (project.out / "recipe.yaml").write_text(text.replace("../project", str(project.folder)))
     with pytest.raises(tokenbale.UsageError, match="line 3: this path is absolute"):
         tokenbale.build(project.out / "recipe.yaml", project.out)
+
+
+def test_defaults_that_shape_ids_leave_a_config_of_text_alone(project):
+    write_jsonl(project.folder / "ids.jsonl", [{"input_ids": [5, 6], "q": [1, 1]}])
+    configs = "configs:\n  ids: {run: convert, sources: ids.jsonl}\n  text: {run: convert, sources: web/}\n"
+    project.recipe.write_text("defaults: {eos: 9, dtype: uint16, fill: {q: 0, other: 0}}\n" + configs)
+    assert project.build().built == ["ids", "text"]
+    assert read_table(project.out, input_config="ids").to_pylist() == [{"input_ids": [5, 6, 9], "q": [1, 1, 0]}]
+    assert read_table(project.out, input_config="text").column_names == ["text", "score"]
+    project.recipe.write_text("defaults: {eos: 9, fill: {q: 0}, dedup: true}\n" + configs)
+    with pytest.raises(tokenbale.UsageError, match=r"dedup. needs token ids"):
+        project.build()

@@ -38,10 +38,13 @@ def resolved(recipe: Recipe, name: str, folder: str, running: Options) -> Resolv
 
 def _without(defaults: Values, error: NoEffect) -> Values:
     rest = {name: value for name, value in defaults.items() if name not in error.options}
-    name = error.options[0]
-    if error.item and defaults.get(name):
-        items = [item for item in getattr(Options.parse("pack", {name: defaults[name]}), name) if item != error.item]
-        rest[name] = items or None
+    if error.item and defaults.get(error.options[0]):
+        name = error.options[0]
+        items = getattr(Options.parse("pack", {name: defaults[name]}), name)
+        if name == "fill":
+            rest[name] = {column: value for column, value in items if column != error.item} or None
+        else:
+            rest[name] = [item for item in items if item != error.item] or None
     return rest
 
 

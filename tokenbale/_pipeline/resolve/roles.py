@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from tokenbale._base.errors import UsageError
+from tokenbale._base.errors import NoEffect, UsageError
 from tokenbale._model.columns import SPANS
 from tokenbale._model.config import Config
 from tokenbale._model.per_token import (
@@ -173,7 +173,7 @@ def _fills(sources: Sequence[SourceSpec], options: Options, earlier: Config | No
             continue
         if name not in fields:
             problem = f"--fill {name}: no source has such a column beside its token ids."
-            raise UsageError(f"{problem} {nearest(name, list(fields))}".strip())
+            raise NoEffect(f"{problem} {nearest(name, list(fields))}".strip(), ("fill",), name)
         if meaning_of(fields[name]):
             raise UsageError(
                 f"--fill {name}: tokenbale knows the right value for this column. Leave out --fill {name}."

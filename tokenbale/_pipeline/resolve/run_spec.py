@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tokenbale._base.errors import NoEffect
+from tokenbale._base.errors import NoEffect, UsageError
 from tokenbale._base.quantities import plural
 from tokenbale._model import columns
 from tokenbale._model.config import ChatRecord, Config
@@ -37,8 +37,9 @@ from tokenbale.converters import formats, trainers
 if TYPE_CHECKING:
     from tokenbale._tokenizers.tokenizer import Tokenizer
 
+_SHAPE_TOKENS = {"dtype", "eos", "bos", "fill"}  # these choose no rows, so a recipe's default may be left out
 # --where is the only filter that also works on a table without tokens.
-_NEED_TOKENS = {"weights", "max_tokens", "decode", "dtype", "eos", "bos", "fill", *FILTERS} - {"where"}
+_NEED_TOKENS = {"weights", "max_tokens", "decode", *_SHAPE_TOKENS, *FILTERS} - {"where"}
 
 
 def resolve(request: Request, *, appends_to: tuple[str, Config] | None = None, is_stored: bool = True) -> RunSpec:
@@ -158,8 +159,8 @@ def _token_column(
     is_table = verb == "convert" and not (
         formats.writer(options.to).needs_tokens or options.tokenizer or options.consumer
     )
-    needs_tokens = options.given & _NEED_TOKENS or options.holdout_by == "content"
-    if is_table and not needs_tokens and not any(source.token_column for source in sources):
+    if is_table and not any(source.token_column for source in sources):
+        _require_no_token_options(sources[0], options, each_options[0])
         return None
     for source, own in zip(sources, each_options, strict=True):
         require_tokens(source, own)
@@ -168,6 +169,21 @@ def _token_column(
     column = TOKENS if verb == "pack" else sources[0].token_column
     wanted = trainers.get(options.consumer).columns if options.consumer else ()
     return wanted[0] if wanted and column not in wanted else column
+
+
+def _require_no_token_options(source: SourceSpec, options: Options, own: Options) -> None:
+    """Refuse the options that need ids, for a table that has none."""
+    names = sorted(options.given & _NEED_TOKENS)
+    flags = [flag_of(name) for name in names]
+    if options.holdout_by == "content":
+        flags.append("--holdout-by content")
+    if not flags:
+        return
+    try:
+        require_tokens(source, own)
+    except UsageError as error:
+        message = f"{flags[0]} needs token ids. {error}"
+        raise NoEffect(message, tuple(name for name in names if name in _SHAPE_TOKENS)) from None
 
 
 def _with_conditions(
