@@ -1,6 +1,7 @@
 """--append skips the files that the dataset already has, and refuses one that has changed."""
 
 import gzip
+import os
 import shutil
 
 import numpy as np
@@ -162,3 +163,12 @@ def test_a_file_that_moves_from_train_to_a_held_out_split_is_refused(tmp_path):
         tokenbale.convert(source, out, append=True)
     tokenbale.convert(source, out, overwrite=True)
     assert (read_rows(out, split="train"), read_rows(out, split="test")) == ([[0]], [[1], [2]])
+
+
+def test_a_file_that_changed_and_kept_its_size_and_time_is_refused(append, tmp_path):
+    file = write(tmp_path / "a.jsonl", 1)
+    append(file)
+    status = file.stat()
+    os.utime(write(file, 2), ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(DataError, match="it has changed since it was added"):
+        append(file)

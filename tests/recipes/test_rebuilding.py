@@ -272,3 +272,12 @@ def test_a_config_is_stale_if_the_card_of_its_source_rearranges_the_files(projec
     assert project.build().built == ["default"]
     assert [row["input_ids"].tolist() for row in tokenbale.open_rows(project.out)] == expected
     assert project.build(check=True).ok
+
+
+def test_a_config_is_built_again_when_its_sources_licence_changes(project):
+    card = project.folder / "code/README.md"
+    card.write_text("---\nlicense: mit\n---\n")
+    project.build()
+    card.write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+    assert project.build().built == EVERY
+    assert "cc-by-nc-4.0" in (project.out / "README.md").read_text()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +30,7 @@ _BLANK_BYTES = 1024  # the most that a file without records is taken to hold
 _HASH = re.compile("[0-9a-f]{32}")  # a store's tag may be only a time, which different files can share
 _IF_CHANGED = (
     "Put the old file back and its new documents in a new file, or make the dataset again with --overwrite. "
-    "If it is another file with the same name, rename it."
+    "If it is another file with the same name, rename it, or give one source that holds both files."
 )
 
 Contents = dict[File, str]
@@ -50,7 +51,14 @@ def read_memo(folder: str, config: str) -> dict[str, str]:
 
 
 def memo_of(contents: Contents) -> dict[str, str]:
-    return {records.fingerprint(file): content for file, content in contents.items()}
+    return {_memo_key(file): content for file, content in contents.items()}
+
+
+def _memo_key(file: File) -> str:
+    """A program can set a file's time of change back, as `cp -p` does. It cannot set the inode's time."""
+    if storage.is_remote(file.path):
+        return records.fingerprint(file)
+    return records.fingerprint(file, os.stat(file.path).st_ctime_ns)
 
 
 def contents_of(
@@ -66,7 +74,7 @@ def contents_of(
     found: Contents = {}
     for file in files:
         known = listed.get(file.path) or (
-            f"tag {file.version}" if storage.is_remote(file.path) else memo.get(records.fingerprint(file))
+            f"tag {file.version}" if storage.is_remote(file.path) else memo.get(_memo_key(file))
         )
         if known:
             found[file] = known

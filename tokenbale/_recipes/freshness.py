@@ -124,8 +124,9 @@ def _listing_state(source: Source) -> str:
 
 
 def _layout_state(source: Source) -> str:
-    """A hash of each data file's split, and of their order. A card can change both while the files stay the same."""
-    return _hash([(entry.path, entry.split) for entry in source.inventory if entry.role == "data"])
+    """A hash of what a card can change while the files stay the same: their splits and order, and their licence."""
+    splits = [(entry.path, entry.split) for entry in source.inventory if entry.role == "data"]
+    return _hash(splits, source.license, source.language)
 
 
 def _changed_options(found: Resolved, old: Config, *, may_read_anew: bool = False) -> str:
@@ -179,7 +180,7 @@ def _changed_source(found: Resolved, old: Config, manifest: Manifest, folder: st
             if record.digest != inputs.digest_of(source, contents):
                 return f"the source {item.label} changed"
             if built.state not in (None, _layout_state(source)):
-                return f"the files of {item.label} are in other splits or in another order"
+                return f"the files of {item.label} have other splits, another order, or another licence or language"
     return ""
 
 
