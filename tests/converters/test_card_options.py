@@ -55,3 +55,12 @@ def test_the_default_config_is_the_one_that_datasets_takes(mark, tmp_path):
     (tmp_path / "README.md").write_text(f"---\nconfigs:\n{first}\n{second}\n---\n")
     assert list(datasets.load_dataset(str(tmp_path), split="train", streaming=True)) == [{"text": "b"}]
     assert read_table(tmp_path).to_pylist() == [{"text": "b"}]
+
+
+def test_texts_that_stand_for_a_missing_value_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("text,n\nhello,1\nMISSING,2\n")
+    write_card(tmp_path, "a.csv", {"na_values": [""]})
+    assert read_table(tmp_path)["text"].to_pylist() == ["hello", "MISSING"]
+    write_card(tmp_path, "a.csv", {"na_values": ["MISSING"]})
+    with pytest.raises(DataError, match="'na_values'"):
+        tokenbale.convert(tmp_path, tmp_path.with_name(f"{tmp_path.name}-out"))

@@ -1,5 +1,10 @@
 """Held-out data that only a card, a partition or an unusual word points to."""
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import tokenbale
+from support.corpora import read_rows, write_jsonl
 from support.layouts import ignored, make, notes, read
 
 SPLITS = "configs:\n- config_name: default\n  data_files: {train: a.jsonl, test_sft: b.jsonl}\n"
@@ -36,3 +41,17 @@ def test_partitions_by_a_flag_and_short_words(tmp_path):
 def test_a_note_says_that_variants_of_train_are_joined(tmp_path):
     assert "one split train: train_gen, train_sft." in notes(make(tmp_path / "a", "train_sft.jsonl", "train_gen.jsonl"))
     assert notes(make(tmp_path / "b", "train_0.jsonl", "train_1.jsonl")) == ""
+
+
+def test_a_partition_value_with_a_space_names_its_split(tmp_path):
+    table = pa.table({"input_ids": [[1], [2]], "set": ["train", "Test set"]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["set"])
+    assert (read_rows(tmp_path, "train"), read_rows(tmp_path, "test")) == ([[1]], [[2]])
+
+
+def test_a_link_to_a_held_out_file_is_not_said_to_be_read_as_train(tmp_path):
+    for token, name in enumerate(["train", "test"]):
+        write_jsonl(tmp_path / f"source/{name}.jsonl", [{"input_ids": [token]}])
+    (tmp_path / "source/a.jsonl").symlink_to("test.jsonl")
+    assert "read as train" not in " ".join(tokenbale.convert(tmp_path / "source", tmp_path / "out").notes)
+    assert read_rows(tmp_path / "out", "train") == [[0]]

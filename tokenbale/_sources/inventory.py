@@ -38,7 +38,7 @@ def with_inventory(source: Source, listing: Listing) -> Source:
         notes += repeats.notes_on_repeats({entry.path for entry in data})
     if partitions:
         key, value = next(iter(partitions[min(partitions)].items()))
-        notes.append(f"Folder names such as {key}={value} do not become columns of the rows.")
+        notes.append(f"Folder names such as {key}={value or '...'} do not become columns of the rows.")
     return replace(source, inventory=(*data, *others), partitions=partitions, notes=tuple(notes))
 
 

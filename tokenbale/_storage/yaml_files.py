@@ -15,6 +15,7 @@ MOST_LEVELS = 3 * limits.NESTING  # in a card, each level of a nested column tak
 MOST_VALUES = 500_000
 MOST_CHARACTERS = 4 * limits.YAML_BYTES
 
+_SHORTEN = "Shorten it, or use fewer aliases."
 _TYPED = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ALL_TEXT = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -94,4 +95,4 @@ def _check_limits(text: str | bytes, where: str, fix: str) -> None:
             raise DataError(where, f"its YAML is nested past the limit of {MOST_LEVELS} levels", fix)
         if values > MOST_VALUES or characters > MOST_CHARACTERS:
             limit = f"{MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
-            raise DataError(where, f"its YAML, with each alias written out, is past the limit of {limit}", fix)
+            raise DataError(where, f"its YAML, with each alias written out, is past the limit of {limit}", _SHORTEN)

@@ -12,7 +12,7 @@ Check = Callable[[Any], bool]
 # These tune how `datasets` works, or how it types the values. They do not choose rows or fields.
 _HARMLESS = {
     "batch_size", "block_size", "chunksize", "converters", "dtype", "engine", "features", "float_precision",
-    "keep_default_na", "low_memory", "memory_map", "na_filter", "na_values", "newlines_in_values", "use_threads",
+    "keep_default_na", "low_memory", "memory_map", "na_filter", "newlines_in_values", "use_threads",
     "on_bad_lines", "on_bad_files", "encoding_errors", "fragment_scan_options", "license", "language",
 }  # fmt: skip
 
@@ -23,11 +23,17 @@ def obeyed(layout: Layout, checks: Mapping[str, Check]) -> dict[str, Any]:
     for name, value in layout.card_options.items():
         if name in checks and checks[name](value):
             options[name] = value
-        elif layout.card and name not in _HARMLESS and value is not None:
+        elif layout.card and _may_change_rows(name, value):
             problem = f"its reading option {name!r} has the value {str(value)[:80]!r}, which tokenbale cannot obey"
             fix = "Load the dataset with `datasets` and pass that object, or name the files with a glob."
             layout.problems.append(DataError(layout.card.path, problem, fix))
     return options
+
+
+def _may_change_rows(name: str, value: Any) -> bool:
+    if name == "na_values":  # the texts that stand for a missing value
+        return value not in (None, "", [], [""])
+    return name not in _HARMLESS and value is not None
 
 
 def is_string(value: Any) -> bool:

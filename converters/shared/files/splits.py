@@ -69,8 +69,8 @@ def named_splits(listing: Listing, files: Sequence[File], notes: list[str], kind
         notes.append(
             f"Left out {left_out}. Such a name suggests a file that repeats the rows of all splits. {_OVERRIDE}"
         )
-    unnamed = [listing.relative(file) for file, split in named.items() if split is None]
-    if unnamed and len(unnamed) < len(named) and not listing.split_files:
+    unnamed = [listing.relative(file) for file in _only_unnamed(listing, named)]
+    if unnamed and any(named.values()) and not listing.split_files:
         notes.append(
             f"Some file or folder names show a split. The files whose names show none are read as train: "
             f"{some(unnamed)}. {_OVERRIDE}"
@@ -81,6 +81,13 @@ def named_splits(listing: Listing, files: Sequence[File], notes: list[str], kind
     for file, split in named.items():
         splits.setdefault(split or "train", []).append(file)
     return {split: members for split, members in splits.items() if members} or {"train": []}
+
+
+def _only_unnamed(listing: Listing, named: Mapping[File, str | None]) -> list[File]:
+    """The files whose paths name no split, apart from those that a link also reaches under a held-out name."""
+    identities = {file: listing.same_files[file.path].identity for file in named if file.path in listing.same_files}
+    held_out = {identity for file, identity in identities.items() if named[file] not in (None, "train")}
+    return [file for file, split in named.items() if split is None and identities.get(file) not in held_out]
 
 
 def _note_variants(training_paths: Sequence[tuple[str, ...]], notes: list[str]) -> None:
@@ -173,7 +180,7 @@ def _mention(name: str, *, is_folder: bool = False) -> _Mention | None:
         opposite = "holdout" if split == "train" else "train"
         return _Mention(split if flag["value"].lower() in ("true", "1") else opposite, True)
     if is_folder and sign and _SPLIT_KEY.search(key):
-        name = value
+        name = unquote(value)
     words = list(_MENTION.finditer(name))
     if not words:
         return None
@@ -210,7 +217,7 @@ class _Rule:
     @staticmethod
     def _read_partition_values(names: dict[str, _Mention | None]) -> None:
         """Under any key, values name splits if one of them is `train`."""
-        values = {name: _mention(name.partition("=")[2]) for name in names if "=" in name}
+        values = {name: _mention(unquote(name.partition("=")[2])) for name in names if "=" in name}
         if _Mention("train", True) in values.values():
             names.update(values)
 
