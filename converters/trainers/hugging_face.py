@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from tokenbale._base.quantities import plural
 from tokenbale._model import records
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.config import DEFAULT_CONFIG, Config
+from tokenbale._model.per_token import IGNORED
+from tokenbale._model.ragged import is_integer_list
 from tokenbale.converters.trainers.base import Facts, Trainer, local_tokenizer_advice, quoted, tokenizer_name_problems
 
 _SAE_LENS_FILE = "sae_lens.json"
@@ -96,16 +99,28 @@ class Trl(Trainer):
 
     def problems(self, facts: Facts) -> Iterator[str]:
         config = facts.config
-        if config and config.separators.pad is not None:
+        if facts.has_added_padding:
             yield f"The rows are padded, and it needs {SEQ_LENGTHS} that add up to their length. Give --tail keep."
+        elif facts.has_column(SEQ_LENGTHS):
+            yield from _seq_lengths_problems(facts)
         one_document_a_row = config is not None and config.recipe.get("strategy") == "single"
         if facts.is_packed and not one_document_a_row and SEQ_LENGTHS not in facts.visible_columns:
             yield f"The rows are packed without {SEQ_LENGTHS}, so attention would cross documents. Pack with --for trl."
+        if facts.tally and facts.tally.shortest == 0:
+            yield 'It can fail on a row without ids, and there is one. Convert the data with --where "num_tokens > 0".'
+        if facts.counts.other_labels:
+            yield (
+                f"It needs each label to be {IGNORED} or its own token's id, and it would find "
+                f"{plural(facts.counts.other_labels, 'other label')}. If the labels are shifted, shift them back. "
+                f"Mark each token that is not trained with {IGNORED}."
+            )
 
-    def advice(self, config: Config) -> list[str]:
-        if "attention_mask" not in config.schema.names or config.rows_are == "packed":
-            return []
-        return [
-            "trl ignores the column 'attention_mask', so it would take any padding in the rows for text. "
-            "`tokenbale pack --for trl` removes such padding."
-        ]
+
+def _seq_lengths_problems(facts: Facts) -> Iterator[str]:
+    needs = f"It needs {SEQ_LENGTHS} to be a list of positive lengths that add up to the length of the row"
+    fix = f"Correct the column, or convert the data with --drop-columns {SEQ_LENGTHS} to leave it out."
+    unfit = facts.counts.unfit_rows(SEQ_LENGTHS)
+    if SEQ_LENGTHS in facts.schema.names and not is_integer_list(facts.schema.field(SEQ_LENGTHS).type):
+        yield f"{needs}, and the column holds {facts.schema.field(SEQ_LENGTHS).type}. {fix}"
+    elif unfit:
+        yield f"{needs}. That is not so in {plural(unfit, 'row')}. {fix}"

@@ -43,6 +43,7 @@ class ModernBert(Trainer):
     dtypes = ("int64",)
     hides = ("text",)
     needs_bos = True
+    obeys_attention_mask = True
     defaults: ClassVar[dict[str, Any]] = {"dtype": "int64", "compression": "none"}
 
     def allowed_values(self, strategy: str) -> dict[str, tuple[str, ...]]:

@@ -127,3 +127,12 @@ def test_on_a_terminal_the_only_control_codes_are_our_colours(tmp_path, monkeypa
     monkeypatch.setattr("tokenbale._base.terminal.has_colour", lambda: True)
     lines = [line.strip() for line in str(tokenbale.inspect(file, row=0, tokenizer=tokenizer)).split("\n")]
     assert lines[-3:] == [r"\x1b[2J\n", "\x1b[4;32myes\\x1b[0m\\n\x1b[0m", "\x1b[4;32mno\x1b[0m"]
+
+
+def test_seq_lengths_must_fit_in_their_row(tmp_path):
+    file = table(tmp_path, seq_lengths=[[1, 2], [2, 2], [4, -1]])
+    assert faults(tokenbale.verify(file)) == [
+        (1, "its seq_lengths add up to 4, and the row has 3 tokens"),
+        (2, "one of its seq_lengths is negative or null"),
+    ]
+    assert tokenbale.verify(file, drop_columns="seq_lengths").ok

@@ -196,6 +196,76 @@ def test_trl_is_not_given_padding_in_silence(tmp_path):
     assert read_rows(tmp_path / "packed") == [[3, 4, 1]]
 
 
+IDS = [3, 4, 5]
+WRONG_FOR_TRL = {
+    "long seq_lengths": ({"seq_lengths": [[2, 2]]}, "add up to the length of the row. That is not so in 1 row."),
+    "short seq_lengths": ({"seq_lengths": [[2]]}, "That is not so in 1 row."),
+    "empty segment": ({"seq_lengths": [[3, 0]]}, "That is not so in 1 row."),
+    "scalar seq_lengths": ({"seq_lengths": [3]}, "the column holds int64"),
+    "null labels": ({"input_ids": [IDS, IDS], "labels": [IDS, None]}, "missing or left over in 1 row"),
+    "a null label": ({"labels": [[3, None, 5]]}, "missing or left over in 1 row"),
+    "float labels": ({"labels": [[3.0, 4.0, 5.5]]}, "in the column 'labels', and the column holds"),
+    "string labels": ({"labels": [["a"]]}, "in the column 'labels', and the column holds"),
+    "scalar labels": ({"labels": [1]}, "in the column 'labels', and the column holds int64"),
+    "short mask": ({"assistant_masks": [[0, 1]]}, "'assistant_masks'. Some are missing or left over in 1 row"),
+    "empty row": ({"input_ids": [[], [3]]}, "a row without ids"),
+    "padding": ({"attention_mask": [[1, 1, 0]]}, "ignores the column 'attention_mask'"),
+    "left padding": ({"attention_mask": [[0, 1, 1]], "labels": [[-100, 4, 5]]}, "ignores the column 'attention_mask'"),
+    "shifted labels": ({"labels": [[4, 5, -100]]}, "it would find 2 other labels"),
+    "-1 for -100": ({"labels": [[-100, -1, 5]]}, "it would find 1 other label."),
+    "overruled mask": ({"labels": [IDS], "assistant_masks": [[0, 1, 1]]}, "train on 1 token that another loss mask"),
+}
+
+
+@pytest.mark.parametrize(("columns", "problem"), WRONG_FOR_TRL.values(), ids=WRONG_FOR_TRL)
+def test_what_trl_would_misread_fails_and_is_never_written_in_silence(columns, problem, tmp_path):
+    pq.write_table(pa.table({"input_ids": [IDS], **columns}), file := tmp_path / "rows.parquet")
+    (objection,) = objections(file, "trl")
+    assert problem in objection
+    for verb, options in ((tokenbale.convert, {}), (tokenbale.pack, {"eos": "none"})):
+        try:
+            report = verb(file, out := tmp_path / verb.__name__, consumer="trl", **options)
+        except tokenbale.TokenbaleError:
+            continue
+        warned = [note.partition("correctly. ")[2] for note in report.notes if "will not read" in note]
+        assert warned == objections(out, "trl")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"labels": [[-100, 4, 5]], "seq_lengths": [[1, 2]], "attention_mask": [[1, 1, 1]]},
+        {"labels": [[3, 4, -100]], "attention_mask": [[1, 1, 0]]},
+        {"assistant_masks": [[False, True, True]]},
+    ],
+)
+def test_what_trl_reads_correctly_passes(columns, tmp_path):
+    pq.write_table(pa.table({"input_ids": [IDS], **columns}), tmp_path / "rows.parquet")
+    assert objections(tmp_path, "trl") == []
+
+
+def test_the_advice_on_rows_without_ids_works(tmp_path):
+    file = write_jsonl(tmp_path / "rows.jsonl", [{"input_ids": IDS}, {"input_ids": []}])
+    assert '--where "num_tokens > 0"' in objections(file, "trl")[0]
+    tokenbale.convert(file, tmp_path / "out", where="num_tokens > 0")
+    assert objections(tmp_path / "out", "trl") == []
+
+
+def test_labels_that_some_lines_lack_fail_for_trl(tmp_path):
+    file = write_jsonl(tmp_path / "rows.jsonl", [{"input_ids": IDS}, {"input_ids": IDS, "labels": IDS}])
+    assert "missing or left over in 1 row" in objections(file, "trl")[0]
+
+
+@pytest.mark.parametrize(("trainer", "fails"), [("saelens", True), ("llm-foundry", True), ("modernbert", False)])
+def test_other_trainers_are_not_given_padding_in_silence(trainer, fails, tmp_path):
+    rows = [{"input_ids": [3, 4, 0], "attention_mask": [1, 1, 0]}]
+    report = tokenbale.convert(rows, tmp_path / "out", consumer=trainer)
+    assert any("ignores the column 'attention_mask'" in note for note in report.notes) == fails
+    assert len(objections(tmp_path / "out", trainer)) == fails
+    tokenbale.pack(rows, tmp_path / "packed", consumer=trainer, length=2, eos="none", bos="none")
+    assert (tokenbale.inspect(tmp_path / "packed").tokens, objections(tmp_path / "packed", trainer)) == (2, [])
+
+
 def test_trl_is_not_given_shifted_labels_in_silence(tmp_path):
     rows = [{"input_ids": [3, 4, 5], "labels": [4, 5, -100]}]
     report = tokenbale.pack(rows, tmp_path / "out", consumer="trl", eos="none")

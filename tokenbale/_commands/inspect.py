@@ -20,6 +20,7 @@ from tokenbale._execution.starting import executor_for
 from tokenbale._model.columns import REFUSED, mark
 from tokenbale._model.parts import Source
 from tokenbale._model.tally import Tally
+from tokenbale._model.training_counts import TrainingCounts
 from tokenbale._options.keywords import InspectOptions
 from tokenbale._options.options import Options
 from tokenbale._sources.given import opened_source
@@ -59,7 +60,7 @@ def inspect(source: Data, **options: Unpack[InspectOptions]) -> Report:
     needs_every_row = parsed.row is None and (parsed.consumer or not parsed.files)
     if needs_every_row and not parsed.quick:
         with executor_for(parsed.workers, parsed.ray) as executor:
-            contents = read_contents(dataset, executor, "Reading", digest=True)
+            contents = read_contents(dataset, executor, "Reading", digest=True, for_trainer=bool(parsed.consumer))
     tallies = _tallies(dataset, contents)
     tally = Tally.total(tallies.values()) if tallies else None
     damage = contents.damage if contents else []
@@ -78,7 +79,9 @@ def inspect(source: Data, **options: Unpack[InspectOptions]) -> Report:
         facts |= _asked_rows(dataset, parsed.row, tokenizer, notes, must_decode=bool(parsed.tokenizer))
     facts["notes"] = notes
     if parsed.consumer:
-        objections = trainers.get(parsed.consumer).objections(opened, dataset.column, tally if dataset.column else None)
+        counts = contents.training if contents else TrainingCounts()
+        trainer = trainers.get(parsed.consumer)
+        objections = trainer.objections(opened, dataset.column, tally if dataset.column else None, counts)
         if problems:
             objections.append("Files are missing or damaged.")
         facts["consumer"] = {"name": parsed.consumer, "reads_correctly": not objections, "objections": objections}
@@ -194,7 +197,8 @@ def _seen_in_rows(dataset: Dataset, contents: Contents | None, tokenizer: "Token
         return {"separators": None, "samples": [], "skipped": [], "warnings": warnings}
     warnings += contents.warnings()
     id_faults = [fault for part in contents.parts for fault in part.id_faults]
-    warnings += map(str, [*id_faults[:1], *contents.label_faults()[:1]])
+    segment_faults = [fault for part in contents.parts for fault in part.segment_faults]
+    warnings += map(str, [*id_faults[:1], *segment_faults[:1], *contents.label_faults()[:1]])
     first_rows = samples(dataset)
     if tokenizer and not id_faults:
         warnings += wrong_tokenizer_warnings(dataset, tokenizer)

@@ -198,7 +198,7 @@ def _carry_out(spec: RunSpec, destination: Destination, extras: Extras) -> Outco
         raise Unfinished("Every stage is done, and task 0 publishes the dataset. Run every task again.")
     _require_unchanged(sources, stages)
     written = written_config(spec, plan, results, contents, staging)
-    config = whole_config(spec, plan, written, staging)
+    config = whole_config(spec, plan, written, results, staging)
     config = extras.amend(config) if extras.amend else config
     replaced = None if spec.earlier else destination.manifest.get(config.name)
     warnings = [
@@ -228,10 +228,12 @@ def _write(spec: RunSpec, plan: Plan, stages: Stages, staging: str) -> dict[str,
     reads_ahead = is_remote or len(jobs) < workers
     threads = 1 if spec.execution.ray else max(workers // max(len(jobs), 1), 1)
     for_example = plan.splits["train"].jobs if "train" in plan.splits else jobs  # the first gives the card's example
+    for_trainer = spec.output.trainer is not None
     tasks = []
     for at, job in enumerate(jobs):
         keeps_example = bool(for_example) and job is for_example[0]
-        tasks.append(WriteTask(job, plan.writer, plan.schema, f"{staging}/{at}", reads_ahead, keeps_example, threads))
+        stem = f"{staging}/{at}"
+        tasks.append(WriteTask(job, plan.writer, plan.schema, stem, reads_ahead, keeps_example, for_trainer, threads))
     unit = "tokens" if spec.column else "rows"
     results = iter(stages.map("Writing", write_job, tasks, Written, sizes=[job.size for job in jobs], unit=unit))
     return {name: [next(results) for _ in split.jobs] for name, split in plan.splits.items()}

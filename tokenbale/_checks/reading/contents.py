@@ -14,6 +14,7 @@ from tokenbale._checks.reading.survey import progress_total, readable_columns
 from tokenbale._execution.executors import Executor, run_all
 from tokenbale._model.columns import steers_training
 from tokenbale._model.tally import Tally
+from tokenbale._model.training_counts import TrainingCounts
 
 _TOO_SMALL_TO_REPEAT = 32  # tokens, or rows of a table without tokens; smaller shards may be equal by chance
 
@@ -56,6 +57,10 @@ class Contents:
         """How many tokens the labels or loss masks leave to train on. None if there are neither."""
         counts = [part.labels.trained_tokens for part in self.parts if part.labels.trained_tokens is not None]
         return sum(counts) if counts else None
+
+    @property
+    def training(self) -> TrainingCounts:
+        return TrainingCounts.total(part.training for part in self.parts)
 
     @cached_property
     def labels_are_shifted(self) -> bool:
@@ -107,7 +112,9 @@ class Contents:
         return list(dict.fromkeys(warnings))
 
 
-def read_contents(dataset: Dataset, executor: Executor, title: str, *, digest: bool) -> Contents:
+def read_contents(
+    dataset: Dataset, executor: Executor, title: str, *, digest: bool, for_trainer: bool = False
+) -> Contents:
     """Read every part. Damage ends the reading of its own part only."""
     source, column = dataset.source, dataset.column
     reading = PartReading(
@@ -118,6 +125,7 @@ def read_contents(dataset: Dataset, executor: Executor, title: str, *, digest: b
         checks_ids=column is not None and not steers_training(source.schema.field(column)),
         largest_id=dataset.tokenizer.largest_id if dataset.tokenizer else None,
         digest=digest,
+        for_trainer=for_trainer,
     )
     found = iter(run_all(executor, title, partial(read_part, reading), source.parts, *progress_total(source)))
     return Contents(dataset, {split: [next(found) for _ in parts] for split, parts in source.splits.items()})

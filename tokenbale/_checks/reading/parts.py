@@ -9,13 +9,16 @@ import xxhash
 
 from tokenbale._base import skips
 from tokenbale._base.errors import RESTORE, DataError
+from tokenbale._base.quantities import plural
 from tokenbale._checks.reading.evidence import Evidence, sign_of_wrong_width
 from tokenbale._checks.reading.labels import LabelCheck, label_columns
 from tokenbale._checks.reading.row_faults import RowFaults
 from tokenbale._checks.reading.survey import tables_of
+from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.parts import Part
-from tokenbale._model.ragged import Ragged
+from tokenbale._model.ragged import Ragged, is_integer_list
 from tokenbale._model.tally import Tally
+from tokenbale._model.training_counts import TrainingCounts, row_sums, segments_of
 
 _WRONG_IDS_FIX = "Check which tokenizer made the ids, and that they are read as the type that they were written in."
 
@@ -31,6 +34,7 @@ class PartReading:
     checks_ids: bool  # False if the "token column" holds labels or the like
     largest_id: int | None  # of the vocabulary
     digest: bool  # it costs as much as all the rest; without it, a tally has only counts and extremes
+    for_trainer: bool  # whether to gather `TrainingCounts`
 
 
 @dataclass
@@ -45,11 +49,17 @@ class PartContents:
     wrong_width: str | None = None  # why the ids seem to be read as the wrong type
     damage: DataError | None = None  # what ended the reading
     wrong_ids: RowFaults = field(default_factory=RowFaults)  # outside the vocabulary
+    wrong_segments: RowFaults = field(default_factory=RowFaults)  # `seq_lengths` that do not fit in their row
+    training: TrainingCounts = field(default_factory=TrainingCounts)
     skipped: list[skips.Skip] = field(default_factory=list)
 
     @property
     def id_faults(self) -> list[DataError]:
         return self.wrong_ids.findings(self.where, "ids outside the vocabulary are")
+
+    @property
+    def segment_faults(self) -> list[DataError]:
+        return self.wrong_segments.findings(self.where, f"{SEQ_LENGTHS} do not fit the tokens")
 
 
 def read_part(reading: PartReading, part: Part) -> PartContents:
@@ -83,6 +93,10 @@ def _see_batch(found: PartContents, part: Part, table: pa.Table, rows: Ragged, r
         _check_ids(found.wrong_ids, rows, tally, reading.largest_id, locate)
         names = label_columns(table.schema, reading.token_column, reading.ignored_columns)
         found.labels.see(table, names, rows, locate)
+        if SEQ_LENGTHS in table.column_names and SEQ_LENGTHS not in map(str.casefold, reading.ignored_columns):
+            _check_segments(found.wrong_segments, table[SEQ_LENGTHS], rows, locate)
+    if reading.for_trainer:
+        found.training += TrainingCounts.of(table, rows)
     found.tally = found.tally.then(tally)
     found.evidence.see(rows, reading.eos)
     found.wrong_width = found.wrong_width or sign_of_wrong_width(rows)
@@ -110,6 +124,28 @@ def _check_ids(faults: RowFaults, rows: Ragged, tally: Tally, limit: int | None,
         return DataError(locate(rows.row_of(place)), f"id {token} is {problem}", _WRONG_IDS_FIX)
 
     faults.add_flagged((rows.values < 0) | (rows.values > allowed), rows, fault)
+
+
+def _check_segments(faults: RowFaults, column: pa.ChunkedArray, rows: Ragged, locate: Callable[[int], str]) -> None:
+    """Find the rows whose `seq_lengths` cannot be right. They may add up to less than the row, if it is padded."""
+    if not is_integer_list(column.type):
+        return
+    pieces = segments_of(column)
+    totals = row_sums(pieces.values, pieces.offsets)
+    has_negative = row_sums(pieces.values < 0, pieces.offsets) > 0
+
+    def fault(row: int) -> DataError:
+        problem = (
+            f"its {SEQ_LENGTHS} add up to {totals[row]:,}, and the row has {plural(int(rows.lengths[row]), 'token')}"
+        )
+        if has_negative[row]:
+            problem = f"one of its {SEQ_LENGTHS} is negative or null"
+        return DataError(
+            locate(row), problem, f"Correct the row, or skip this check with --drop-columns {SEQ_LENGTHS}."
+        )
+
+    wrong = np.flatnonzero((totals > rows.lengths) | has_negative).tolist()
+    faults.add(len(wrong), map(fault, wrong))
 
 
 def _hash_table(fingerprint: xxhash.xxh3_128, table: pa.Table) -> None:

@@ -35,7 +35,7 @@ def check_everything(dataset: Dataset, executor: Executor) -> CheckResult:
     result.rows = contents.tally.rows
     result.tokens = contents.tally.tokens if dataset.column else None
     for part in contents.parts:
-        result.findings += part.id_faults
+        result.findings += part.id_faults + part.segment_faults
         if part.damage:
             result.findings.append(part.damage)
     label_faults = contents.label_faults()

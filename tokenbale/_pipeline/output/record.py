@@ -11,6 +11,7 @@ from tokenbale._model.parts import Source
 from tokenbale._model.per_token import total_trained
 from tokenbale._model.ragged import Ragged
 from tokenbale._model.tally import added_histograms
+from tokenbale._model.training_counts import TrainingCounts
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.output.appending import appended
 from tokenbale._pipeline.output.staging import Staging
@@ -86,10 +87,20 @@ def written_config(
         raise DataError(
             staging.destination.folder, problem, "Nothing was published. Please report this as a fault in tokenbale."
         )
-    return spec.planner.describe(config, staging.add_sidecar)
+    config = spec.planner.describe(config, staging.add_sidecar)
+    return _with_masked_padding(config, [result.padding for result in every if result.shards])
 
 
-def whole_config(spec: RunSpec, plan: Plan, written: Config, staging: Staging) -> Config:
+def _with_masked_padding(config: Config, counts: Sequence[int | None]) -> Config:
+    """The config with the padding that an attention mask marks, unless tokenbale added the padding itself."""
+    if not counts or None in counts or config.separators.pad is not None:
+        return config
+    return replace(config, padding_tokens=sum(filter(None, counts)))
+
+
+def whole_config(
+    spec: RunSpec, plan: Plan, written: Config, results: Mapping[str, Sequence[Written]], staging: Staging
+) -> Config:
     """The config as it is published: joined to the one that it appends to, and with its index files."""
     config = appended(spec.earlier.config, written) if spec.earlier else written
     notes = [*config.notes, *plan.writer.caveats(config)]
@@ -97,7 +108,8 @@ def whole_config(spec: RunSpec, plan: Plan, written: Config, staging: Staging) -
     trainer = spec.output.trainer
     if trainer:
         is_default = staging.destination.manifest.with_config(config).configs[0].name == config.name
-        notes += trainer.warnings(config, is_default_config=is_default)
+        counts = TrainingCounts.total(result.training for items in results.values() for result in items)
+        notes += trainer.warnings(config, counts, is_default_config=is_default)
         indexes |= trainer.files(config)
     return replace(config, notes=tuple(notes), indexes=tuple(staging.add(path, data) for path, data in indexes.items()))
 

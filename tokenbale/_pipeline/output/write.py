@@ -19,6 +19,7 @@ from tokenbale._model.per_token import count_trained, total_trained
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, lengths_of, offsets_of
 from tokenbale._model.tables import row_bytes
 from tokenbale._model.tally import Tally
+from tokenbale._model.training_counts import TrainingCounts, count_padding
 from tokenbale._pipeline.output.files import Files, Finisher
 from tokenbale._pipeline.planners.base import Job, Output
 from tokenbale._sources import origins
@@ -39,6 +40,7 @@ class WriteTask:
     stem: str  # of its files; each shard adds its number and a suffix
     reads_ahead: bool
     keeps_example: bool
+    for_trainer: bool = False  # whether to gather `TrainingCounts`
     threads: int = 1  # more where there are fewer jobs than workers
 
 
@@ -54,6 +56,8 @@ class Written:
     trained: int | None  # tokens; None where the rows have no labels or mask
     document_lengths: tuple[int, ...]  # of the packed documents, like `Tally.histogram`
     example: Example | None
+    padding: int | None = None  # tokens that an attention mask marks; None where the rows have no such mask
+    training: TrainingCounts = field(default_factory=TrainingCounts)
 
 
 class _Rows:
@@ -103,12 +107,20 @@ class _Seen:
     trained: int | None = 0
     document_lengths: Ints = field(default_factory=lambda: np.zeros(64, np.int64))
     example: Example | None = None
+    padding: int | None = 0
+    training: TrainingCounts = field(default_factory=TrainingCounts)
 
     def add(self, output: Output, rows: pa.Table, task: WriteTask) -> None:
         self.added.update(output.added)
         self.dropped.update(output.dropped)
         if self.trained is not None:
             self.trained = total_trained([self.trained, count_trained(rows, task.writer.column)])
+        if self.padding is not None and rows.num_rows:
+            padding = count_padding(rows, task.writer.column)
+            self.padding = None if padding is None else self.padding + padding
+        if task.for_trainer and task.writer.column and rows.num_rows:
+            ids = Ragged.from_arrow(rows[task.writer.column])
+            self.training += TrainingCounts.of(rows.select(task.writer.schema.names), ids)
         if output.origins is not None:
             self.document_lengths += np.bincount(np.frexp(origins.document_lengths(output.origins))[1], minlength=64)
         if task.keeps_example and self.example is None and rows.num_rows:
@@ -150,6 +162,8 @@ def write_job(task: WriteTask) -> Written:
         seen.trained,
         histogram,
         seen.example,
+        seen.padding,
+        seen.training,
     )
 
 
