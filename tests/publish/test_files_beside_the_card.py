@@ -45,8 +45,7 @@ def test_a_licence_file_that_changed_only_on_the_hub_is_kept(hub, folder):
     tokenbale.push(folder, REPO)
     hub.seed(REPO, {"LICENSE": b"theirs"})
     assert tokenbale.push(folder, REPO).uploaded == []
-    (folder / "LICENSE").write_text("ours")
-    assert tokenbale.push(folder, REPO).uploaded == ["LICENSE"]
+    assert tokenbale.push(folder, REPO, card="local").uploaded == []
 
 
 def test_a_plot_that_the_card_no_longer_shows_is_deleted(hub, folder, tmp_path):
@@ -60,3 +59,53 @@ def test_a_licence_file_that_was_deleted_here_is_named(hub, folder):
     (folder / "LICENSE").unlink()
     assert "LICENSE is no longer in this folder, and the Hub keeps its copy." in str(tokenbale.push(folder, REPO))
     assert hub.files(REPO)["LICENSE"] == b"LICENSE"
+
+
+@pytest.mark.parametrize(("winner", "published"), [("local", b"ours"), ("hub", b"theirs")])
+def test_a_licence_file_that_changed_on_both_sides_stops_the_push(hub, folder, winner, published):
+    tokenbale.push(folder, REPO)
+    hub.seed(REPO, {"LICENSE": b"theirs"})
+    (folder / "LICENSE").write_text("ours")
+    before = hub.files(REPO)
+    with pytest.raises(tokenbale.DataError, match=r"(?s)LICENSE: your copy and the Hub's were both.*--card local"):
+        tokenbale.push(folder, REPO)
+    assert hub.files(REPO) == before
+    tokenbale.push(folder, REPO, card=winner)
+    assert tokenbale.push(folder, REPO).uploaded == []
+    assert hub.files(REPO)["LICENSE"] == published
+
+
+def test_a_licence_file_that_changed_only_here_is_sent(hub, folder):
+    tokenbale.push(folder, REPO)
+    (folder / "LICENSE").write_text("ours")
+    assert tokenbale.push(folder, REPO).uploaded == ["LICENSE"]
+
+
+def test_a_folder_without_a_record_does_not_replace_the_hubs_licence_file(hub, folder):
+    hub.seed(REPO, {"LICENSE": b"theirs"})
+    for _ in range(2):
+        assert "LICENSE was not sent." in str(tokenbale.push(folder, REPO))
+        assert hub.files(REPO)["LICENSE"] == b"theirs"
+    assert tokenbale.push(folder, REPO, card="local").uploaded == ["LICENSE"]
+
+
+@pytest.mark.slow
+def test_a_downloaded_licence_file_is_compared_with_what_was_downloaded(hub, folder, tmp_path):
+    tokenbale.push(folder, REPO)
+    code = (
+        "import sys, huggingface_hub as h; h.snapshot_download('user/name', repo_type='dataset', local_dir=sys.argv[1])"
+    )
+    copy = tmp_path / "copy"
+    hub.python(code, copy, home=tmp_path / "home")
+    hub.seed(REPO, {"CITATION.cff": b"theirs"})
+    (copy / "LICENSE").write_text("ours")
+    report = tokenbale.push(copy, REPO)
+    assert (report.uploaded, "not sent" in str(report)) == (["LICENSE"], False)
+
+
+def test_links_without_quotes_or_with_a_leading_slash_are_sent(hub, folder):
+    links = '<img alt="b" src=b.png> [paper](/paper.pdf) [a page](/datasets/a/b) [x](//logo.png) src=scratch.txt\n'
+    (folder / "README.md").write_text((folder / "README.md").read_text() + links)
+    report = tokenbale.push(folder, REPO)
+    assert {"b.png", "paper.pdf", "logo.png", "scratch.txt"} & set(hub.files(REPO)) == {"b.png", "paper.pdf"}
+    assert "links to" not in str(report)

@@ -19,7 +19,9 @@ _LINK = re.compile(
     r"""|\b(?:src|srcset|href)\s*=\s*(?:"([^"]+)"|'([^']+)')""",
     re.M,
 )
-_NOT_RELATIVE = re.compile(r"[a-z][a-z0-9+.-]*:|/", re.I)
+_TAG = re.compile(r"<[a-z][^<>]*>", re.I)
+_UNQUOTED_LINK = re.compile(r"""\s(?:src|srcset|href)\s*=\s*([^\s"'>]+)""", re.I)  # <img src=target>
+_ELSEWHERE = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.I)
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,13 @@ class Companions:
 
 
 def links_in(document: Document) -> set[str]:
-    """The relative paths that people linked to, and that of the recipe."""
+    """The paths that people linked to, and that of the recipe. A path keeps its leading slash."""
     text = _CODE.sub("", "".join(piece.text for piece in document.pieces if not piece.section))
     targets = [next(filter(None, groups)) for groups in _LINK.findall(text)]
+    targets += [target for tag in _TAG.findall(text) for target in _UNQUOTED_LINK.findall(tag)]
     targets += [text_of(document.header.fields.get(key)) for key in ("license_link", "thumbnail")]
     targets.append(read_details(document.header).recipe_file or "")
-    paths = [unquote(re.split("[#?]", target)[0]) for target in targets if not _NOT_RELATIVE.match(target)]
+    paths = [unquote(re.split("[#?]", target)[0]) for target in targets if not _ELSEWHERE.match(target)]
     return {posixpath.normpath(path) for path in paths if path} - {"."}
 
 
@@ -43,6 +46,8 @@ def companions(
 ) -> Companions:
     """Choose among the folder's visible files. `published` are the paths that the Hub will have in any case."""
     paths, notes = [], []
+    # A link that starts with a slash and names no file here leads to another page of the Hub.
+    links = {link.removeprefix("/") for link in links if not link.startswith("/") or link[1:] in present}
     for path in sorted(links | {name for name in present if _ALWAYS.fullmatch(name)}):
         if path == f"{repo_id.partition('/')[2]}.py":
             notes.append(f"{path} was not sent: `datasets` refuses a dataset that holds a script of its own name.")

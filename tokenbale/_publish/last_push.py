@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,8 +14,8 @@ from tokenbale._publish.repository import Repository
 from tokenbale._storage import storage
 from tokenbale.cards.document import read_card
 
-# `hf download --local-dir` leaves this file. Its first line is the commit that the card came from.
-_DOWNLOAD_RECORD = f".cache/huggingface/download/{CARD}.metadata"
+# `hf download --local-dir` leaves this for each file. Its lines are the commit that it came from, and its hash.
+_DOWNLOAD_RECORD = ".cache/huggingface/download/{}.metadata"
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,17 @@ class LastPush:
         `was_pushed_to` is False where the Hub's card shows no trace of a push, as in a repository that was made anew.
         """
         pushed = self._pushed_card(head) if was_pushed_to else None
-        download = None if storage.is_remote(self.root) else storage.stat(storage.join(self.root, _DOWNLOAD_RECORD))
+        download = self._download_record(CARD)
         if download and (pushed is None or int(download.version) > int(pushed.version)):
             downloaded = self._downloaded_card(download.path)
             if downloaded is not None:
                 return downloaded
         return read_card(pushed.path) if pushed else None
+
+    def _download_record(self, path: str) -> storage.File | None:
+        if storage.is_remote(self.root):
+            return None
+        return storage.stat(storage.join(self.root, _DOWNLOAD_RECORD.format(path)))
 
     def _pushed_card(self, head: str) -> storage.File | None:
         file, main = storage.stat(self._card_path), replace(self.repository, branch="main")
@@ -64,6 +70,25 @@ class LastPush:
             with suppress(ValueError):
                 return records.load(dict[str, str], json.loads(storage.read(self._files_path).to_pybytes()))
         return {}
+
+    def hashes(self, paths: Iterable[str]) -> dict[str, str]:
+        """The hash that each file had when it was last pushed or downloaded, whichever came later.
+
+        It is a SHA-256, or the name that git gives the file. A branch without a push of its own starts from main's.
+        """
+        main = replace(self, repository=replace(self.repository, branch="main"))
+        last = self if storage.stat(self._files_path) else main
+        record, pushed = storage.stat(last._files_path), last.files()
+        found = {}
+        for path in paths:
+            if path in pushed:
+                found[path] = pushed[path]
+            download = self._download_record(path)
+            if download and (not record or path not in pushed or int(download.version) > int(record.version)):
+                lines = storage.read(download.path).to_pybytes().decode(errors="replace").splitlines()
+                if len(lines) > 1:
+                    found[path] = lines[1]
+        return found
 
     def remember(self, card: str, files: dict[str, str]) -> None:
         """Store the local card and the hashes of the files beside it, after a push."""

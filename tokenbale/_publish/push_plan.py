@@ -11,6 +11,7 @@ from tokenbale._model.folder import CARD, MANIFEST
 from tokenbale._model.manifest import Manifest
 from tokenbale._publish.card_merge import MergedCard, merge_cards
 from tokenbale._publish.commits import FILES_IN_A_COMMIT, Change
+from tokenbale._publish.companion_merge import choose_copies
 from tokenbale._publish.companions import companions, links_in
 from tokenbale._publish.describe import Description
 from tokenbale._publish.last_push import LastPush
@@ -32,11 +33,12 @@ _FILES_IN_A_FOLDER, _FILES_IN_A_REPOSITORY = 10_000, 100_000
 class PushPlan:
     dataset: Description
     repository: Repository
-    winner: str | None  # "local" or "hub": whose card is published instead of a merge
+    winner: str | None  # "local" or "hub": whose card is published instead of a merge; it settles companions too
 
     def __post_init__(self) -> None:
         self._last_push = LastPush(self.dataset.root, self.repository)
         self._companions: dict[str, StoredFile] = {}
+        self._unsettled: list[str] = []
         self._require_within_limits()
 
     @cached_property
@@ -55,7 +57,7 @@ class PushPlan:
 
     def remember(self) -> None:
         """Record in the folder that the push has succeeded."""
-        hashes = {path: file.sha256 for path, file in self._companions.items()}
+        hashes = {path: file.sha256 for path, file in self._companions.items() if path not in self._unsettled}
         self._last_push.remember(self.dataset.card or "", hashes)
 
     def _require_within_limits(self) -> None:
@@ -84,7 +86,11 @@ class PushPlan:
             if file.path in kept:
                 problem = f"{file.path} belongs to another config there"
                 raise DataError(self.repository.name, problem, "Write this dataset under another name with --config.")
-        missing += self._changed_companions(there)
+        earlier = self._last_push.hashes(self._companions)
+        copies = choose_copies(self.dataset.root, self._companions.values(), earlier, there, self.winner)
+        self._unsettled = copies.unsettled
+        missing += copies.sent
+        notes += copies.notes
         old = {path for name in names for path in there.config_files.get(name, ())}
         old |= {*obsolete_files(there.card, texts), *there.leftovers}
         needed = {*kept, *self._data, *self._companions, *texts}
@@ -174,16 +180,6 @@ class PushPlan:
             if path not in (CARD, MANIFEST) and path not in self._data
         }
         return chosen.notes
-
-    def _changed_companions(self, there: Published) -> list[StoredFile]:
-        """The companions that the Hub lacks or that changed here. One that only changed on the Hub stays as it is."""
-        pushed = self._last_push.files()
-        return [
-            file
-            for path, file in self._companions.items()
-            if not (path in there.files and pushed.get(path) == file.sha256)
-            and not there.has_file(self.dataset.root, file)
-        ]
 
     def _noticed_by_readers(self, there: Published, files: list[StoredFile]) -> set[str]:
         """The files whose arrival changes what a reader of the Hub's present card or index gets."""

@@ -38,5 +38,8 @@ class Publishing:
     revision: str | None = option(None, "the branch on the Hub (default: main)", TEXT, "BRANCH")
     push: bool = option(False, "commit the new card of a dataset that is on the Hub")
     card: str | None = option(
-        None, "publish the text of the local card or keep the Hub's (default: merge them)", one_of("local", "hub")
+        None,
+        "publish the text of the local card or keep the Hub's, and likewise a file such as LICENSE that both sides "
+        "changed (default: merge the cards, and stop at a conflict)",
+        one_of("local", "hub"),
     )
