@@ -62,10 +62,11 @@ def _contents(item: ConfigFacts) -> list[str]:
     if item.padding:
         share = item.padding / tally.tokens
         sentences.append(f"Padding takes {item.padding:,} of the {tally.tokens:,} positions ({share:.1%}).")
-    elif item.padding is None and config.written_by:
+    elif item.padding is None and (config.written_by or item.has_attention_mask):
         sentences.append("The token counts include any padding.")
     if config.trained_tokens is not None:
-        share = config.trained_tokens / (item.real_tokens or 1)
+        trains_padding = config.trained_tokens > item.real_tokens
+        share = config.trained_tokens / ((tally.tokens if trains_padding else item.real_tokens) or 1)
         sentences.append(f"The loss is computed on {plural(config.trained_tokens, 'token')} ({share:.1%}).")
     return sentences
 
@@ -127,7 +128,7 @@ def _splits(config: Config) -> str:
     tallies = [Tally.total(shard.tally for shard in shards) for _, shards in groups]
     cells = {"Split": [label for label, _ in groups], "Rows:": [f"{tally.rows:,}" for tally in tallies]}
     if config.column:
-        head = "Tokens:" if config.separators.pad is None else "Tokens with padding:"
+        head = "Tokens:" if config.separators.pad is None and not config.padding_tokens else "Tokens with padding:"
         cells[head] = [f"{tally.tokens:,}" for tally in tallies]
     cells["Files:"] = [f"{sum(len(shard.files) for shard in shards):,}" for _, shards in groups]
     cells["Size:"] = [size_of(shards) for _, shards in groups]

@@ -7,6 +7,7 @@ from functools import cached_property
 from tokenbale._base.quantities import show_size
 from tokenbale._model.config import Config, Example, Shard, TokenizerRecord
 from tokenbale._model.tally import Tally
+from tokenbale._model.training_counts import attention_mask_of
 from tokenbale.cards.findings import Findings
 from tokenbale.cards.markdown import code, prose, word_list
 from tokenbale.converters import formats
@@ -50,7 +51,11 @@ class ConfigFacts:
             return None
         if config.rows_are == "packed" and "strategy" in config.recipe:
             return config.ledger.added_by.get("padding", 0)
-        return 0 if config.separators.pad is None else None
+        return 0 if config.separators.pad is None and not self.has_attention_mask else None
+
+    @property
+    def has_attention_mask(self) -> bool:
+        return attention_mask_of(self.config.schema) is not None
 
     @property
     def real_tokens(self) -> int:

@@ -70,6 +70,8 @@ def _summary(configs: Sequence[ConfigFacts]) -> str:
         contents = f"**{_rounded_tokens(first.real_tokens)}** in {plural(first.tally.rows, noun)}"
         if first.padding:
             contents += ", not counting padding"
+        elif first.padding is None and first.has_attention_mask:
+            contents += ", including any padding"
     else:
         contents = f"**{plural(first.tally.rows, 'row')}**"
     formats = word_list(list(dict.fromkeys(format_title(item.config.format) for item in configs)))
@@ -213,7 +215,7 @@ def _lengths(item: ConfigFacts, files: dict[str, bytes]) -> str:
     if any(item.config.document_lengths):
         histogram, noun = item.config.document_lengths, "document"
     elif item.tally.shortest != item.tally.longest and item.config.rows_are != "stream":
-        histogram, noun = item.tally.histogram, "document" if item.holds_documents else "row"
+        histogram, noun = item.tally.histogram, "document" if item.holds_documents and item.padding == 0 else "row"
     else:
         return ""
     noun = "conversation" if item.config.chat and noun == "document" else noun

@@ -79,6 +79,8 @@ def source_table(config: Config) -> str:
                 remarks.append("The tokens used include the separators that were added.")
         elif len(sources) > 1:
             cells["Share:"] = shares
+    if config.padding_tokens and config.separators.pad is None:
+        remarks.append("The tokens in this table include padding.")
     if any(source.training_tokens is not None for source in sources):
         remarks.append("Tokens used, shares and epochs are those of the training split.")
     if any(item.documents and not item.tokens for source in sources for item in source.dropped.values()):

@@ -101,3 +101,33 @@ def test_a_filtered_source_shows_no_epochs_and_no_separators_of_dropped_document
     assert "| Source | Format | Rows | Tokens | Tokens used | Share |\n" in card
     assert "| `source` | Parquet | 3 | 7 | 6 | 100.0% |" in card
     assert "share 13 tokens in a row with a text in `benchmark`" in card
+
+
+@pytest.mark.parametrize(
+    ("mask", "summary", "sentence"),
+    [
+        (
+            [1, 1, 0, 0, 0],
+            "**4 tokens** in 2 {}, not counting padding.",
+            "Padding takes 6 of the 10 positions (60.0%).",
+        ),
+        ([1, 1, 1, 1, 1], "**10 tokens** in 2 {}.", "Every row has 5 tokens."),
+        ([1, 0], "**10 tokens** in 2 {}, including any padding.", "The token counts include any padding."),
+    ],
+)
+def test_padding_that_a_mask_marks_is_counted_apart(mask, summary, sentence, tmp_path):
+    (source := tmp_path / "source").mkdir()
+    write_jsonl(source / "a.jsonl", [{"input_ids": [3, 4, 0, 0, 0], "attention_mask": mask}] * 2)
+    tokenbale.convert(source, tmp_path / "out")
+    tokenbale.card(source)
+    for folder, noun in ((tmp_path / "out", "documents"), (source, "rows")):
+        card = (folder / "README.md").read_text()
+        assert summary.format(noun) in card
+        assert sentence in card
+
+
+def test_masked_padding_is_counted_over_additions(tmp_path):
+    for name, mask in (("a", [1, 1, 1]), ("b", [1, 0, 0])):
+        source = write_jsonl(tmp_path / f"{name}.jsonl", [{"input_ids": [3, 4, 5], "attention_mask": mask}])
+        tokenbale.convert(source, tmp_path / "out", append=name == "b")
+    assert "Padding takes 2 of the 6 positions" in (tmp_path / "out" / "README.md").read_text()

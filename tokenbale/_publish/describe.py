@@ -85,6 +85,7 @@ def _surveyed(name: str, source: Source, column: str | None, executor: Executor)
         for file, sha256 in zip(source.files, hashes, strict=True)
     }
     splits = {}
+    paddings = []
     for split, found in survey(source, dataset.column, executor).items():
         by_file = defaultdict(list)
         for part, item in zip(source.splits[split], found, strict=True):
@@ -94,7 +95,10 @@ def _surveyed(name: str, source: Source, column: str | None, executor: Executor)
             for path, items in by_file.items()
         ]
         splits[split] = Split(tuple(shards))
+        paddings += [item.padding for item in found]
     config = Config(name, source.format, encode_schema(source.schema), dataset.column, splits)
+    if paddings and None not in paddings:
+        config = replace(config, padding_tokens=sum(filter(None, paddings)))
     listed = set(config.files)
     indexes = tuple(file for file in files.values() if file not in listed and file.path != CARD)
     return replace(config, rows_are=dataset.rows_are(config.tally), indexes=indexes)

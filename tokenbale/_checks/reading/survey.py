@@ -13,12 +13,14 @@ from tokenbale._model.parts import ALL_COLUMNS, Part, Source
 from tokenbale._model.ragged import Ragged
 from tokenbale._model.tally import Tally
 from tokenbale._model.token_rows import token_rows
+from tokenbale._model.training_counts import count_padding
 
 
 @dataclass(frozen=True)
 class PartSurvey:
     tally: Tally  # only `rows` where there is no token column
     arrow_bytes: int
+    padding: int | None  # tokens that an attention mask marks; None where no such mask fits the rows
 
 
 def survey(source: Source, column: str | None, executor: Executor) -> dict[str, list[PartSurvey]]:
@@ -53,7 +55,10 @@ def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Itera
 
 def _survey_part(columns: tuple[str, ...], column: str | None, part: Part) -> PartSurvey:
     tally, size = Tally(), 0
+    paddings = []
     for table, rows in tables_of(part, columns, column):
         tally = tally.then(Tally(rows=table.num_rows) if rows is None else Tally.of(rows))
         size += table.nbytes
-    return PartSurvey(tally, size)
+        if table.num_rows:
+            paddings.append(count_padding(table, column))
+    return PartSurvey(tally, size, None if None in paddings else sum(filter(None, paddings)))
