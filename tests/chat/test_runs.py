@@ -249,12 +249,35 @@ def test_tools_and_calls_are_printed_as_they_were_given(kind, tmp_path, out, mod
         assert list(map(json.loads, file.read_text().splitlines())) == rows
 
 
-@pytest.mark.parametrize("switch", [{"weight": 0}, {"train": False}, {"training": False}, {"masked": True}])
+@pytest.mark.parametrize(
+    "switch",
+    [{"weight": 0}, {"train": False}, {"training": False}, {"masked": True}, {"loss": False}, {"loss_mask": 0}],
+)
 def test_a_turn_can_be_switched_off(switch, out, model, shown):
     switched_on = {key: not value for key, value in switch.items()}
     messages = [user("A"), assistant("B", **switch), user("Hi"), assistant("Hello", **switched_on)]
     tokenbale.convert([{"messages": messages}], out, tokenizer=model)
     assert shown(out) == ["<|im_start|>user\nA<|im_end|>\n<|im_start|>assistant\nB<|im_end|>\n" + ONE_SHOWN]
+
+
+def test_no_earlier_turn_is_trained_in_place_of_a_last_one_that_is_switched_off(out, model):
+    messages = [user("A"), assistant("B"), user("C"), assistant("D", weight=0)]
+    report = tokenbale.convert([{"messages": messages}], out, tokenizer=model, train_on="last")
+    assert report.trained_tokens == 0
+    assert "Nothing is trained in the conversation." in notes(report)
+
+
+def test_documents_that_the_template_would_print_get_a_note_whose_advice_works(out, model, shown, tmp_path):
+    template = tmp_path / "template.jinja"
+    template.write_text(
+        "{% for d in documents or [] %}{{ d.text }}{% endfor %}"
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    )
+    messages, documents = [user("Hi"), assistant("Hello")], {"documents": [{"text": "DOC"}]}
+    options = {"tokenizer": model, "chat_template": str(template), "overwrite": True}
+    assert "column 'documents'" in notes(tokenbale.convert([{"messages": messages, **documents}], out, **options))
+    report = tokenbale.convert([{"messages": messages, "chat_template_kwargs": documents}], out, **options)
+    assert ("documents" in notes(report), shown(out)) == (False, ["DOC" + ONE_SHOWN])
 
 
 @pytest.mark.parametrize("weight", [0.5, "0"])

@@ -46,6 +46,14 @@ LAYOUTS = {
         each("{% if not loop.first %}<end>{% endif %}<{{ m.role }}>{{ m.content }}", "<end>" + prompt("<assistant>")),
         "<user>q<end><assistant>⟦a<end>⟧<user>r<end><assistant>⟦b<end>⟧",
     ),
+    "last marker printed after the loop": (
+        each("<{{ m.role }}>{{ m.content }}{% if not loop.last %}<end>\n{% endif %}", "<end>\n<system>bye<end>"),
+        "<user>q<end>\n<assistant>⟦a<end>⟧\n<user>r<end>\n<assistant>⟦b<end>⟧\n<system>bye<end>",
+    ),
+    "another last marker printed after the loop": (
+        each("<{{ m.role }}>{{ m.content }}{% if not loop.last %}<end>{% endif %}", "{{ eos_token }}"),
+        "<user>q<end><assistant>⟦a<end>⟧<user>r<end><assistant>⟦b<|endoftext|>⟧",
+    ),
     "plain text": (
         each("{{ m.role }}:\n{{ m.content }}\n\n", prompt("assistant:\n")),
         "user:\nq\n\nassistant:\n⟦a\n\n⟧user:\nr\n\nassistant:\n⟦b\n\n⟧",

@@ -30,3 +30,9 @@ def test_packing_the_ids_of_another_tokenizer_warns(seed, warns, bpe, tmp_path):
     ids = reference_ids(write_tokenizer(tmp_path / "maker", seed=seed), sample_texts(100))
     report = tokenbale.pack(write_parquet(tmp_path / "ids", ids), tmp_path / "out", tokenizer=bpe, length=32)
     assert any("another tokenizer" in note for note in report.notes) == warns
+
+
+def test_the_note_on_special_tokens_that_plain_text_can_produce(tmp_path):
+    tokenizer = write_tokenizer(tmp_path / "unigram", "Unigram", added=["e"])
+    report = tokenbale.convert([{"text": f"the {BOS}"}], tmp_path / "out", tokenizer=tokenizer)
+    assert any("So such a string may still have become its special token's id." in note for note in report.notes)

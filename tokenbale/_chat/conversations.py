@@ -23,7 +23,7 @@ _ROLES = {
 }
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 # The keys by which a message can say whether it is trained, each with the value that means no.
-_SWITCHES = {"weight": 0, "train": False, "training": False, "masked": True}
+_SWITCHES = {"weight": 0, "train": False, "training": False, "masked": True, "loss": False, "loss_mask": 0}
 _EXAMPLE = '{"role": "user", "content": "Hello"}'
 
 
@@ -241,7 +241,7 @@ def _check_content(message: Message) -> None:
 
 
 def is_switched_off(message: Message) -> bool:
-    """Whether a message asks not to be trained, as OpenAI, Axolotl or torchtune spell that. Raises Malformed."""
+    """Whether a message asks not to be trained, as OpenAI, Axolotl and others spell that. Raises Malformed."""
     for key, off in _SWITCHES.items():
         value = message.get(key)
         if value not in (None, 0, 1):

@@ -43,7 +43,7 @@ def chat_notes(counts: ChatCounts, special_tokens: str) -> list[str]:
     if counts.untrained:
         notes.append(
             f"Nothing is trained in {share(counts.untrained)}. "
-            "This happens when a conversation has no assistant turn, or switches each one off."
+            "This happens when a conversation has no assistant turn, or switches off each turn that --train-on chooses."
         )
     for what, number in sorted(counts.left_out.items()):
         note = f"The chat template left out {what} in {share(number)}."

@@ -80,6 +80,11 @@ class ChatEncoder:
             f"jinja2={version('jinja2')})"
         )
 
+    @property
+    def prints_documents(self) -> bool:
+        """Whether the template uses the variable `documents`, as those for retrieval do."""
+        return bool(re.search(r"\{[{%][^{}]*\bdocuments\b", self.template.default + (self.template.tool_use or "")))
+
     def missing_markers(self) -> list[str]:
         """Return the template's markers, such as `<|im_end|>`, for which the tokenizer has no token."""
         finder = _finder(
@@ -229,12 +234,14 @@ class _Batch:
 
     def _wanted(self, conversation: Conversation) -> list[int]:
         """Return the numbers of the messages to train on."""
-        wanted = [
-            number
+        turns = [
+            (number, is_switched_off(message))
             for number, message in enumerate(conversation.messages)
-            if message["role"] == "assistant" and number >= conversation.prompt_length and not is_switched_off(message)
+            if message["role"] == "assistant" and number >= conversation.prompt_length
         ]
-        return wanted[-1:] if self.encoder.train_on == "last" else wanted
+        if self.encoder.train_on == "last":
+            turns = turns[-1:]
+        return [number for number, is_off in turns if not is_off]
 
     def _flush(self) -> None:
         try:

@@ -48,6 +48,7 @@ class Outline:
     quotes_arguments: bool  # a tool call's JSON text is printed as a quoted string
     # The model may stop by writing the marker that opens what follows, such as GLM's <|user|>. By its turn's number:
     next_markers: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    closed_later: set[int] = field(default_factory=set)  # the turns whose end marker is printed after their piece
 
 
 class TurnFinder:
@@ -66,6 +67,7 @@ class TurnFinder:
         self._first_piece = plain.text[slice(*plain.pieces[0].spans[0])] if plain and plain.pieces else ""
         self._headers = self._find_headers()
         self._has_marker, self._after_marker = self._find_ending(plain)
+        self._closing = self._find_closing(plain)
         self._outline_of = lru_cache(maxsize=4096)(self._outline)
         self.with_variables = lru_cache(maxsize=64)(self._with_variables)
 
@@ -111,7 +113,8 @@ class TurnFinder:
             start, stop = spans[0]
             spans[0] = (self._after_header(text, start, stop, *outline.headers[number]), stop)
             for position, (start, stop) in enumerate(spans):
-                if not self._has_marker or stop in piece.interruptions:
+                is_closed_later = number in outline.closed_later and position == len(spans) - 1
+                if not self._has_marker or stop in piece.interruptions or is_closed_later:
                     markers = outline.next_markers.get(number, ())
                     stop += max((len(marker) for marker in markers if text.startswith(marker, stop)), default=0)
                 elif position == len(spans) - 1 and text.endswith(self._after_marker, start, stop):
@@ -175,6 +178,24 @@ class TurnFinder:
             return True, ending[marker.end() :] if marker else ending.lstrip()
         return True, ending[len(ending.rstrip()) :]
 
+    def _find_closing(self, plain: Rendering | None) -> str:
+        """Return the text that usually ends an assistant's turn, through its marker. It may be empty."""
+        piece = _piece_of(plain, (USER, ASSISTANT, USER, ASSISTANT), 1)
+        if not plain or not piece or not self._has_marker:
+            return ""
+        return plain.text[slice(*piece.spans[-1])].partition(word(1))[2].removesuffix(self._after_marker)
+
+    def _note_later_closing(self, outline: Outline, text: str, number: int, piece: Piece, *, is_last: bool) -> None:
+        """Some templates leave a turn open, and print its marker after their loop."""
+        start, stop = piece.spans[-1]
+        if not self._closing or text[start:stop].rstrip().endswith(self._closing.strip()):
+            return
+        if text.startswith(self._closing, stop):
+            outline.next_markers[number] = (self._closing,)
+            outline.closed_later.add(number)
+        elif is_last and text.endswith(word(number), start, stop):
+            outline.closed_later.add(number)
+
     def _outline(self, shapes: tuple[Shape, ...], has_tools: bool) -> Outline:
         rendering = self._sample(*shapes, has_tools=has_tools)
         if rendering is None:
@@ -195,6 +216,7 @@ class TurnFinder:
                 outline.next_markers[number] = tuple(
                     match[0] for match in following if match and match[0].strip() != header
                 )
+                self._note_later_closing(outline, rendering.text, number, piece, is_last=number == len(shapes) - 1)
             self._check(rendering.text, self._turns(rendering, pieces, outline), words, shapes)
         except Uncertain as error:
             return replace(outline, doubt=str(error))

@@ -131,13 +131,20 @@ def _on_text(scan: Scan) -> Iterator[str]:
             yield f"{held} became its special token's id, as --special-tokens ids asks."
         elif source.tokenizer.specials.in_model:
             yield (
-                f"{held} was encoded as plain text, but this tokenizer can turn even plain text into a special "
-                "token's id. To get that id every time, add --special-tokens ids."
+                f"{held} was encoded as plain text. However, this tokenizer's ordinary vocabulary also holds special "
+                "tokens. So such a string may still have become its special token's id. "
+                "To get that id every time, add --special-tokens ids."
             )
         else:
             yield f"{held} was encoded as plain text. To get the special token's id instead, add --special-tokens ids."
     if source.chat:
         yield from chat_notes(counts.chat, source.tokenizer.special_tokens)
+        schemas = [source.source.schema, *(piece.stored for piece in scan.pieces)]
+        if source.chat.prints_documents and any("documents" in schema.names for schema in schemas):
+            yield (
+                f"The chat template can print documents, but it did not get the column 'documents' of {source.label}. "
+                'To print them, move them into a column chat_template_kwargs, as {"documents": [...]}.'
+            )
 
 
 def _on_names_to_drop(scans: Sequence[Scan]) -> Iterator[str]:
