@@ -13,7 +13,7 @@ from tokenbale.cards.header import Header, fields, items, text_of
 KEY = "tokenbale"  # the header key for details that the Hub has no key for
 RECIPE_FILE = "recipe.yaml"
 
-_GENERATED_KEYS = ("configs", "dataset_info", "size_categories", KEY)
+GENERATED_KEYS = ("configs", "dataset_info", "size_categories", KEY)
 _OWN_KEYS = ("title", "description", "citation", "license", "language", "columns")
 _COLUMN = "columns."
 HUB_KEYS = (
@@ -80,7 +80,7 @@ class CardDetails:
     def from_mapping(values: Mapping[str, Any]) -> "CardDetails":
         """The details in a recipe's `card:`. A wrong key or value raises ValueError."""
         for key in values:
-            if key in _GENERATED_KEYS:
+            if key in GENERATED_KEYS:
                 raise ValueError(f"tokenbale writes the key {key!r} itself")
             if key not in KNOWN_KEYS:
                 nearest = difflib.get_close_matches(str(key), KNOWN_KEYS, 1, cutoff=0)[0]

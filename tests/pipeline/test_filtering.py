@@ -224,3 +224,11 @@ def test_the_list_is_written_for_a_dataset_that_is_already_complete(tmp_path):
     tokenbale.convert(source, tmp_path / "out", dedup=True, eos=EOS, dropped=tmp_path / "dropped.csv")
     assert listed(tmp_path / "dropped.csv") == naive({"a.parquet": {"train": items}}, dedup=True)[1]
     assert published(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize(("start", "word"), [(1, "a"), (100, "no")])
+def test_the_note_on_a_benchmark_of_one_text(start, word, tmp_path):
+    bench = write_jsonl(tmp_path / "bench.jsonl", [{"input_ids": list(range(start, start + 20))}])
+    rows = [{"input_ids": list(range(1, 30))}, {"input_ids": [7, 7]}]
+    report = tokenbale.convert(rows, tmp_path / "out", decontaminate=bench)
+    assert f"The only text in bench.jsonl matched {word} training document." in report.notes

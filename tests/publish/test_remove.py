@@ -50,7 +50,7 @@ def test_removing_a_config_warns_about_those_made_from_it(folder):
     child = replace(manifest.get("packed"), made_from=(Parent("documents", manifest.get("documents").stamp),))
     (folder / "tokenbale.json").write_bytes(manifest.with_config(child).dump())
     (note,) = tokenbale.remove(folder, config="documents").notes
-    assert note.startswith("The config packed was made from a version of documents")
+    assert note.startswith("The config packed was made from documents. Without documents, it still loads")
     assert "made from a version of `documents`" in (folder / "README.md").read_text()
 
 

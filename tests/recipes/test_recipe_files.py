@@ -76,6 +76,7 @@ def test_a_default_drops_the_columns_that_are_there_and_names_the_others(project
         ("length: 16", "lenght: 16", "line 15: code has no key 'lenght'. The nearest is 'length'."),
         ("configs:", "config:", "line 7: a recipe has no key 'config'. The nearest is 'configs'."),
         ("license", "licence", "line 3: card has no key 'licence'. The nearest is 'license'."),
+        ("license", "configs", "line 3: tokenbale generates the card's key 'configs', so a recipe cannot set it."),
         ("seed", "Seed", "line 6: defaults has no key 'Seed'. The nearest is 'seed'."),
         ("weight: 30", "wieght: 30", "line 12: a source has no key 'wieght'. The nearest is 'weight'."),
         ("length: 16", "for: trl", "The key for --for is 'consumer'."),

@@ -32,7 +32,14 @@ def removal(there: Published, name: str) -> Change:
     where = storage.join(there.root or "", CARD)
     manifest = replace(there.manifest, configs=tuple(item for item in there.manifest.configs if item.name != name))
     kept = {path for other, paths in there.config_files.items() if other != name for path in paths}
-    old, notes = [*there.config_files.get(name, ()), *there.leftovers], outdated_notes(manifest)
+    old = [*there.config_files.get(name, ()), *there.leftovers]
+    children = [item.name for item in manifest.configs if any(parent.config == name for parent in item.made_from)]
+    notes = [
+        f"The config {child} was made from {name}. Without {name}, it still loads, but its source is missing. "
+        f"To remove it too, run `tokenbale remove` with --config {child}."
+        for child in children
+    ]
+    notes += outdated_notes(there.manifest, apart_from=[name, *children])
     texts: dict[str, bytes] = {}
     if there.card is not None or manifest.configs:
         card = without_config(there.card or "", name, [item.name for item in manifest.configs], where)

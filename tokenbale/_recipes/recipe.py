@@ -10,7 +10,7 @@ from tokenbale._options.options import DEFINITIONS, GROUP_OF, definitions_for
 from tokenbale._options.values import PATH, SWITCH
 from tokenbale._recipes import paths
 from tokenbale._recipes.entries import Entry, nearest, read_entries
-from tokenbale.cards.details import HUB_KEYS, KNOWN_KEYS, CardDetails
+from tokenbale.cards.details import GENERATED_KEYS, HUB_KEYS, KNOWN_KEYS, CardDetails
 
 VERBS = ("pack", "convert", "unpack")
 READING = {name for name in GROUP_OF if GROUP_OF[name] == "Reading"} - {"in_order"}
@@ -76,6 +76,9 @@ def read_recipe(path: str) -> Recipe:
 
 
 def _card(entry: Entry) -> CardDetails:
+    for key, item in entry.mapping().items():
+        if key in GENERATED_KEYS:
+            raise item.error(f"tokenbale generates the card's key {key!r}, so a recipe cannot set it. Remove it here.")
     values = {}
     for key, item in entry.mapping(KNOWN_KEYS).items():
         if item.is_null:

@@ -61,7 +61,9 @@ class Decontaminate(Filter):
         total = len(self.queries)
         too_short = self.index.too_short
         notes = [f"Of the {plural(total, 'text')} in {label}, {len(matched):,} matched a training document."]
-        if matched:
+        if total == 1:
+            notes = [f"The only text in {label} matched {'a' if matched else 'no'} training document."]
+        elif matched:
             rows = ", ".join(str(item["row"]) for item in matched[:_SHOWN])
             notes[0] += f" See its {'row' if len(matched) == 1 else 'rows'} {rows}, counting from 0."
         if len(matched) > _SHOWN:
