@@ -16,7 +16,8 @@ from tokenbale._model.columns import JSON_TEXT, mark, readable
 from tokenbale._model.parts import Source
 from tokenbale._model.ragged import Ints, from_numpy, to_numpy
 from tokenbale._model.tables import table_of
-from tokenbale._pipeline import sql
+from tokenbale._pipeline import sql, syntax
+from tokenbale._pipeline.comparisons import Comparisons
 from tokenbale.converters.shared.tables.unify import unify
 
 NUM_TOKENS = "num_tokens"
@@ -24,6 +25,14 @@ VERDICT = "__verdict"  # a column with one of the next three values for each doc
 HOLDS, FAILS, IS_NULL = 0, 1, 2
 
 _LONGEST = 100_000  # characters
+# Some forms of year() and the like are marked too, because they depend on the time zone. Ours is always UTC.
+_CHANGING_FUNCTIONS = """
+    SELECT function_name FROM duckdb_functions() GROUP BY function_name
+    HAVING bool_and(stability != 'CONSISTENT') OR bool_or(contains(macro_definition, 'current_timestamp'))
+"""
+
+Key = str | int | float | None  # the value of a Hive key
+_KEY_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,9 @@ class Condition:
     early_sql: str | None  # the parts of it, joined by AND, that need no token count
     fields: tuple[pa.Field, ...]  # the columns that it uses, with the types to assume where some rows lack one
     counts_tokens: bool
-    partitions: Mapping[str, Mapping[str, str | int | None]]  # for each file, its Hive keys that the condition uses
+    partitions: Mapping[str, Mapping[str, Key]]  # for each file, its Hive keys that the condition uses
     columns_text: str  # every column and its type, for messages
+    comparisons: Comparisons
 
     @property
     def columns(self) -> list[str]:
@@ -64,7 +74,10 @@ class Condition:
             if lengths is not None:
                 columns[NUM_TOKENS] = from_numpy(lengths)
             columns[VERDICT] = pa.nulls(count)  # so the table has its rows even if the condition uses no column
-            found = sql.query(f"SELECT ({verdict})::UTINYINT FROM documents", table_of(columns))
+            documents = table_of(columns)
+            if any(columns[field.name].type != field.type for field in self.fields):  # as in later rows of JSON Lines
+                self.comparisons.require_exact(documents)
+            found = sql.query(f"SELECT ({verdict})::UTINYINT FROM __rows", documents)
         return to_numpy(found.column(0)).copy()
 
     def _column(self, field: pa.Field, table: pa.Table, file: str) -> pa.Array:
@@ -84,9 +97,11 @@ class Condition:
             yield
         except sql.QueryError as error:
             problem = str(error)
-            unknown = re.search(r'Referenced column ("[^"]*") not found', problem)
-            if unknown and unknown[1] in self.text:
-                problem += ". In SQL, double quotes name a column, and text goes in single quotes"
+            unknown = re.search(r'Referenced (?:column|table) "([^"]*)" not found', problem)
+            if unknown:
+                problem = f"there is no column {unknown[1]!r}"
+                if f'"{unknown[1]}"' in self.text:
+                    problem += ". In SQL, double quotes name a column, and text goes in single quotes"
             raise _wrong(self.text, f"{problem}. The columns are: {self.columns_text}") from None
 
 
@@ -127,9 +142,9 @@ def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Con
     tree = _parsed(text)
     expression = tree["statements"][0]["node"]["select_list"][0]
     _require_repeatable(text, expression)
-    keys = [_typed_keys(source) for source in sources]
+    keys = _typed_keys(sources)
     key_fields = {
-        name: pa.string() if isinstance(value, str) else pa.int64()
+        name: _KEY_TYPES[type(value)]
         for files in keys
         for found in files.values()
         for name, value in found.items()
@@ -146,7 +161,8 @@ def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Con
     elif NUM_TOKENS in used - {field.name.casefold() for field in known}:
         raise _wrong(text, f"{NUM_TOKENS} needs token ids. Add --tokenizer to count the tokens of a text")
     parts = expression["children"] if expression["type"] == "CONJUNCTION_AND" else [expression]
-    early = " AND ".join(f"({_sql(tree, part)})" for part in parts if NUM_TOKENS not in _names(part))
+    early = " AND ".join(f"({syntax.text_of(tree, part)})" for part in parts if NUM_TOKENS not in _names(part))
+    comparisons = Comparisons.of(tree, expression)
     conditions = []
     for schema, files in zip(schemas, keys, strict=True):
         own = {field.name: field for field in schema if field.type != pa.null()}
@@ -157,12 +173,13 @@ def parse(text: str, sources: Sequence[Source], *, has_tokens: bool) -> list[Con
         }
         condition = Condition(
             text=text,
-            sql=_sql(tree, expression),
+            sql=syntax.text_of(tree, expression),
             early_sql=early or None,
             fields=fields,
             counts_tokens=has_tokens and NUM_TOKENS in used,
             partitions=partitions,
             columns_text=", ".join(listed),
+            comparisons=comparisons,
         )
         _require_boolean(condition)
         conditions.append(condition)
@@ -196,64 +213,57 @@ def _selects_one_expression(tree: dict[str, Any]) -> bool:
     plain = json.loads(sql.call("json_serialize_sql", "SELECT 1"))["statements"][0]["node"]
     if node != {**plain, "select_list": selected}:
         return False
-    return not any(item["class"] in ("SUBQUERY", "WINDOW", "STAR", "PARAMETER") for item in _nodes(selected))
-
-
-def _sql(tree: dict[str, Any], expression: dict[str, Any]) -> str:
-    statement = tree["statements"][0]
-    alone = {**tree, "statements": [{**statement, "node": {**statement["node"], "select_list": [expression]}}]}
-    return sql.call("json_deserialize_sql", json.dumps(alone)).removeprefix("SELECT ")
-
-
-def _nodes(value: Any) -> Iterator[dict[str, Any]]:
-    """Every expression in a syntax tree."""
-    waiting = [value]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, dict):
-            if "class" in item:
-                yield item
-            waiting += item.values()
-        elif isinstance(item, list):
-            waiting += item
+    return not any(item["class"] in ("SUBQUERY", "WINDOW", "STAR", "PARAMETER") for item in syntax.nodes(selected))
 
 
 def _names(expression: dict[str, Any]) -> set[str]:
-    return {node["column_names"][0].casefold() for node in _nodes(expression) if node["class"] == "COLUMN_REF"}
+    return {node["column_names"][0].casefold() for node in syntax.nodes(expression) if node["class"] == "COLUMN_REF"}
 
 
 def _require_repeatable(text: str, expression: dict[str, Any]) -> None:
     """Refuse functions such as random() and now(), with which two runs would keep different documents."""
-    called = {
-        node["function_name"].lower()
-        for node in _nodes(expression)
-        if node["class"] == "FUNCTION" and not node["is_operator"]
-    }
+    calls = [node for node in syntax.nodes(expression) if node["class"] == "FUNCTION" and not node["is_operator"]]
+    called = {node["function_name"].lower() for node in calls}
     called |= _names(expression) & {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
     if not called:
         return
-    rows = (
-        sql.connection().sql("SELECT function_name FROM duckdb_functions() WHERE stability != 'CONSISTENT'").fetchall()
-    )
+    if any(node["function_name"].lower() == "age" and len(syntax.arguments(node)) < 2 for node in calls):
+        raise _wrong(
+            text, "age counts from today, so it changes. Give it a fixed date, as in age(DATE '2025-01-01', day)"
+        )
+    rows = sql.connection().sql(_CHANGING_FUNCTIONS).fetchall()
     changing = {name for name in called if (name,) in rows or name.startswith(("current_", "localtime", "today"))}
     if changing:
         raise _wrong(
-            text, f"{min(changing)} gives another value in each run. For a repeatable sample, write hash(id) % 10 = 0"
+            text,
+            f"{min(changing)} gives another value in each run. Write a fixed value, such as DATE '2025-01-01'. "
+            "For a repeatable sample, hash a column, as in hash(id) % 10 = 0",
         )
 
 
-def _typed_keys(source: Source) -> dict[str, dict[str, str | int | None]]:
-    """Each file's Hive keys. A key whose values are all whole numbers is a number, as in pyarrow and DuckDB."""
-    texts = {
-        key
-        for keys in source.partitions.values()
-        for key, value in keys.items()
-        if value is not None and not re.fullmatch(r"-?\d{1,18}", value)
-    }
-    return {
-        file: {key: value if key in texts or value is None else int(value) for key, value in keys.items()}
-        for file, keys in source.partitions.items()
-    }
+def _typed_keys(sources: Sequence[Source]) -> list[dict[str, dict[str, Key]]]:
+    """The Hive keys of each source's files. A key has the same type in all of them."""
+    spellings: dict[str, set[str]] = {}
+    for source in sources:
+        for keys in source.partitions.values():
+            for key, value in keys.items():
+                spellings.setdefault(key, set()).update(() if value is None else [value])
+    types = {key: _key_type(values) for key, values in spellings.items()}
+    return [
+        {
+            file: {key: None if value is None else types[key](value) for key, value in keys.items()}
+            for file, keys in source.partitions.items()
+        }
+        for source in sources
+    ]
+
+
+def _key_type(values: set[str]) -> type[int] | type[float] | type[str]:
+    """A key whose values are all numbers is a number. Versions such as 1.1 and 1.10 stay text, and so stay apart."""
+    if all(re.fullmatch(r"-?\d{1,18}", value) for value in values):
+        return int
+    are_numbers = all(re.fullmatch(r"-?\d{1,15}(\.\d+)?([eE][-+]\d+)?", value) for value in values)
+    return float if are_numbers and len(set(map(float, values))) == len(values) else str
 
 
 def _require_boolean(condition: Condition) -> None:
@@ -263,8 +273,9 @@ def _require_boolean(condition: Condition) -> None:
         fields.append(pa.field(NUM_TOKENS, pa.int64()))
     documents = table_of({field.name: pa.nulls(1, field.type) for field in fields})
     with condition.explaining_errors():
-        sql.query(f"SELECT 1 FROM documents WHERE {condition.sql}", documents)
-        kind = sql.query(f"SELECT {condition.sql} FROM documents", documents).field(0).type
+        condition.comparisons.require_exact(documents)
+        sql.query(f"SELECT 1 FROM __rows WHERE {condition.sql}", documents)
+        kind = sql.query(f"SELECT {condition.sql} FROM __rows", documents).field(0).type
     is_untyped = any(field.type == pa.null() for field in fields)
     if kind != pa.bool_() and not is_untyped:
         raise _wrong(

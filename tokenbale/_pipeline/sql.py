@@ -1,4 +1,4 @@
-"""DuckDB over Arrow tables, with no access to files or the network."""
+"""DuckDB over Arrow tables, in UTC, with no access to files or the network."""
 
 import json
 import re
@@ -17,8 +17,9 @@ _SETTINGS = {
     "python_enable_replacements": False,
     "threads": 1,
     "temp_directory": "",
-    "lock_configuration": True,
 }
+# DuckDB would take these two from the machine. It accepts them only once it is connected.
+_AFTER_CONNECTING = "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET lock_configuration = true"
 _connections = threading.local()
 # A decimal holds every whole number exactly, and can go below zero in a subtraction.
 _PLAINER_TYPES = {"JSON": "VARCHAR", "UBIGINT": "DECIMAL(38,0)", "HUGEINT": "DECIMAL(38,0)"}
@@ -37,22 +38,22 @@ def connection() -> Any:
             "--where needs DuckDB, which is missing. Install it with: pip install 'tokenbale[where]'"
         ) from None
     if not hasattr(_connections, "own"):
-        _connections.own = duckdb.connect(config=_SETTINGS)
+        _connections.own = duckdb.connect(config=_SETTINGS).execute(_AFTER_CONNECTING)
     return _connections.own
 
 
 def query(text: str, documents: pa.Table) -> pa.Table:
-    """The result of a query in which the table is called `documents`."""
+    """The result of a query in which the table is called `__rows`."""
     import duckdb
 
     own = connection()
     try:
-        own.register("documents", documents)
+        own.register("__rows", documents)
         return pa.RecordBatchReader.from_stream(own.sql(text)).read_all()
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         raise QueryError(first_line(error)) from None
     finally:
-        own.unregister("documents")
+        own.unregister("__rows")
 
 
 def call(function: str, argument: str) -> str:
@@ -67,11 +68,11 @@ def first_line(error: object) -> str:
 def from_json(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     """The values that a column of JSON text spells. Where they have several types, each is plain text."""
     table = table_of({"value": texts})
-    found = query("SELECT json_structure(json_group_array(value::JSON)) FROM documents", table).column(0)[0].as_py()
+    found = query("SELECT json_structure(json_group_array(value::JSON)) FROM __rows", table).column(0)[0].as_py()
     if found in (None, '["NULL"]'):
         return pa.chunked_array([pa.nulls(len(texts))])
     wanted = _quoted(json.dumps(_plainer(json.loads(found)[0])))
-    return query(f"SELECT from_json(value, {wanted}) FROM documents", table).column(0)
+    return query(f"SELECT from_json(value, {wanted}) FROM __rows", table).column(0)
 
 
 def _plainer(structure: Any) -> Any:
