@@ -12,6 +12,7 @@ from tokenbale._base.locations import Data, Location
 from tokenbale._model import features
 from tokenbale._model.tables import regroup
 from tokenbale._options.options import Options
+from tokenbale._pipeline.in_memory import plan_to_read
 from tokenbale._sources.given import sources_of
 from tokenbale.builders.shards import Shard
 from tokenbale.builders.views import View
@@ -40,6 +41,7 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
         self._scans = os.path.join(cache_dir or datasets.config.HF_DATASETS_CACHE, "tokenbale-scans")
         parsed = Options.parse("load", options)
         self._view = View.of(sources_of(source, parsed, self._scans), config_name, parsed)
+        self._has_planned = False
         self._list_configs(tuple(dict.fromkeys([*self._view.names, self._view.name])))
         super().__init__(
             cache_dir=os.fspath(cache_dir) if cache_dir else None,
@@ -57,11 +59,20 @@ class CorpusBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
         self.BUILDER_CONFIGS = list(self.builder_configs.values())
         self.DEFAULT_CONFIG_NAME = names[0]
 
+    def download_and_prepare(self, *arguments: Any, **options: Any) -> None:
+        """Prepare the dataset. The list of dropped documents is written even if `datasets` has the rows cached."""
+        self._has_planned = False
+        super().download_and_prepare(*arguments, **options)
+        spec = self._view.spec
+        if spec and spec.output.dropped_list and not self._has_planned:
+            plan_to_read(spec, self._scans)
+
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo()
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         schema, splits = self._view.shards(self._scans, streaming=dl_manager.is_streaming)
+        self._has_planned = True
         self.info.features = datasets.Features.from_arrow_schema(features.stating(schema))
         return [
             datasets.SplitGenerator(name, gen_kwargs={"shards": shards}) for name, shards in splits.items() if shards

@@ -51,3 +51,13 @@ def test_a_map_column_loads_as_a_list_of_entries(streaming, tmp_path):
 def test_a_packed_load_says_nothing_of_sidecars(source, streaming, caplog):
     assert load(source, streaming, length=5, eos=0) == [{"input_ids": [1, 2, 0, 3, 0]}]
     assert "sidecar" not in caplog.text
+
+
+def test_every_load_lists_what_it_dropped(source, streaming, tmp_path):
+    path = tmp_path / "dropped.parquet"
+    for condition, row in [("Score > 2", 0), ("Score < 2", 1), ("Score > 2", 0)]:  # the third comes from the cache
+        load(source, streaming, where=condition, dropped=path, cache_dir=tmp_path / "cache")
+        assert pq.read_table(path)["row"].to_pylist() == [row]
+    path.unlink()
+    load(source, streaming, where="Score > 2", dropped=path, cache_dir=tmp_path / "cache")
+    assert pq.read_table(path)["row"].to_pylist() == [0]
