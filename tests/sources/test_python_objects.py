@@ -1,6 +1,8 @@
 """Datasets, tables and iterables as sources."""
 
+import datetime
 import gc
+import json
 import subprocess
 import sys
 import tempfile
@@ -202,3 +204,54 @@ def test_one_column_is_not_a_table(tmp_path):
 def test_verify_says_that_it_takes_no_object():
     with pytest.raises(UsageError, match="checks the files at one path"):
         tokenbale.verify(pa.table({"input_ids": [[1]]}))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [2.5, True],
+        [True, 2.5],
+        [1, True],
+        [True, 1],
+        [[1, True], [2]],
+        [[2.5], None, [False]],
+        [{"a": [{"b": 2.5}]}, {"a": [{"b": True}]}],
+        [2.5] * 16 + [True],
+    ],
+    ids=str,
+)
+def test_values_of_mixed_types_are_kept(values, tmp_path):
+    found = [row["v"] for row in rows_of(opened([{"v": value} for value in values], tmp_path))]
+    assert [text and json.dumps(json.loads(text)) for text in found] == [
+        None if value is None else json.dumps(value) for value in values
+    ]
+
+
+DAY, HOUR = datetime.date(2024, 1, 1), datetime.datetime(2024, 1, 1, 5)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [DAY, HOUR, 7],
+        [DAY, HOUR],
+        [HOUR, 7],
+        [HOUR, HOUR.replace(tzinfo=datetime.timezone.utc)],
+        [datetime.timedelta(1), 7],
+        [[DAY], [7]],
+        ["é", b"x"],
+    ],
+    ids=str,
+)
+def test_mixed_values_that_json_cannot_hold_are_refused(values, tmp_path):
+    with pytest.raises(DataError, match="Give the column one type"):
+        opened([{"v": value} for value in values], tmp_path)
+
+
+@pytest.mark.parametrize("values", [[DAY, None], [HOUR, HOUR], [b"x", b"y"], [1, 2.5], [[0.5], [1]]], ids=str)
+def test_values_of_one_kind_keep_their_type(values, tmp_path):
+    assert [row["v"] for row in rows_of(opened([{"v": value} for value in values], tmp_path))] == values
+
+
+def test_arrays_of_floats_keep_their_type(tmp_path):
+    assert opened([{"v": np.ones(2, np.float32)}], tmp_path).schema.field("v").type == pa.list_(pa.float32())

@@ -30,7 +30,7 @@ from tokenbale._model.tables import row_bytes
 from tokenbale._sources import nested
 from tokenbale._storage import storage
 from tokenbale.converters.shared.tables.parsed import joined
-from tokenbale.converters.shared.tables.python_values import table_of_records
+from tokenbale.converters.shared.tables.python_values import is_coerced, table_of_records
 from tokenbale.converters.shared.tables.unify import conform, plain_table, unify
 
 LABEL = "python-object"  # its name in manifests and cards
@@ -240,7 +240,7 @@ def _column(name: str, values: list[Any], first_row: int, keeps_tool_json: bool)
     """A table of one column. Values of mixed types become JSON text, as they do in JSON Lines."""
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
         array = pa.array(values)
-        if not (keeps_tool_json and holds_tool_structs(array.type)):
+        if not (keeps_tool_json and holds_tool_structs(array.type)) and not is_coerced(values, array.type):
             return pa.Table.from_arrays([array], [name])
     try:
         lists = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
@@ -248,7 +248,8 @@ def _column(name: str, values: list[Any], first_row: int, keeps_tool_json: bool)
     except (TypeError, ValueError) as error:
         where = f"{LABEL}, rows {first_row} to {first_row + len(values) - 1}"
         problem = f"a value of {name!r} cannot be stored ({error})"
-        raise DataError(where, problem, "Convert it to text, numbers, lists or dicts, or leave it out.") from None
+        fix = "Give the column one type, convert its values to text, numbers, lists or dicts, or leave it out."
+        raise DataError(where, problem, fix) from None
 
 
 def _save(tables: Iterator[pa.Table], scratch: Folder) -> Iterator[tuple[str, int, pa.Schema]]:

@@ -1,12 +1,15 @@
 """Makes an Arrow table of Python dicts, without changing any value."""
 
+import datetime
 import json
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from tokenbale._model.columns import holds_tool_structs
+from tokenbale._model.ragged import is_list
 from tokenbale.converters.shared.tables.unify import json_field
 
 Record = dict[str, Any]
@@ -20,6 +23,37 @@ _SCALAR_TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset({float}): pa.float64(),
     frozenset({int, float}): pa.float64(),
 }
+# Arrow converts between some of these kinds without a word. A bool is also an int, and a datetime also a date.
+_KINDS = (bool | np.bool_, datetime.datetime | np.datetime64, datetime.date, datetime.time, datetime.timedelta, str)
+
+
+def is_coerced(values: list[Any], kind: pa.DataType) -> bool:
+    """Whether Arrow changes some of these values to give them all this type, as it turns True beside 2.5 into 1.0."""
+    if is_list(kind):
+        if _takes_only_its_own(kind.value_type):  # so ids are not looked at
+            return False
+        lists = (item[:1] if _is_typed_array(item) else item for item in values if item is not None)
+        return is_coerced(list(chain.from_iterable(lists)), kind.value_type)
+    if pa.types.is_struct(kind):
+        objects = [item for item in values if isinstance(item, dict)]
+        return any(is_coerced([item.get(field.name) for item in objects], field.type) for field in kind)
+    if _takes_only_its_own(kind):
+        return False
+    types = set(map(type, values)) - {type(None)}
+    if len({next((known for known in _KINDS if issubclass(own, known)), None) for own in types}) > 1:
+        return True
+    if pa.types.is_timestamp(kind):  # a time without a zone would be taken as UTC
+        return len({getattr(item, "tzinfo", None) is None for item in values if item is not None}) > 1
+    return False
+
+
+def _is_typed_array(value: Any) -> bool:
+    """Whether its items are all of one kind, so that the first stands for the rest."""
+    return isinstance(value, np.ndarray) and not value.dtype.hasobject
+
+
+def _takes_only_its_own(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_string(kind))
 
 
 def table_of_records(records: list[Record], *, keeps_tool_json: bool = False) -> pa.Table:
