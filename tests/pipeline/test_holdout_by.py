@@ -84,3 +84,70 @@ def test_an_overwrite_warns_if_it_moves_documents(old, new, grows, warns, tmp_pa
     for dry_run in (True, False):
         report = tokenbale.convert(source, tmp_path / "out", holdout=HOLDOUT, overwrite=True, dry_run=dry_run, **new)
         assert any("documents move" in note for note in report.notes) == warns
+
+
+def sites(count=80):
+    return [{"input_ids": [at + 1] * (1 + at % 3), "site": f"s{at % 8}"} for at in range(count)]
+
+
+def held(folder):
+    return sorted(row[0] for row in read_rows(folder, "test"))
+
+
+@pytest.fixture
+def held_by_site(tmp_path):
+    """The documents that a plain column holds out."""
+    source = write_jsonl(tmp_path / "plain.jsonl", sites())
+    tokenbale.convert(source, tmp_path / "plain", holdout="test=0.5", holdout_by="column:site")
+    return held(tmp_path / "plain")
+
+
+@pytest.mark.parametrize("other", [lambda at: 1, lambda at: [1] if at % 2 else "a"], ids=["struct", "json"])
+def test_a_nested_field_chooses_as_a_column_does(other, held_by_site, tmp_path):
+    items = [
+        {"input_ids": item["input_ids"], "meta": {"web": {"site": item["site"]}, "other": other(at)}}
+        for at, item in enumerate(sites())
+    ]
+    source = write_jsonl(tmp_path / "a.jsonl", items)
+    tokenbale.convert(source, tmp_path / "out", holdout="test=0.5", holdout_by="column:meta.web.site")
+    assert held(tmp_path / "out") == held_by_site
+    with pytest.raises((UsageError, DataError), match=r"no field 'web\.sit'|'meta\.web\.sit' is null"):
+        tokenbale.convert(source, tmp_path / "wrong", holdout="test=0.5", holdout_by="column:meta.web.sit")
+
+
+@pytest.mark.parametrize("options", [{}, {"where": "num_tokens > 0", "dedup": True, "shuffle": True}])
+@pytest.mark.parametrize("extension", ["parquet", "jsonl"])
+def test_a_hive_key_chooses_as_a_column_does(extension, options, held_by_site, tmp_path):
+    write = write_records if extension == "parquet" else write_jsonl
+    for at, item in enumerate(sites(60)):
+        write(tmp_path / f"hive/site={item.pop('site')}/{at}.{extension}", [item])
+    sources = [tmp_path / "hive", write_jsonl(tmp_path / "rest.jsonl", sites()[60:])]
+    tokenbale.convert(sources, tmp_path / "out", holdout="test=0.5", holdout_by="column:site", **options)
+    assert held(tmp_path / "out") == held_by_site
+
+
+def test_a_hive_key_chooses_for_text_that_is_packed_and_appended(bpe, tmp_path):
+    options = {"tokenizer": bpe, "length": 8, "tail": "pad", "holdout": "test=0.5", "holdout_by": "column:site"}
+    for numbers in (range(8), range(8, 16)):
+        for at in numbers:
+            write_jsonl(tmp_path / f"hive/site=s{at % 8}/{at}.jsonl", [{"text": "Long river.", "id": f"s{at % 8}"}])
+        tokenbale.pack(tmp_path / "hive", tmp_path / "packed", append=True, too_long="truncate", **options)
+    tokenbale.unpack(tmp_path / "packed", tmp_path / "out")
+    tokenbale.convert(tmp_path / "hive", tmp_path / "by_id", holdout="test=0.5", holdout_by="column:id")
+    assert sorted(read_rows(tmp_path / "out", "test", "id")) == sorted(read_rows(tmp_path / "by_id", "test", "id"))
+
+
+def test_a_file_without_the_hive_key_is_refused(tmp_path):
+    for folder in ("site=a", "other"):
+        write_jsonl(tmp_path / "hive" / folder / "a.jsonl", [{"input_ids": [1]}])
+    with pytest.raises(DataError, match="'site' is null for some"):
+        tokenbale.convert(tmp_path / "hive", tmp_path / "out", holdout="test=0.5", holdout_by="column:site")
+
+
+def test_a_dropped_column_is_refused_with_a_fix_that_works(held_by_site, tmp_path):
+    options = {"holdout": "test=0.5", "holdout_by": "column:site", "drop_columns": "site"}
+    with pytest.raises(UsageError, match=r"--drop-columns removes it first.*second run"):
+        tokenbale.convert(tmp_path / "plain.jsonl", tmp_path / "out", **options)
+    tokenbale.convert(tmp_path / "plain", tmp_path / "out", drop_columns="site")
+    assert held(tmp_path / "out") == held_by_site
+    assert read_table(tmp_path / "out", "test").column_names == ["input_ids"]

@@ -162,6 +162,17 @@ def with_column_on_top(source: Source, options: ReadOptions) -> Source:
     return source
 
 
+def field_values(table: pa.Table, parent: str, path: Sequence[str]) -> pa.Table:
+    """A table whose one column is the field at `path` of the column `parent`. It is null where a row lacks it."""
+    values = table[parent].combine_chunks()
+    if mark(table.field(parent), JSON_TEXT):
+        found = _take_from_json(values, parent, path)[0]
+    else:
+        array = _take_from_struct(values, path)[0]
+        found = None if array is None else pa.Table.from_arrays([array], [parent])
+    return pa.Table.from_arrays([pa.nulls(len(values))], [parent]) if found is None else found
+
+
 def _lift_for(source: Source, asked: str | None) -> _Lift | None:
     if asked is None or "." not in asked or _find(source, asked):
         return None

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from tokenbale._base.errors import UsageError
-from tokenbale._model import columns
 from tokenbale._options.options import Options
-from tokenbale._pipeline.spec import Earlier, Role, SeparatorSpec, SourceSpec
+from tokenbale._pipeline.resolve.holdout_key import holdout_key
+from tokenbale._pipeline.spec import Earlier, SeparatorSpec, SourceSpec
 from tokenbale._pipeline.steps.base import Step, training_split
 from tokenbale._pipeline.steps.decontaminate import Decontaminate
 from tokenbale._pipeline.steps.dedup import Dedup
@@ -104,14 +104,7 @@ def _holdout_rule(sources: Sequence[SourceSpec], options: Options, separators: S
         return ByPosition()
     if options.holdout_by == "content":
         return ByHash(None, separators.edges)
-    name = options.holdout_by.partition(":")[2]
-    for source in sources:
-        if source.roles[columns.named(source.source.schema, name, source.label)] is not Role.PER_DOCUMENT:
-            raise UsageError(
-                f"--holdout-by column:{name} needs a column that is kept as it is. For the text or the ids, "
-                "give --holdout-by content."
-            )
-    return ByHash(name, separators.edges)
+    return ByHash(holdout_key(options.holdout_by.partition(":")[2], sources), separators.edges)
 
 
 def _shuffle(options: Options) -> Shuffle:

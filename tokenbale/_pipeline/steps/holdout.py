@@ -1,6 +1,6 @@
 """Splits held out by document. The few that are held are copied to scratch files, and the rest are read in place."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -19,6 +19,7 @@ from tokenbale._model.parts import Part
 from tokenbale._model.permutation import Permutation, scrambled
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, offsets_of, to_numpy
 from tokenbale._pipeline.steps.base import Edges, Selection, Step, StepResult, joined
+from tokenbale._sources import nested
 from tokenbale.converters.shared.tables.unify import conform
 
 _HASH_BITS = 53
@@ -33,31 +34,50 @@ class ByPosition:
 
 
 @dataclass(frozen=True)
+class Key:
+    """The value that `--holdout-by column:NAME` names: a column, a field inside one, or a key in folder names."""
+
+    name: str  # as the user typed it
+    column: str
+    path: tuple[str, ...]  # of the field inside the column
+    in_folders: Mapping[str, str | None]  # its value for each file of the sources that have no such column
+
+    def values(self, table: pa.Table, where: str) -> pa.ChunkedArray:
+        if where in self.in_folders:
+            values = pa.chunked_array([pa.repeat(pa.scalar(self.in_folders[where], pa.string()), table.num_rows)])
+        else:
+            values = self._stored(table, where)
+        if values.null_count:
+            problem = f"the column {self.name!r} is null for some documents, so it cannot choose their split"
+            raise DataError(where, problem, "Drop those documents with --where, or give --holdout-by content.")
+        if not can_hash(values.type):
+            raise UsageError(
+                f"--holdout-by column:{self.name} needs text or whole numbers, and it holds {values.type}."
+            )
+        return values
+
+    def _stored(self, table: pa.Table, where: str) -> pa.ChunkedArray:
+        name = named(table.schema, self.column, f"--holdout-by column:{self.name}")
+        if self.path:
+            table = nested.field_values(table, name, self.path)
+        if mark(table.field(name), JSON_TEXT):  # a key must hash the same without the quotes of JSON
+            table = conform(table, pa.schema({name: pa.string()}), where)
+        return table[name]
+
+
+@dataclass(frozen=True)
 class ByHash:
     """Chooses by a hash of the ids or of one column. The shares are approximate, and no document changes split."""
 
-    column: str | None  # None for the ids
+    key: Key | None  # None for the ids
     edges: Edges
 
     def places(self, table: pa.Table, span: "_Splitting") -> Ints:
-        if self.column is None:
+        if self.key is None:
             hashes = hash_rows(separators.strip(Ragged.from_arrow(table[span.corpus.column]), *self.edges))
         else:
-            hashes = hash_values(self._values(table, self.column, span.part.where))
+            hashes = hash_values(self.key.values(table, span.part.where))
         return (scrambled(hashes[:, 0], span.seed, "holdout") >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
-
-    @staticmethod
-    def _values(table: pa.Table, column: str, where: str) -> pa.ChunkedArray:
-        name = named(table.schema, column, f"--holdout-by column:{column}")
-        if mark(table.field(name), JSON_TEXT):  # a key must hash the same without the quotes of JSON
-            table = conform(table, pa.schema({name: pa.string()}), where)
-        values = table[name]
-        if values.null_count:
-            problem = f"the column {column!r} is null for some documents, so it cannot choose their split"
-            raise DataError(where, problem, "Drop those documents with --where, or give --holdout-by content.")
-        if not can_hash(values.type):
-            raise UsageError(f"--holdout-by column:{column} needs text or whole numbers, and it holds {values.type}.")
-        return values
 
 
 @dataclass(frozen=True)
