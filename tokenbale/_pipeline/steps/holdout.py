@@ -1,7 +1,7 @@
 """Splits held out by document. The few that are held are copied to scratch files, and the rest are read in place."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -185,4 +185,15 @@ class Holdout(Step):
         places = rows if isinstance(self.rule, ByPosition) else 1 << _HASH_BITS
         ends = tuple(offsets_of([round(share * places) for _, share in self.shares])[1:].tolist())
         firsts = zip(corpus.spans, corpus.first_rows.tolist(), strict=False)
-        return [_Splitting(corpus.of([span]), first, rows, self.seed, self.rule, ends) for span, first in firsts]
+        return [
+            _Splitting(corpus.of([span]), first, rows, self.seed, self._rule_for(span.part.where), ends)
+            for span, first in firsts
+        ]
+
+    def _rule_for(self, file: str) -> ByPosition | ByHash:
+        """The rule without the folder keys of other files, so that each task stays small."""
+        rule = self.rule
+        if isinstance(rule, ByPosition) or rule.key is None:
+            return rule
+        own = {file: rule.key.in_folders[file]} if file in rule.key.in_folders else {}
+        return replace(rule, key=replace(rule.key, in_folders=own))
