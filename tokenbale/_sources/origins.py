@@ -16,6 +16,7 @@ from tokenbale._model.tables import has_nulls, with_column
 from tokenbale._sources.hashed_files import HashedFile, hashed_file
 from tokenbale._storage import storage
 from tokenbale.converters import sidecars
+from tokenbale.converters.shared.tables.unify import is_untyped, typed_like
 
 EXTENSION = ".origins"
 STARTS, SIZES, LOST = "__starts", "__sizes", "__lost"
@@ -61,7 +62,13 @@ def fields_of(source: Source) -> list[pa.Field]:
     files = _files_of(source)
     if not files:
         return []
-    return [field for field in read_schema(hashed_file(source.root, files[0])) if field.name not in BOOKKEEPING]
+    fields = {field.name: field for field in read_schema(hashed_file(source.root, files[0]))}
+    for file in reversed(files[1:]):  # a column of nulls gets its type from the first addition that has values
+        if not any(is_untyped(field.type) for field in fields.values()):
+            break
+        later = sidecars.read_schema(hashed_file(source.root, file).file)
+        fields |= {field.name: typed_like(fields[field.name], field) for field in later if field.name in fields}
+    return [field for name, field in fields.items() if name not in BOOKKEEPING]
 
 
 def _files_of(source: Source) -> list[StoredFile]:

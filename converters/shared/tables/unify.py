@@ -174,6 +174,30 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     return None
 
 
+def is_untyped(kind: pa.DataType) -> bool:
+    """Whether only nulls were seen in some place of the type, as in a column of empty lists."""
+    if is_list(kind):
+        return is_untyped(kind.value_type)
+    if pa.types.is_struct(kind):
+        return any(is_untyped(field.type) for field in kind)
+    return bool(pa.types.is_null(kind))
+
+
+def typed_like(field: pa.Field, other: pa.Field) -> pa.Field:
+    """The field with the other's types in the places where it has seen only nulls."""
+    own, kind = field.type, other.type
+    if not is_untyped(own) or pa.types.is_null(kind):
+        return field
+    if pa.types.is_null(own):
+        return other.with_name(field.name)
+    if is_list(own) and is_list(kind):
+        return field.with_type(list_like(own, typed_like(own.value_field, kind.value_field).type))
+    if pa.types.is_struct(own) and pa.types.is_struct(kind):
+        members = {member.name: member for member in kind}
+        return field.with_type(pa.struct([typed_like(member, members.get(member.name, member)) for member in own]))
+    return field
+
+
 def _is_binary(kind: pa.DataType) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind))
 

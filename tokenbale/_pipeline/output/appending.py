@@ -20,6 +20,7 @@ def appended(old: Config, new: Config) -> Config:
             name: _split(old.splits.get(name, Split(())), new.splits.get(name, Split(())))
             for name in old.splits | new.splits
         },
+        arrow_schema=(new if new.splits else old).arrow_schema,  # a column of nulls may have got its type
         packed_from=old.packed_from + new.packed_from,
         lost_tokens=old.lost_tokens + new.lost_tokens,
         untracked_padding=old.untracked_padding or new.untracked_padding,

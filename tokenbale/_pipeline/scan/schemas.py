@@ -13,8 +13,9 @@ from tokenbale._pipeline.scan.masks import is_mask
 from tokenbale._pipeline.scan.other_columns import per_token_field
 from tokenbale._pipeline.scan.results import Scan
 from tokenbale._pipeline.spec import Earlier, RunSpec
+from tokenbale.cards import features
 from tokenbale.converters import formats
-from tokenbale.converters.shared.tables.unify import common_type, unify, with_mixed_ids_as_text
+from tokenbale.converters.shared.tables.unify import common_type, typed_like, unify, with_mixed_ids_as_text
 
 
 def stored(spec: RunSpec, scans: Sequence[Scan]) -> pa.Schema:
@@ -56,11 +57,12 @@ def _like_earlier(spec: RunSpec, earlier: Earlier, schema: pa.Schema) -> pa.Sche
         old = known.get(field.name)
         if old is None:
             problem = f"The new documents have a column {field.name!r}, and the dataset does not"
-        elif not (mark(old, JSON_TEXT) or _fits(field.type, old.type)):
+        elif not (mark(old, JSON_TEXT) or _fits(field.type, typed_like(old, field).type)):
             problem = (
                 f"The column {field.name!r} holds {field.type} in the new documents, and {old.type} in the dataset"
             )
         else:
+            known[field.name] = typed_like(old, field)
             continue
         raise UsageError(f"--append: {problem}. Add --drop-columns {field.name}, or make the dataset again.")
     return pa.schema([*(_with_earlier_values(field, spec, earlier) for field in along), *known.values()])
@@ -142,7 +144,36 @@ def _earlier_schema(spec: RunSpec, earlier: Earlier, scans: Sequence[Scan], sche
         found = [piece.found for scan in scans for piece in scan.pieces]
         if any((item.shortest, item.longest) != (size, size) for item in found):
             raise UsageError(f"--append: every row of the dataset has {size:,} tokens, and some new rows do not.")
-    return old
+    return _with_first_values(earlier, schema)
+
+
+def _with_first_values(earlier: Earlier, schema: pa.Schema) -> pa.Schema:
+    """The dataset's schema, where a column that held only nulls takes the type of the new values."""
+    old = earlier.config.schema
+    typed = pa.schema([typed_like(field, schema.field(field.name)) for field in old], old.metadata)
+    names = [field.name for field in old if field.type != typed.field(field.name).type]
+    if not names:
+        return old
+    if not _card_states_types(earlier.config.format, typed):
+        raise UsageError(
+            f"--append: the column {names[0]!r} held only nulls or empty lists when the dataset was made, "
+            "so its shards give it no type. The new documents have values there, "
+            "and load_dataset could not read the old and new shards together. "
+            f"Add --drop-columns {names[0]}, or make the dataset again from all the sources."
+        )
+    return typed
+
+
+def _card_states_types(format_name: str, schema: pa.Schema) -> bool:
+    """Whether `load_dataset` takes the types from the card, and not from the first shard, if it reads the format."""
+    reading = formats.get(format_name).in_datasets
+    if reading is None:
+        return True
+    if reading.finds_features and features.names_own_features(schema):
+        return False
+    if reading.parses_json:
+        return all(map(features.survives_json, schema))
+    return reading.skips_columns or all(map(features.feature, schema))
 
 
 def _id_type(spec: RunSpec, scans: Sequence[Scan], in_sources: str) -> str:
