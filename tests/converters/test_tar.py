@@ -130,3 +130,66 @@ def test_an_archive_with_nothing_to_read_names_what_it_holds(tmp_path):
     archive = write_tar(tmp_path / "a.tar", {"ids/0.npy": b"\x93NUMPY", "ids/1.npy": b"\x93NUMPY"})
     with pytest.raises(DataError, match=r"a\.tar: it holds files such as ids/0\.npy, and no JSON Lines.*Extract it"):
         tokenbale.convert(archive, tmp_path / "out")
+
+
+def test_members_that_are_no_data_are_counted_in_the_report(tmp_path):
+    members = {
+        ".data/a.jsonl": lines("hidden"),
+        ".data/b.jsonl": lines("hidden"),
+        "../up/.data/../a.jsonl": lines("a"),
+        "dataset_info.json": b'{"text": "about this set"}',
+        "stats.json": b'{"n": 1}',
+        "counts.json": b'{"n": 1}',
+        "b.jsonl": lines("b"),
+    }
+    source = write_tar(tmp_path / "a.tar", members)
+    with tarfile.open(source, "a") as archive:
+        for name, kind in (("hard.jsonl", tarfile.LNKTYPE), ("soft.jsonl", tarfile.SYMTYPE)):
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = kind, "b.jsonl"
+            archive.addfile(link)
+    report = tokenbale.convert(source, tmp_path / "out")
+    assert read_table(tmp_path / "out").to_pylist() == [{"text": "a"}, {"text": "b"}]
+    assert {skip["where"].partition("a.tar, member ")[2]: skip["problem"] for skip in report.skipped} == {
+        ".data/a.jsonl, and 1 other member": "it is hidden",
+        "dataset_info.json, and 2 other members": "it describes the dataset",
+        "hard.jsonl, and 1 other member": "it is a link, and links in an archive are not followed",
+    }
+    assert tokenbale.verify(source).ok
+
+
+def test_an_archive_of_hidden_members_is_refused(tmp_path):
+    with pytest.raises(DataError, match=r"such as \.data/a\.jsonl, and no JSON Lines.*hidden files"):
+        tokenbale.convert(write_tar(tmp_path / "a.tar", {".data/a.jsonl": lines("a")}), tmp_path / "out")
+
+
+def write_samples(path, names):
+    """Each text is its member's name, and each record holds its name."""
+    return write_tar(path, {name: (f'{{"of": "{name}"}}' if "json" in name else name).encode() for name in names})
+
+
+@pytest.mark.parametrize("names", ["0.txt 1.txt 0.json 1.json", "0.json 1.txt 0.txt", "0.en.txt 0.json 1.txt 0.fr.txt"])
+@pytest.mark.parametrize("on_error", [{}, {"on_error": "skip"}])
+def test_a_sample_whose_members_are_apart_stops_the_run(names, on_error, tmp_path):
+    with pytest.raises(DataError, match=r"are one sample, but they are not next to each other.*--sort=name"):
+        tokenbale.convert(write_samples(tmp_path / "a.tar", names.split()), tmp_path / "out", **on_error)
+
+
+@pytest.mark.parametrize("names", ["0.en.txt 0.fr.txt 0.json", "0.json 0.en.txt 0.fr.txt", "0.en.txt 0.json 0.fr.txt"])
+def test_each_text_of_a_sample_gets_its_record(names, tmp_path):
+    assert read_table(write_samples(tmp_path / "a.tar", names.split())).to_pylist() == [
+        {"id": name, "text": name, "json": {"of": "0.json"}} for name in ("0.en.txt", "0.fr.txt")
+    ]
+
+
+def test_samples_with_a_dot_in_their_names_stay_apart(tmp_path):
+    names = ["2101.x.txt", *(f"2101.{n}.{extension}" for n in range(300) for extension in ("json", "txt"))]
+    records = read_table(write_samples(tmp_path / "a.tar", names))["json"].to_pylist()
+    assert records == [None, *({"of": f"2101.{n}.json"} for n in range(300))]
+
+
+def test_a_second_record_of_a_sample_is_no_row(tmp_path):
+    source = write_samples(tmp_path / "a.tar", ["0.json", "0.meta.json", "0.txt"])
+    with pytest.raises(DataError, match=r"member 0\.meta\.json: it has no text"):
+        tokenbale.convert(source, tmp_path / "out")
+    assert tokenbale.convert(source, tmp_path / "out", on_error="skip").rows == 1
