@@ -57,3 +57,45 @@ def test_too_much_text_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("tokenbale._tokenizers.queries.MOST_BYTES", 5)
     with pytest.raises(DataError, match="past the limit of 5"):
         read(write_jsonl(tmp_path / "q.jsonl", [{"text": "a long text"}]))
+
+
+QUESTION = "What is the capital city of the country that lies north of Spain and west of Italy?"
+
+
+def test_a_file_that_lacks_the_column_is_refused_by_name(tmp_path):
+    write_jsonl(tmp_path / "a.jsonl", [{"text": QUESTION}])
+    write_jsonl(tmp_path / "b.jsonl", [{"question": QUESTION}])
+    with pytest.raises(UsageError, match=r"'text' is missing or null in all of b\.jsonl"):
+        read(tmp_path)
+
+
+def test_each_string_of_a_list_is_a_query(tmp_path):
+    turns = [["a", "b"], [], None, [None, "", "c"]]
+    file = write_jsonl(tmp_path / "mt.jsonl", [{"category": "writing", "turns": row} for row in turns])
+    with pytest.raises(UsageError, match="Give --query-column one of: category, turns"):
+        read(file)
+    queries = read(file, "turns")
+    assert (queries.texts, queries.rows.tolist()) == (["a", "b", "c"], [0, 0, 3])
+    assert queries.notes == ["Left out 2 rows of mt.jsonl, where the column 'turns' is null or empty."]
+
+
+def test_a_later_turn_decontaminates(tmp_path, bpe):
+    corpus = write_jsonl(tmp_path / "c.jsonl", [{"text": f"x {QUESTION}"}, {"text": "clean"}])
+    file = write_jsonl(tmp_path / "mt.jsonl", [{"category": "writing", "turns": ["Hello", QUESTION]}])
+    report = tokenbale.convert(corpus, tmp_path / "out", tokenizer=bpe, decontaminate=file, query_column="turns")
+    assert (report.rows, report.contamination["matched"]) == (1, [{"split": "train", "row": 0, "text": QUESTION}])
+
+
+def test_the_column_is_named_where_there_was_a_choice(tmp_path, bpe, caplog):
+    corpus = write_jsonl(tmp_path / "c.jsonl", [{"text": "clean"}])
+    file = write_jsonl(tmp_path / "both.jsonl", [{"question": QUESTION, "text": QUESTION}])
+    note = "Only the column 'text' of both.jsonl was used. For another, give --query-column one of: question."
+    assert note in tokenbale.audit(corpus, tokenizer=bpe, queries=file).notes
+    tokenbale.convert(corpus, tmp_path / "out", tokenizer=bpe, decontaminate=file)
+    assert caplog.messages.count(note) == 1
+    assert read(file, "text").notes == []
+
+
+def test_a_named_column_of_another_type_is_refused_with_its_type(tmp_path):
+    with pytest.raises(DataError, match="its column 'n' holds int64, which is neither text nor token ids"):
+        read(write_jsonl(tmp_path / "q.jsonl", [{"n": 1}]), "n")

@@ -112,7 +112,8 @@ def _benchmark(queries: Queries, overlap: int, tokenizer: Tokenizer | None) -> R
     if index.too_short == len(queries):
         raise UsageError(
             f"Every text in {queries.label} has fewer than {overlap} tokens, so none could match. "
-            "Lower --overlap, or look for the whole texts with `tokenbale search --queries`."
+            f"They are from its column {queries.column!r}. Choose another with --query-column, or lower --overlap. "
+            "`tokenbale search --queries` looks for whole texts of any length."
         )
     return index
 

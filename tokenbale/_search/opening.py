@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from tokenbale._base.errors import TokenbaleError, UsageError
 from tokenbale._base.locations import Data
-from tokenbale._base.quantities import plural
 from tokenbale._model.parts import Source
 from tokenbale._options.options import Options, flag_of
 from tokenbale._search.excerpts import Speller
@@ -82,11 +81,5 @@ def _queries(options: Options, notes: list[str], keeps_spaces: bool) -> Queries 
         config=options.query_config,
         keeps_spaces=keeps_spaces,
     )
-    if queries.empty:
-        notes.append(f"Left out the empty values of {queries.label}: {queries.empty:,}.")
-    if queries.spaced:
-        notes.append(
-            f"{queries.label} has {plural(queries.spaced, 'line')} with a space at the start or the end. "
-            "That space must match too."
-        )
+    notes += queries.notes
     return queries

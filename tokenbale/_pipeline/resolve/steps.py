@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from tokenbale._base.errors import UsageError
+from tokenbale._base.progress import log
 from tokenbale._model import columns
 from tokenbale._options.options import Options
 from tokenbale._pipeline.spec import Earlier, Role, SeparatorSpec, SourceSpec
@@ -94,8 +95,10 @@ def _decontaminate(location: str, options: Options, tokenizer: "Tokenizer | None
     if index.too_short == len(queries):
         raise UsageError(
             f"Every text in {queries.label} has fewer than {options.overlap} tokens, so none can match. "
-            "Lower --overlap."
+            f"They are from its column {queries.column!r}. Choose another with --query-column, or lower --overlap."
         )
+    for note in queries.notes:
+        log.warning("%s", note)
     return Decontaminate(queries, index)
 
 
