@@ -108,3 +108,40 @@ def test_the_strategies_that_the_audit_names_cut_the_padding(tmp_path):
         padding[strategy] = tokenbale.audit(tmp_path / strategy).padding["tokens"]
         assert padding[strategy] == packed.ledger["added_by"].get("padding", 0)
     assert padding["single"] > 4 * padding["best-fit"] > padding["concat"] == 0
+
+
+def write_splits(folder, splits):
+    for split, rows in splits.items():
+        write_jsonl(folder / "data" / f"{split}-00000-of-00001.jsonl", ({"input_ids": ids} for ids in rows))
+    return folder
+
+
+@pytest.mark.parametrize("given", ["tokenizer", "eos"])
+def test_the_option_alone_cleans_the_ids_of_another_tool(tmp_path, bpe, given):
+    eos, shared = special_id(bpe), list(range(20, 40))
+    splits = {"train": [[*shared, eos], [*range(9), eos], [eos]], "test": [shared]}
+    source, options = write_splits(tmp_path / "ids", splits), {given: bpe if given == "tokenizer" else eos}
+    before = tokenbale.audit(source, **options)
+    assert before.findings == ["in_several_splits", "missing_separators", "empty"]
+    assert before.empty["option"] == f'--where "num_tokens > 0" --{given} {options[given]}'
+    for name in before.findings:
+        assert before[name]["option"] in before[name]["fix"]
+        assert name not in tokenbale.audit(follow(before[name], "convert", source, tmp_path / name), **options).findings
+
+
+def test_splits_are_compared_where_none_is_named_train(tmp_path):
+    splits = {"train_sft": CLEAN[:5], "train_gen": CLEAN[3:8], "test_sft": CLEAN[:2], "test_gen": CLEAN[7:10]}
+    source = write_splits(tmp_path / "ids", splits)
+    report = tokenbale.audit(source, strict=True)
+    assert (report.ok, report.findings, report.in_several_splits["documents"]) == (False, ["in_several_splits"], 3)
+    assert "--split-files" in report.in_several_splits["fix"]
+    names = ["--split-files", "train=train_*", "--split-files", "test=test_*"]
+    fixed = follow(report.in_several_splits, "convert", source, tmp_path / "out", *names)
+    assert (tokenbale.audit(fixed, strict=True).ok, len(read_rows(fixed, "test"))) == (True, 5)
+
+
+def test_strict_is_refused_where_no_name_tells_what_is_trained(tmp_path):
+    source = write_splits(tmp_path / "ids", {"en": CLEAN[:2], "fr": CLEAN[:2]})
+    with pytest.raises(tokenbale.UsageError, match="do not say which is which: en, fr"):
+        tokenbale.audit(source, strict=True)
+    assert "were not compared" in " ".join(tokenbale.audit(source).notes)

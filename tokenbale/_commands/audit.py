@@ -20,7 +20,8 @@ from tokenbale._search.audit import findings, page
 from tokenbale._search.audit.counting import Audit
 from tokenbale._search.audit.facts import finding_facts, query_facts, source_facts, token_facts
 from tokenbale._search.audit.findings import KINDS
-from tokenbale._search.audit.run import TRAINING, run_audit
+from tokenbale._search.audit.run import run_audit
+from tokenbale._search.audit.training import TRAINING, training_splits
 from tokenbale._search.excerpts import where
 from tokenbale._search.opening import open_corpus
 from tokenbale._search.reading.layout import Layout
@@ -51,12 +52,18 @@ def audit(source: Data, **options: Unpack[AuditOptions]) -> Report:
     layout = replace(opened.layout, encoder=tokenizer)
     if layout.holds_text and tokenizer is None:
         raise UsageError(f"{corpus.label} holds text, and an audit looks at tokens. Add --tokenizer.")
+    training = training_splits(corpus.splits)
+    if parsed.strict and len(training) == len(corpus.splits) > 1:
+        raise UsageError(
+            f"--strict compares training data with held-out data, and the splits of {corpus.label} do not say which "
+            f"is which: {', '.join(training)}. Name them with --split-files, or audit one with --input-split."
+        )
     questions = Audit(
         speller=opened.speller,
         unknown_id=tokenizer.unknown_id if tokenizer else None,
         expects_eos=_expects_eos(corpus, layout),
         benchmark=_benchmark(queries, parsed.overlap, tokenizer) if queries else None,
-        training_splits=(TRAINING,) if TRAINING in corpus.splits else tuple(corpus.splits),
+        training_splits=training,
     )
     with executor_for(parsed.workers, parsed.ray) as executor:
         plan = plan_reading(corpus, layout, executor)
@@ -69,7 +76,7 @@ def audit(source: Data, **options: Unpack[AuditOptions]) -> Report:
         "tokens": tallies.counts.tokens,
         "documents": tallies.documents,
         "text_tokens": tallies.text_tokens,
-        **finding_facts(tallies, plan, queries),
+        **finding_facts(tallies, plan, queries, parsed),
         "queries": query_facts(tallies, queries, questions.benchmark) if queries and questions.benchmark else None,
         "document_lengths": tallies.lengths.tolist(),
         **token_facts(tallies.frequencies, tokenizer),
@@ -129,8 +136,11 @@ def _unchecked(plan: Plan, tokenizer: Tokenizer | None, options: Options) -> Ite
         yield "Nothing says which id ends a document, so separators were not checked. Add --eos ID."
     if options.input_split is not None:
         yield f"Only the split {options.input_split!r} was read, so it was not compared with any other split."
-    if TRAINING not in source.splits and len(source.splits) > 1:
+    training = training_splits(source.splits)
+    if len(training) == len(source.splits) > 1:
         yield f"No split is named {TRAINING!r}, so the splits were not compared with each other."
+    elif TRAINING not in training and len(source.splits) > 1:
+        yield f"No split is named {TRAINING!r}. These counted as training data: {', '.join(training)}."
 
 
 def _summary(facts: dict[str, Any]) -> Iterator[str]:

@@ -75,10 +75,10 @@ class HashStore(ExitStack):
                 file.write(records[start:stop].tobytes())
 
 
-def find_copies(store: HashStore, ranks: Sequence[int], examples: int) -> tuple[Copies, Copies]:
-    """The extra copies within each split, and the documents of other splits that are also in the training split.
+def find_copies(store: HashStore, ranks: Sequence[int], training: int, examples: int) -> tuple[Copies, Copies]:
+    """The extra copies within each split, and the documents of other splits that are also in a training split.
 
-    `ranks` has a number for the split of each task. It is 0 for the training split.
+    `ranks` has a number for the split of each task. The numbers below `training` are those of training splits.
     """
     extra, leaked = Copies(), Copies()
     for partition in store.partitions():
@@ -92,7 +92,7 @@ def find_copies(store: HashStore, ranks: Sequence[int], examples: int) -> tuple[
         copies = np.bincount(first_in_split, minlength=len(records))
         is_second = first_in_split == np.arange(len(records)) - 1
         _count(extra, records, ~starts_split, is_second, first_in_split, copies, examples)
-        is_leaked = (splits > 0) & (splits[first_with_hash] == 0)
+        is_leaked = (splits >= training) & (splits[first_with_hash] < training)
         _count(leaked, records, is_leaked, is_leaked & starts_split, first_with_hash, copies, examples)
     return extra, leaked
 

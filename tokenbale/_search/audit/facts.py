@@ -1,13 +1,16 @@
 """Turns an audit's tallies into the keys of its report."""
 
+import shlex
 from typing import Any
 
 import numpy as np
 
 from tokenbale._model.overlap import RunIndex
 from tokenbale._model.ragged import Ints
+from tokenbale._options.options import Options, flag_of
 from tokenbale._search.audit.counting import MOST_SOURCES, Finding, Tallies
-from tokenbale._search.audit.findings import KINDS, PADDING_FIX
+from tokenbale._search.audit.findings import KINDS, PADDING_FIX, Kind
+from tokenbale._search.audit.training import TRAINING
 from tokenbale._search.reading.plan import Plan
 from tokenbale._tokenizers.queries import Queries
 from tokenbale._tokenizers.tokenizer import Tokenizer
@@ -15,19 +18,22 @@ from tokenbale._tokenizers.tokenizer import Tokenizer
 _LISTED_TOKENS = 20
 
 
-def finding_facts(tallies: Tallies, plan: Plan, queries: Queries | None) -> dict[str, Any]:
+def finding_facts(tallies: Tallies, plan: Plan, queries: Queries | None, options: Options) -> dict[str, Any]:
     """A key for each kind of finding, and `findings` with the names of those that occur."""
     facts: dict[str, Any] = {}
     for name, kind in KINDS.items():
         finding = tallies.findings.get(name, Finding())
-        fix = kind.fix.format(kind.option)
+        option = _whole_option(kind, plan, options)
+        fix = kind.fix.format(option)
+        if kind.is_leak and len(plan.source.splits) > 1 and TRAINING not in plan.source.splits:
+            fix = f"First name the training split {TRAINING!r}, with --split-files. {fix}"
         if plan.layout.boundaries != "rows" and kind.option != "--tokenizer":
             fix = f"Start from the documents, or run `unpack` first. {fix}"
         facts[name] = {
             "documents": finding.documents,
             "tokens": finding.tokens,
             "share": _share(finding.tokens, tallies.text_tokens),
-            "option": kind.option,
+            "option": option,
             "fix": fix,
             "examples": finding.examples,
         }
@@ -40,6 +46,20 @@ def finding_facts(tallies: Tallies, plan: Plan, queries: Queries | None) -> dict
     padding = tallies.counts.padding
     facts["padding"] = {"tokens": padding, "share": _share(padding, tallies.counts.tokens), "fix": PADDING_FIX}
     return {"findings": names, **facts}
+
+
+def _whole_option(kind: Kind, plan: Plan, options: Options) -> str:
+    """A finding's option, with the audit's own options that say what the tokens and the separators are."""
+    if kind.option == "--tokenizer":
+        return kind.option
+    if kind.option == "--eos ID":
+        return kind.option if plan.layout.eos is None else f"--eos {plan.layout.eos}"
+    words = [kind.option]
+    for name in ("tokenizer", "tokenizer_regex", "census", "eos", "bos"):
+        value = getattr(options, name)
+        if name in options.given and value not in (None, "auto"):
+            words += [flag_of(name), shlex.quote(str(value))]
+    return " ".join(words)
 
 
 def query_facts(tallies: Tallies, queries: Queries, index: RunIndex) -> dict[str, Any]:

@@ -10,12 +10,11 @@ from tokenbale._search.audit.counting import EXAMPLES, Audit, Finding, Tallies, 
 from tokenbale._search.reading.plan import Plan
 from tokenbale._search.reading.tasks import Task
 
-TRAINING = "train"
-
 
 def run_audit(plan: Plan, audit: Audit, executor: Executor, work_dir: str | None) -> Tallies:
     total, rows_read = Tallies(counts=plan.counts), [0] * len(plan.tasks)
-    ranks = {split: 0 if split == TRAINING else number + 1 for number, split in enumerate(plan.source.splits)}
+    training_first = sorted(plan.source.splits, key=lambda split: split not in audit.training_splits)
+    ranks = [training_first.index(task.split) for task in plan.tasks]
     with HashStore(work_dir) as store:
         for number, (tallies, records) in plan.run(executor, "Auditing", partial(audit_task, audit)):
             for finding in tallies.findings.values():
@@ -25,7 +24,7 @@ def run_audit(plan: Plan, audit: Audit, executor: Executor, work_dir: str | None
                 finding.examples = sorted(finding.examples, key=lambda item: item["task"])[:EXAMPLES]
             rows_read[number] = tallies.counts.rows
             store.add(records)
-        extra, leaked = find_copies(store, [ranks[task.split] for task in plan.tasks], EXAMPLES)
+        extra, leaked = find_copies(store, ranks, len(audit.training_splits), EXAMPLES)
     first_rows = plan.first_rows(rows_read)
     total.findings |= _with_texts({"duplicates": extra, "in_several_splits": leaked}, plan, audit, executor, first_rows)
     for finding in total.findings.values():
