@@ -72,7 +72,8 @@ def why_left_out(member: tarfile.TarInfo) -> str | None:
         return "it is a link, and links in an archive are not followed"
     if not member.isfile():
         return "it is a pipe or a device, not a regular file"
-    return _reason_in_name(re.sub("[0-9]{4,}", "0000", plain_path(member.name)))  # numbered members share an answer
+    # Names that differ only in a number or a hash share one cached answer.
+    return _reason_in_name(re.sub("[0-9a-f-]{8,}|[0-9]{4,}", "0000", plain_path(member.name)))
 
 
 @lru_cache(maxsize=2048)
