@@ -152,3 +152,22 @@ def test_an_unknown_config_is_refused_in_the_words_of_open_rows(tmp_path):
     tokenbale.convert([{"input_ids": [1, 2]}], tmp_path / "out")
     with pytest.raises(tokenbale.UsageError, match="Give name= one of: default"):
         tokenbale.open_rows(tmp_path / "out", "other")
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "documents"),
+    [
+        ([[1, 0, 2, 0, 0], [3, 4, 5, 6, 0]], {}, [[1, 0, 2], [3, 4, 5, 6]]),
+        ([[1, 2, 0], [3, 4, 5]], {}, [[1, 2], [3, 4, 5]]),
+        ([[1, 0, 2, 0, 0], [3, 4, 5, 6, 0]], {"eos": 0}, [[1, 0, 2, 0], [3, 4, 5, 6, 0]]),
+        ([[1, 2, 0], [3, 4, 5, 0]], {}, [[1, 2, 0], [3, 4, 5, 0]]),  # not padded, so each ends in its EOS
+    ],
+)
+def test_the_padding_of_documents_is_not_trained(lines, rows, options, documents):
+    found = lines({"input_ids": rows}, pad=0, input_rows="documents", **options)
+    assert found == [naive_row([ids], [0] * (len(rows[1]) - len(ids))) for ids in documents]
+
+
+def test_an_attention_mask_keeps_an_eos_that_is_also_the_pad_id(lines):
+    found = lines({"input_ids": [[1, 2, 0, 0]], "attention_mask": [[1, 1, 1, 0]]}, pad=0, input_rows="documents")
+    assert found == [naive_row([[1, 2, 0]], [0])]

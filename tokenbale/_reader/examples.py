@@ -46,6 +46,7 @@ class Conventions:
     eos: int | None = None  # set only where it marks the ends of documents within a row
     bos: int | None = None
     trailing_pad: int | None = None  # set only where nothing else places the padding
+    pad_is_eos: bool = False  # of documents: the first of the trailing pad ids ends the document
     padded_rows: Mapping[int, int] = dataclasses.field(default_factory=dict)  # the pad ids that end them
     are_documents: bool = False
 
@@ -196,7 +197,8 @@ def _document_edges(found: _Columns, rows: Ints, conventions: Conventions) -> tu
     for row, padding in conventions.padded_rows.items():
         used[rows == row] -= padding
     if conventions.trailing_pad is not None:
-        used = lengths_before_padding(ids, conventions.trailing_pad, conventions.eos)
+        eos = conventions.trailing_pad if conventions.pad_is_eos else conventions.eos
+        used = lengths_before_padding(ids, conventions.trailing_pad, eos)
     if positions := found.named("positions"):
         places = found.per_token(positions[0])  # some tools count them from 1 or 2
         return np.flatnonzero(places[1:] <= places[:-1]) + 1, used

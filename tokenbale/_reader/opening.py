@@ -11,9 +11,10 @@ from tokenbale._base.errors import DataError, UsageError
 from tokenbale._base.progress import log
 from tokenbale._model import columns
 from tokenbale._model.config import Separators
+from tokenbale._model.padding import final_runs
 from tokenbale._model.parts import ALL_COLUMNS, TOKENS, Part, Source, look_packed
 from tokenbale._model.per_token import flat_values, meaning_of
-from tokenbale._model.ragged import dtype_of, is_integer_list, offsets_of
+from tokenbale._model.ragged import Ragged, dtype_of, is_integer_list, offsets_of
 from tokenbale._model.tables import has_nulls
 from tokenbale._options.options import Options
 from tokenbale._reader.dataset import Dataset
@@ -72,7 +73,7 @@ def as_stored(source: Source, split: str, column: str, options: Options, *, hash
     conventions = _conventions(source, split, store, options)
     content, unhashed = content_of(source, split, hash_files=hash_files)
     settings = (store.schema.names, column, conventions.eos, conventions.bos, conventions.trailing_pad)
-    facts = (content, settings, conventions.fill)
+    facts = (content, (*settings, "pad is EOS") if conventions.pad_is_eos else settings, conventions.fill)
     return Dataset(source.label, store, store.schema.names, conventions, source.parsed, facts, unhashed)
 
 
@@ -133,12 +134,17 @@ def _conventions(source: Source, split: str, store: Store, options: Options) -> 
     if kind is None:
         kind = "packed" if _are_packed(store, options) else "documents"
     if kind == "documents":
-        if options.given & {"eos", "bos"} and (isinstance(options.eos, int) or isinstance(options.bos, int)):
+        if isinstance(options.bos, int) or (isinstance(options.eos, int) and options.eos != options.pad):
             raise UsageError(
                 f"The rows of {source.label} are documents, and are read as they are stored. "
                 "Leave out eos= and bos=, or give length=N to pack the documents with them."
             )
-        return Conventions(id_dtype, fill, are_documents=True)
+        if options.pad is None or _mask_places_documents(store):
+            return Conventions(id_dtype, fill, are_documents=True)
+        pad_is_eos = (
+            separators.eos == options.pad if separators.eos is not None else not _look_padded(store, options.pad)
+        )
+        return Conventions(id_dtype, fill, trailing_pad=options.pad, pad_is_eos=pad_is_eos, are_documents=True)
     has_untracked_padding = config.untracked_padding if config else "pad" in options.given
     conventions = Conventions(
         id_dtype,
@@ -193,6 +199,17 @@ def _are_packed(store: Store, options: Options) -> bool:
         return False  # padded documents are equally long too
     lengths = store.lengths(np.arange(min(len(store), _SAMPLED_ROWS)))
     return look_packed(len(lengths), int(lengths[:-1].min(initial=lengths[0])), int(lengths.max()))
+
+
+def _look_padded(store: Store, pad: int) -> bool:
+    """Whether the first rows were stored with padding. If not, a single `pad` at the end of a row is its EOS."""
+    numbers = np.arange(min(len(store), _SAMPLED_ROWS))
+    for piece in store.read([store.column], numbers):
+        column = piece.table.column(0).slice(int(piece.wanted[0]) - piece.first, len(piece.wanted))
+        if not has_nulls(column) and (final_runs(Ragged.from_arrow(column), pad) > 1).any():
+            return True
+    lengths = store.lengths(numbers)
+    return len(lengths) > 1 and bool(lengths.min() == lengths.max())
 
 
 def _mask_places_documents(store: Store) -> bool:
