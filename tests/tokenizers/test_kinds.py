@@ -121,11 +121,29 @@ def test_vocab_with_merges_of_an_unknown_class_needs_a_pattern(tmp_path):
     assert encoded(find_tokenizer(str(tmp_path), None, r"[\s\S]"), ["the"]) == [list(b"the")]
 
 
+def write_vocab_without(folder, missing):
+    path = files.write_vocab_and_merges(folder) / "vocab.json"
+    path.write_text(json.dumps({token: id for token, id in json.loads(path.read_text()).items() if id not in missing}))
+    return str(folder)
+
+
+def test_a_vocab_may_lack_rare_bytes(tmp_path):
+    tokenizer = find_tokenizer(write_vocab_without(tmp_path, [4, *range(0xF5, 0x100)]), None)
+    assert encoded(tokenizer, ["1\x04\x052"]) == [list(b"1\x052")]
+
+
+@pytest.mark.parametrize("missing", [b" ", b"\n", range(0x80, 0x100)])
+def test_a_vocab_that_lacks_common_bytes_is_refused(missing, tmp_path):
+    with pytest.raises(DataError, match="not byte-level"):
+        find_tokenizer(write_vocab_without(tmp_path, list(missing)), None)
+
+
 @pytest.mark.slow
+@pytest.mark.parametrize("missing", [[], [0, 4, *range(0xF5, 0x100)]])
 @pytest.mark.parametrize("name", ["GPT2Tokenizer", "Qwen2Tokenizer"])
-def test_vocab_with_merges_gives_the_ids_of_transformers(name, tmp_path):
+def test_vocab_with_merges_gives_the_ids_of_transformers(name, missing, tmp_path):
     transformers = pytest.importorskip("transformers")
-    files.write_vocab_and_merges(tmp_path)
+    write_vocab_without(tmp_path, missing)
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": name}))
     own = transformers.AutoTokenizer.from_pretrained(tmp_path)
     assert encoded(find_tokenizer(str(tmp_path), None).with_special_tokens("ids"), TEXTS) == own(TEXTS)["input_ids"]

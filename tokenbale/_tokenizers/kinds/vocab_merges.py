@@ -13,6 +13,9 @@ from tokenbale._tokenizers.kinds.tiktoken import PatternNeeded
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
 SAVE_ONE = "Save a tokenizer.json with transformers' `AutoTokenizer.from_pretrained(...).save_pretrained(FOLDER)`."
+# A vocabulary may lack the bytes that its training text never had. SmolLM2's lacks 21.
+_MOST_MISSING_BYTES = 64
+_COMMON_BYTES = frozenset([*b"\n", *range(0x20, 0x7F)])
 _ROBERTA_SPECIALS = ("<s>", "</s>", "<pad>", "<unk>", "<mask>")
 # The classes of transformers that split text as GPT-2 does.
 _LIKE_GPT_2 = {"GPT2", "Roberta", "Bart", "Longformer", "LED", "Mvp", "CodeGen", "Deberta", "Blenderbot", "Whisper"}
@@ -39,8 +42,8 @@ def _read_vocab(data: bytes, where: str) -> dict[str, int]:
     vocab = records.parse_json(data, where, "Copy the file again.")
     if not isinstance(vocab, dict) or set(map(type, vocab.values())) != {int}:
         raise DataError(where, f"its {VOCAB} does not map tokens to ids", "Copy the file again.")
-    has_every_byte = all(chr(code) in vocab for code in spelling.CHARACTER_OF_BYTE.values())
-    if not has_every_byte or "a</w>" in vocab:
+    missing = [byte for byte, code in spelling.CHARACTER_OF_BYTE.items() if chr(code) not in vocab]
+    if len(missing) > _MOST_MISSING_BYTES or not _COMMON_BYTES.isdisjoint(missing) or "a</w>" in vocab:
         raise DataError(where, f"its {VOCAB} is not byte-level BPE like GPT-2's, so it defines no tokenizer", SAVE_ONE)
     return vocab
 
