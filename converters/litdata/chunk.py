@@ -14,6 +14,7 @@ from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._model.columns import REFUSED, require_readable
 from tokenbale._model.ragged import Ints, Ragged, dtype_of, from_numpy, gather, is_list, offsets_of
 from tokenbale._storage import storage
+from tokenbale.converters.litdata import frames
 from tokenbale.converters.shared.tables.typed_tables import TypedPart
 
 # The numbers by which litdata names a type, as in `no_header_tensor:16`. torch has two names for some types.
@@ -22,9 +23,12 @@ _OTHER_TENSOR_CODES = {"int16": 13, "int32": 15, "int64": 17, "bool": 19}
 _NUMPY_CODES = {
     "int8": 0, "int16": 1, "int32": 2, "int64": 3, "uint8": 4, "uint16": 5, "uint32": 6, "uint64": 7, "bool": 13,
 }  # fmt: skip
+_SCALARS = {pa.int64(): "<i8", pa.float64(): "<f8", pa.bool_(): "u1"}
 _TYPES = {
     "str": pa.string(),
     "int": pa.int64(),
+    "float": pa.float64(),
+    "bool": pa.bool_(),
     **{
         f"no_header_{library}:{code}": pa.list_(pa.type_for_alias(dtype))
         for library, codes in (("tensor", TENSOR_CODES), ("tensor", _OTHER_TENSOR_CODES), ("numpy", _NUMPY_CODES))
@@ -43,8 +47,8 @@ def field_of(name: str, data_format: str) -> pa.Field:
 @dataclass(frozen=True, repr=False)
 class Chunk(TypedPart):
     items: int
-    raw_size: int  # of the chunk before any compression
-    is_compressed: bool
+    raw_size: int  # of the chunk, before any compression of the whole file
+    is_compressed: bool  # as a whole
     values: tuple[tuple[str, str], ...]  # the name and the `data_format` of each value in an item
     has_sizes: bool  # False where an item is its ids and nothing else
     tokens: int | None  # as the index states them
@@ -66,12 +70,15 @@ class Chunk(TypedPart):
 
     def _content(self) -> Ints:
         data = storage.read(self.file.path)
-        if self.is_compressed:
-            try:
+        try:
+            if self.is_compressed:
                 data = pa.decompress(data, self.raw_size, "zstd")
-            except (pa.ArrowException, OSError) as error:
-                raise self._damaged(f"it is damaged or cut short ({error})") from None
-        if len(data) != self.raw_size or self.raw_size < 4 * (self.items + 2):
+            is_whole = len(data) == self.raw_size
+            if data[: len(frames.MAGIC)].to_pybytes() == frames.MAGIC:
+                data = pa.py_buffer(frames.unframed(data))
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise self._damaged(f"it is damaged or cut short ({error})") from None
+        if not is_whole or len(data) < 4 * (self.items + 2):
             raise self._damaged(f"its {len(data):,} bytes cannot hold the {self.items:,} items that the index lists")
         return np.frombuffer(data, np.uint8)
 
@@ -98,9 +105,10 @@ class Chunk(TypedPart):
         if field.type == pa.string():
             return self._strings(field.name, content, sizes)
         if not is_list(field.type):
-            if (sizes != 8).any():
-                raise self._damaged(f"a value of {field.name!r} does not have the 8 bytes of an integer")
-            return from_numpy(content.view("<i8"))
+            stored_as = np.dtype(_SCALARS[field.type])
+            if (sizes != stored_as.itemsize).any():
+                raise self._damaged(f"a value of {field.name!r} does not have the size of one {field.type}")
+            return from_numpy(content.view(stored_as)).cast(field.type)
         is_mask = field.type.value_type == pa.bool_()
         dtype = np.dtype(np.uint8) if is_mask else dtype_of(field.type)
         if (sizes % dtype.itemsize).any():

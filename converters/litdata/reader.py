@@ -16,6 +16,7 @@ from tokenbale._model.parts import TOKENS, Source
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import Claim, Listing
+from tokenbale.converters.litdata import frames
 from tokenbale.converters.litdata.chunk import Chunk, field_of
 from tokenbale.converters.shared.files import claims
 from tokenbale.converters.shared.files.layouts import Layout
@@ -73,8 +74,9 @@ def _is_index(file: File) -> bool:
 def _is_chunk(file: File) -> bool:
     if file.path.endswith(".zstd.bin"):
         return True
-    count, first_offset = np.frombuffer(claims.first_bytes(file, 8).ljust(8, b"\0"), "<u4").tolist()
-    return bool(first_offset == 4 * (count + 2))
+    start = claims.first_bytes(file, 8)
+    count, first_offset = np.frombuffer(start.ljust(8, b"\0"), "<u4").tolist()
+    return start == frames.MAGIC or bool(first_offset == 4 * (count + 2))
 
 
 def open_source(listing: Listing, options: ReadOptions) -> Source:
@@ -145,8 +147,8 @@ def _entries(file: File) -> list[tuple[_Entry, str, _Items]]:
     config, formats = index.config, index.config.data_format or ()
     if config.encryption:
         raise DataError(file.path, "its chunks are encrypted", "Write them again without encryption.")
-    if config.compression and config.compression_level not in (None, "chunk"):
-        problem = f"its chunks are compressed by {config.compression_level!r}, and tokenbale reads whole chunks only"
+    if config.compression and config.compression_level not in (None, "chunk", "batch"):
+        problem = f"its chunks are compressed by {config.compression_level!r}, which tokenbale does not read"
         raise DataError(file.path, problem, 'Write them again with compression_level="chunk", or uncompressed.')
     if len(names) != len(formats) or not any(name.startswith("no_header_") for name in formats):
         raise DataError(file.path, "its items are not arrays of token ids", _WRITE_AGAIN)
@@ -154,7 +156,8 @@ def _entries(file: File) -> list[tuple[_Entry, str, _Items]]:
     is_bare = config.item_loader == "TokensLoader" or any(entry.dim is not None for entry in index.chunks)
     if is_bare and len(names) > 1:
         raise DataError(file.path, "TokensLoader kept only the first value of each item", _WRITE_AGAIN)
-    items = _Items(tuple(zip(names, formats, strict=True)), not is_bare, bool(config.compression))
+    is_compressed = bool(config.compression) and config.compression_level != "batch"  # batches lie inside a plain file
+    items = _Items(tuple(zip(names, formats, strict=True)), not is_bare, is_compressed)
     return [(entry, storage.join(storage.parent(file.path), entry.filename), items) for entry in index.chunks]
 
 

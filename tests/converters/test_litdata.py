@@ -39,11 +39,15 @@ def test_arrays_are_read_in_their_own_type(dtype, as_tensor, is_bare, tmp_path):
     assert (str(table["input_ids"].type.value_type), table["input_ids"].to_pylist()) == (dtype, DOCUMENTS)
 
 
-def test_dicts_compressed_chunks_and_split_folders_are_read(tmp_path):
-    rows = [{"input_ids": ids, "id": f"caf\u00e9 {n}", "number": -n} for n, ids in enumerate(DOCUMENTS)]
+@pytest.mark.parametrize("level", [{"compression_level": "chunk"}, {}, {"compression_batch_size": 2}])
+def test_dicts_compressed_chunks_and_split_folders_are_read(level, tmp_path):
+    rows = [
+        {"input_ids": ids, "id": f"caf\u00e9 {n}", "number": -n, "score": n / 2, "ok": n > 9}
+        for n, ids in enumerate(DOCUMENTS)
+    ]
     for name, some in (("train", rows[:40]), ("val", rows[40:])):
         items = ({**row, "input_ids": torch.tensor(row["input_ids"])} for row in some)
-        write_with_litdata(tmp_path / "in" / name, items, compression="zstd", compression_level="chunk")
+        write_with_litdata(tmp_path / "in" / name, items, compression="zstd", **level)
     assert read_table(tmp_path / "in", "train").to_pylist() == rows[:40]
     assert read_table(tmp_path / "in", "validation").to_pylist() == rows[40:]
     chunk = min((tmp_path / "in").rglob("*.bin"))
@@ -51,11 +55,22 @@ def test_dicts_compressed_chunks_and_split_folders_are_read(tmp_path):
     assert not tokenbale.verify(tmp_path / "in").ok
 
 
+@pytest.mark.parametrize("place", [8, 12, 20, 30, 44, 52, 60])
+def test_damage_inside_a_chunk_of_compressed_batches_is_found(place, tmp_path):
+    folder = write_with_litdata(tmp_path / "in", [np.array([7] * 50), np.array([8] * 50)], compression="zstd")
+    assert read_rows(folder) == [[7] * 50, [8] * 50]
+    (chunk,) = folder.glob("*.bin")
+    data = bytearray(chunk.read_bytes())
+    data[place] ^= 0xFF
+    chunk.write_bytes(data)
+    assert not tokenbale.verify(folder).ok
+
+
 @pytest.mark.parametrize(
     ("item", "options", "cause"),
     [
         ([1, 2, 3], {}, "not arrays of token ids"),
-        (np.arange(5), {"compression": "zstd", "compression_level": "batch"}, 'compression_level="chunk"'),
+        (np.arange(5), {"compression": "zstd", "compression_level": "sample"}, 'compression_level="chunk"'),
         ({"input_ids": np.arange(5), "other": {1, 2}}, {}, "never read"),
     ],
 )
