@@ -6,6 +6,7 @@ import tokenbale
 from support.chats import CHATML, assistant, user, write_chat_model
 from support.corpora import flat, read_rows, run_command, write_jsonl, write_parquet
 from support.searching import occurrences, write_rows, write_texts
+from support.tokenizer_files import write_sentencepiece
 from support.tokenizers import BOS, reference_ids, sample_texts, special_id, write_tokenizer
 from tokenbale import DataError, UsageError
 
@@ -154,3 +155,29 @@ def test_a_bos_that_the_chat_template_prints_is_text(verb, tmp_path):
         tokenbale.search(chats, "Where")
     getattr(tokenbale, verb)(chats, tmp_path / "out", tokenizer=model)
     assert tokenbale.search(tmp_path / "out", f"{BOS}<|im_start|>user").count == 3
+
+
+@pytest.mark.parametrize("made", ["packed from text", "converted", "packed from ids"])
+def test_a_newline_that_is_also_the_eos_is_searched_where_the_dataset_knows_it(made, tmp_path, bpe):
+    source, out = write_texts(tmp_path / "a.jsonl", ["one.\n", "two.\nthree", "four."]), tmp_path / "out"
+    options = {"tokenizer": bpe, "eos": ord("\n")}
+    if made == "packed from text":
+        tokenbale.pack(source, out, length=4, tail="keep", **options)
+    elif made == "converted":
+        tokenbale.convert(source, out, **options)
+    else:
+        tokenbale.convert(source, tmp_path / "ids", **options)
+        tokenbale.pack(tmp_path / "ids", out, length=4, tail="keep")
+    report = tokenbale.search(out, ".\n")
+    note = "The EOS is the ordinary text '\\n'. Where it ends a document, it was not searched."
+    assert (report.count, report.notes) == ((2, []) if made == "packed from text" else (1, [note]))
+    assert tokenbale.search(out, "one").notes == []
+
+
+def test_a_phrase_that_the_tokenizer_drops_is_said_to_be_unfindable(tmp_path):
+    pytest.importorskip("sentencepiece")
+    source = write_texts(tmp_path / "a.jsonl", ["the river"])
+    tokenbale.convert(source, tmp_path / "out", tokenizer=write_sentencepiece(tmp_path / "spiece.model"))
+    assert (
+        "as a space or not at all, so a search cannot find it" in tokenbale.search(tmp_path / "out", "\u2581").notes[0]
+    )

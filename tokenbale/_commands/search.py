@@ -17,7 +17,7 @@ from tokenbale._options.options import Options
 from tokenbale._search.excerpts import where
 from tokenbale._search.hits import run_search
 from tokenbale._search.opening import open_corpus
-from tokenbale._search.phrases import id_search, text_search
+from tokenbale._search.phrases import id_search, notes_on_eos, text_search
 from tokenbale._search.reading.plan import plan_reading
 from tokenbale._sources.ignored import ignored_facts, ignored_lines
 from tokenbale._tokenizers.queries import Queries
@@ -70,7 +70,7 @@ def search(source: Data, text: str | None = None, **options: Unpack[SearchOption
         "tokens": None if layout.holds_text and not layout.encoder else found.counts.tokens,
         "tokenizer": tokenizer.record.name if tokenizer else None,
         "ignored": ignored_facts(corpus.source.ignored),
-        "notes": corpus.notes + plan.notes,
+        "notes": corpus.notes + plan.notes + notes_on_eos(wanted, corpus, plan),
     }
     return Report(facts, terminal.Escaped("\n".join(_summary(facts, corpus.source.label))))
 

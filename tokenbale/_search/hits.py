@@ -25,6 +25,7 @@ class Search:
     speller: Speller
     limit: int
     sees_separators: bool = True  # the EOS and BOS around a document
+    sees_own_eos: bool = False  # a last EOS that was part of the text, and was not added to it
 
 
 @dataclass
@@ -74,7 +75,12 @@ def _search_task(search: Search, numbered: tuple[int, Task]) -> Found:
 
 def _bounds(search: Search, documents: Documents) -> tuple[Ints, Ints]:
     offsets = documents.ids.offsets
-    return (offsets[:-1], offsets[1:]) if search.sees_separators else documents.text_bounds
+    if search.sees_separators:
+        return offsets[:-1], offsets[1:]
+    starts, stops = documents.text_bounds
+    if search.sees_own_eos and documents.has_added_eos is not None:
+        stops = np.where(documents.has_added_eos, stops, offsets[1:])
+    return starts, stops
 
 
 def _inside_documents(search: Search, documents: Documents, matches: Matches) -> tuple[Matches, Ints]:

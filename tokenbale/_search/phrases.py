@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from tokenbale._base import limits
 from tokenbale._base.errors import UsageError
+from tokenbale._model.config import Config
 from tokenbale._search.excerpts import Speller
 from tokenbale._search.hits import Search
 from tokenbale._search.matching import Matcher
 from tokenbale._search.opening import OpenCorpus
-from tokenbale._search.reading.plan import LONGEST_MATCH
+from tokenbale._search.reading.plan import LONGEST_MATCH, Plan
 from tokenbale._search.reading.rows import LARGEST_ID
 from tokenbale._tokenizers.tokenizer import Tokenizer
 
@@ -39,7 +40,36 @@ def text_search(texts: Sequence[str], corpus: OpenCorpus, limit: int) -> tuple[S
     matcher = _within_limit(Matcher.of_text(speller.token_bytes, phrases))
     # A chat template prints its markers as text, and one of them may be the tokenizer's BOS or EOS.
     is_chat = bool(corpus.source.config and corpus.source.config.chat)
-    return Search(matcher, False, speller, limit, sees_separators=is_chat), numbers
+    sees_own_eos = bool(_eos_text(corpus)) and _was_all_text(corpus.source.config)
+    return Search(matcher, False, speller, limit, sees_separators=is_chat, sees_own_eos=sees_own_eos), numbers
+
+
+def notes_on_eos(search: Search, corpus: OpenCorpus, plan: Plan) -> list[str]:
+    """Warn if a phrase may end in an EOS that cannot be told from the same text at the end of a document."""
+    if search.sees_separators:
+        return []
+    if search.sees_own_eos and all(task.layout.boundaries == "origins" for task in plan.tasks):
+        return []
+    eos = _eos_text(corpus)
+    if not any(phrase[-1] in eos for phrase in search.matcher.phrases):
+        return []
+    text = eos.decode(errors="replace")
+    return [f"The EOS is the ordinary text {text!r}. Where it ends a document, it was not searched."]
+
+
+def _eos_text(corpus: OpenCorpus) -> bytes:
+    """What the EOS spells if it is an ordinary token, such as a newline. Otherwise it is empty."""
+    eos, tokenizer = corpus.layout.eos, corpus.tokenizer
+    if eos is None or tokenizer is None or eos == tokenizer.record.eos or eos in tokenizer.definition.special_ids:
+        return b""
+    return tokenizer.token_bytes.slice(eos, eos + 1).values.tobytes() if eos < len(tokenizer.token_bytes) else b""
+
+
+def _was_all_text(config: Config | None) -> bool:
+    """Whether the dataset was tokenized from text alone. Ids may have come with an EOS that an earlier run added."""
+    if config is None or config.text is None:
+        return False
+    return config.text.tokens == sum(source.tokens - (source.separators or 0) for source in config.sources)
 
 
 def id_search(rows: Sequence[Sequence[int]], corpus: OpenCorpus, limit: int) -> tuple[Search, list[int]]:
@@ -88,6 +118,8 @@ def _loss_notes(texts: Sequence[str], tokenizer: Tokenizer) -> list[str]:
     rows = tokenizer.encode(pa.array(some, pa.large_string()))
     for number, text in enumerate(some):
         stored = speller.spell(rows.slice(number, number + 1).values).decode(errors="replace").strip()
+        if text.strip() and not stored:
+            return [f"{note} It stores {text[:80]!r} as a space or not at all, so a search cannot find it."]
         if stored != text.strip():
             return [f"{note} It stores {text[:80]!r} as {stored[:80]!r}, so search for that form."]
     return [note]

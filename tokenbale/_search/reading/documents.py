@@ -22,6 +22,7 @@ class Documents:
     row_starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     lacks_start: Ints | None = None  # True where the document may have begun elsewhere
     lacks_end: Ints | None = None
+    has_added_eos: Ints | None = None  # where origins record which documents got an EOS
     names: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # of `id`, `source` and `source_row`
     own_sources: pa.ChunkedArray | None = None  # a column `source`, where it says more than `names` does
     counts: Counts = field(default_factory=Counts)  # what this batch adds to the corpus's totals

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tokenbale._base import progress
 from tokenbale._base.errors import RESTORE, DataError
 from tokenbale._model.columns import SEQ_LENGTHS
-from tokenbale._model.corpus import ROW, SOURCE
+from tokenbale._model.corpus import ADDED_EOS, MARKS, ROW, SOURCE
 from tokenbale._model.document_hashes import can_hash
 from tokenbale._model.ragged import Ints, Ragged, gather, offsets_of, to_numpy
 from tokenbale._search.reading.documents import Documents
@@ -116,6 +116,7 @@ class OriginsTask:
                 own_starts=offsets_of(used_sizes)[: max(len(used_sizes), 1)],
                 row_starts=used_starts - first if len(used_starts) else np.zeros(1, np.int64),
                 lacks_end=to_numpy(table[origins.LOST]) > 0,
+                has_added_eos=to_numpy(table[MARKS]) & ADDED_EOS > 0,
                 names=_names_in(table) | {"source": sources, "source_row": table[ROW]},
                 own_sources=_names_in(table).get("source") if len(self.sources) == 1 else None,
                 # The plan counts every token as padding, until a document claims it.
