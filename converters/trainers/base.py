@@ -69,9 +69,7 @@ class Trainer:
     columns: ClassVar[tuple[str, ...]] = ()  # where it looks for tokens; `--for` writes the first
     dtypes: ClassVar[tuple[str, ...]] = ()  # the id types that it reads correctly; empty means all
     hides: ClassVar[tuple[str, ...]] = ()  # columns that it would read instead of the tokens
-    masks: ClassVar[
-        tuple[str, ...]
-    ] = ()  # it obeys the first of these loss masks; without one, it trains on every token
+    masks: ClassVar[tuple[str, ...]] = ()  # it obeys the first that is there; without one, it trains on every token
     obeys_attention_mask: ClassVar[bool] = False
     needs_eos: ClassVar[bool] = False  # it joins the rows into one stream, and adds nothing between them
     needs_bos: ClassVar[bool] = False  # its model expects the BOS that the tokenizer would have added

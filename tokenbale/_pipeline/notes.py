@@ -29,7 +29,7 @@ def on_reading(spec: RunSpec, scans: Sequence[Scan]) -> Iterator[str]:
     nulls = sum(piece.found.null_rows for scan in scans for piece in scan.pieces)
     if nulls:
         yield f"The ids are null in {plural(nulls, 'row')}. Each became an empty row."
-    skipped = sum(len(scan.skipped) for scan in scans)
+    skipped = sum(not skip.left_out for scan in scans for skip in scan.skipped)
     if skipped:
         yield f"Skipped {plural(skipped, 'broken record')}."
     for scan in scans:

@@ -94,7 +94,7 @@ def _decontaminate(location: str, options: Options, tokenizer: "Tokenizer | None
     if index.too_short == len(queries):
         raise UsageError(
             f"Every text in {queries.label} has fewer than {options.overlap} tokens, so none can match. "
-            "Lower --overlap."
+            f"They are from its column {queries.column!r}. Choose another with --query-column, or lower --overlap."
         )
     return Decontaminate(queries, index)
 

@@ -95,7 +95,7 @@ def _parsed_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
     for batch, skipped in ahead(iter(partial(context.run, parse_next), None)):
         for skip in skipped:
-            skips.record(skip.where, skip.problem)
+            skips.record(skip.where, skip.problem, skip.left_out)
         if batch is None:
             return
         yield batch

@@ -80,4 +80,4 @@ class Decontaminate(Filter):
             "too_short": too_short,
             "matched": matched,
         }
-        return replace(result, notes=tuple(notes), report={"contamination": facts})
+        return replace(result, notes=(*self.queries.notes, *notes), report={"contamination": facts})
