@@ -118,16 +118,21 @@ class Samples:
 
 
 def _neighbours(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
-    """Runs of texts and records whose names are the same up to the first dot. Any other piece comes alone."""
+    """Runs of texts and records whose names are the same up to the first dot. Any other piece comes alone.
+
+    A name that comes again starts another run, since two samples may have the same key.
+    """
     group: list[Piece] = []
+    names: set[str] = set()
     size = 0
     for piece in pieces:
         may_join = piece.is_text or piece.is_record
-        if group and not (may_join and _continues(group, size, piece)):
+        if group and not (may_join and piece.name not in names and _continues(group, size, piece)):
             yield group
-            group, size = [], 0
+            group, names, size = [], set(), 0
         if may_join:
             group.append(piece)
+            names.add(piece.name)
             size += len(piece.lines)
         else:
             yield [piece]

@@ -194,3 +194,15 @@ def test_a_second_record_of_a_sample_is_no_row(tmp_path):
     with pytest.raises(DataError, match=r"member 0\.meta\.json: it has no text"):
         tokenbale.convert(source, tmp_path / "out")
     assert tokenbale.convert(source, tmp_path / "out", on_error="skip").rows == 1
+
+
+@pytest.mark.parametrize("keys", ["a a a b", "2301.001 2301.002 2301.001", "a b a"])
+def test_samples_with_the_same_key_each_keep_their_own_record(keys, tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for number, key in enumerate(keys.split()):
+            for name, data in ((f"{key}.json", b'{"n": %d}' % number), (f"{key}.txt", b"%d" % number)):
+                member = tarfile.TarInfo(name)
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+    rows = read_table(tmp_path / "a.tar").to_pylist()
+    assert [(row["text"], row["json"]["n"]) for row in rows] == [(str(n), n) for n in range(len(keys.split()))]
