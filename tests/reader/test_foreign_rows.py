@@ -171,3 +171,13 @@ def test_the_padding_of_documents_is_not_trained(lines, rows, options, documents
 def test_an_attention_mask_keeps_an_eos_that_is_also_the_pad_id(lines):
     found = lines({"input_ids": [[1, 2, 0, 0]], "attention_mask": [[1, 1, 1, 0]]}, pad=0, input_rows="documents")
     assert found == [naive_row([[1, 2, 0]], [0])]
+
+
+def test_a_mask_that_first_marks_padding_in_a_late_row_is_obeyed(lines):
+    columns = {"input_ids": [[1, 2, 9]] * 40 + [[1, 9, 9]], "attention_mask": [[1, 1, 1]] * 40 + [[1, 1, 0]]}
+    assert lines(columns, pad=9, input_rows="documents")[-2:] == [naive_row([[1, 2, 9]], []), naive_row([[1, 9]], [9])]
+
+
+def test_one_doubled_eos_does_not_make_every_eos_padding(lines):
+    found = lines({"input_ids": [[1, 2, 3, 9], [1, 9, 9], [4, 9]]}, pad=9, input_rows="documents")
+    assert found[0] == naive_row([[1, 2, 3, 9]], [])

@@ -139,7 +139,7 @@ def _conventions(source: Source, split: str, store: Store, options: Options) -> 
                 f"The rows of {source.label} are documents, and are read as they are stored. "
                 "Leave out eos= and bos=, or give length=N to pack the documents with them."
             )
-        if options.pad is None or _mask_places_documents(store):
+        if options.pad is None or any(meaning_of(field) == "attention" for field in store.schema):
             return Conventions(id_dtype, fill, are_documents=True)
         pad_is_eos = (
             separators.eos == options.pad if separators.eos is not None else not _look_padded(store, options.pad)
@@ -204,10 +204,13 @@ def _are_packed(store: Store, options: Options) -> bool:
 def _look_padded(store: Store, pad: int) -> bool:
     """Whether the first rows were stored with padding. If not, a single `pad` at the end of a row is its EOS."""
     numbers = np.arange(min(len(store), _SAMPLED_ROWS))
+    with_runs = 0
     for piece in store.read([store.column], numbers):
         column = piece.table.column(0).slice(int(piece.wanted[0]) - piece.first, len(piece.wanted))
-        if not has_nulls(column) and (final_runs(Ragged.from_arrow(column), pad) > 1).any():
-            return True
+        if not has_nulls(column):
+            with_runs += int(np.count_nonzero(final_runs(Ragged.from_arrow(column), pad) > 1))
+    if with_runs > len(numbers) / 2:
+        return True
     lengths = store.lengths(numbers)
     return len(lengths) > 1 and bool(lengths.min() == lengths.max())
 
