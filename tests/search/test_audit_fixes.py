@@ -145,3 +145,11 @@ def test_strict_is_refused_where_no_name_tells_what_is_trained(tmp_path):
     with pytest.raises(tokenbale.UsageError, match="do not say which is which: en, fr"):
         tokenbale.audit(source, strict=True)
     assert "were not compared" in " ".join(tokenbale.audit(source).notes)
+
+
+@pytest.mark.parametrize("names", [("train_sft", "extra", "test"), ("en", "fr", "de")])
+def test_the_benchmark_is_looked_for_in_every_split_that_is_not_held_out(names, tmp_path):
+    question = list(range(100, 120))
+    source = write_splits(tmp_path / "ids", dict(zip(names, (CLEAN[:2], [question], CLEAN[2:4]), strict=True)))
+    report = tokenbale.audit(source, strict=True, queries=write_jsonl(tmp_path / "q.jsonl", [{"input_ids": question}]))
+    assert (report.ok, report.contaminated["documents"]) == (False, 1)

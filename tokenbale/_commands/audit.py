@@ -53,7 +53,7 @@ def audit(source: Data, **options: Unpack[AuditOptions]) -> Report:
     if layout.holds_text and tokenizer is None:
         raise UsageError(f"{corpus.label} holds text, and an audit looks at tokens. Add --tokenizer.")
     training = training_splits(corpus.splits)
-    if parsed.strict and len(training) == len(corpus.splits) > 1:
+    if parsed.strict and not queries and len(training) == len(corpus.splits) > 1:
         raise UsageError(
             f"--strict compares training data with held-out data, and the splits of {corpus.label} do not say which "
             f"is which: {', '.join(training)}. Name them with --split-files, or audit one with --input-split."
