@@ -129,6 +129,9 @@ def test_a_decimal_hive_key_is_a_number(kept, tmp_path):
     assert kept(sources, "score = 2.6") == [1]
     assert kept(sources, "score > 2.7") == [0, 2]
     assert kept(sources, "v = '1.1'") == [0]
+    for at, month in enumerate(["2023.09", "2023.10"]):
+        write_jsonl(tmp_path / f"c/month={month}/part.jsonl", [{"input_ids": [at]}])
+    assert kept(tmp_path / "c", "month = '2023.1' OR month LIKE '%.09'") == [0]
 
 
 def test_an_offset_names_another_zone(kept, times):

@@ -259,11 +259,13 @@ def _typed_keys(sources: Sequence[Source]) -> list[dict[str, dict[str, Key]]]:
 
 
 def _key_type(values: set[str]) -> type[int] | type[float] | type[str]:
-    """A key whose values are all numbers is a number. Versions such as 1.1 and 1.10 stay text, and so stay apart."""
+    """A key whose values are all numbers is a number. A version such as 1.10 stays text, since it is not 1.1."""
     if all(re.fullmatch(r"-?\d{1,18}", value) for value in values):
         return int
-    are_numbers = all(re.fullmatch(r"-?\d{1,15}(\.\d+)?([eE][-+]\d+)?", value) for value in values)
-    return float if are_numbers and len(set(map(float, values))) == len(values) else str
+    if not all(re.fullmatch(r"-?\d{1,15}(\.\d+)?([eE][-+]\d+)?", value) for value in values):
+        return str
+    keeps_spelling = all(str(float(value)) in (value, f"{value}.0") for value in values)
+    return float if keeps_spelling else str
 
 
 def _require_boolean(condition: Condition) -> None:
