@@ -20,7 +20,7 @@ from tokenbale._model.columns import JSON_TEXT, is_text, mark
 from tokenbale._model.config import Config, Shard
 from tokenbale._model.folder import MANIFEST
 from tokenbale._model.parts import Part
-from tokenbale._model.ragged import Ints, Ragged, gather, is_list, lengths_of, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, gather, is_list, lengths_of
 from tokenbale._storage import storage
 from tokenbale._storage.storage import File
 from tokenbale.converters.base import ZSTD, Create, Place, WriteOptions, Writer
@@ -179,18 +179,24 @@ class MdsWriter(Writer):
     def _shard(self, tables: Iterator[pa.Table]) -> tuple[pa.Buffer, int]:
         """The bytes of a shard that holds these rows, and its count of samples."""
         runs = [self._pieces(table) for table in tables if table.num_rows]
-        sizes = np.concatenate([sum(map(lengths_of, pieces)) for pieces in runs])
-        offsets = offsets_of(sizes) + self.shard_overhead + 4 * len(sizes)
-        limits.check_size("MDS output", "a shard", int(offsets[-1]), limits.SHARD_BYTES, "Split the longest rows.")
-        head = np.append(len(sizes), offsets).astype("<u4").tobytes() + json.dumps(self._header).encode()
-        data = pa.allocate_buffer(int(offsets[-1]))
-        step = max(len(sizes) * _JOIN_BYTES // len(data), 1)
+        samples = sum(len(pieces[0]) for pieces in runs)
+        # A run at a time, because offsets of 64 bits for millions of tiny samples would outweigh the samples.
+        end = self.shard_overhead + 4 * samples
+        words = [np.array([samples, end], "<u4")]
+        for pieces in runs:
+            ends = end + np.cumsum(sum(map(lengths_of, pieces)))
+            end = int(ends[-1])
+            limits.check_size("MDS output", "a shard", end, limits.SHARD_BYTES, "Split the longest rows.")
+            words.append(ends.astype("<u4"))
+        data = pa.allocate_buffer(end)
+        step = max(samples * _JOIN_BYTES // end, 1)
         with pa.FixedSizeBufferWriter(data) as stream:
-            stream.write(head)
+            for part in (*words, json.dumps(self._header).encode()):
+                stream.write(part)
             for pieces in runs:
                 for at in range(0, len(pieces[0]), step):
                     stream.write(json_values.content_of(_joined([piece.slice(at, step) for piece in pieces])))
-        return data, len(sizes)
+        return data, samples
 
     def write(self, tables: Iterator[pa.Table], create: Create) -> dict[str, Any]:
         # zstd is much faster on one buffer than on a stream, and then states the size, which the real reader needs.
