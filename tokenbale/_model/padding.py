@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from tokenbale._model.per_token import holds_numbers
-from tokenbale._model.ragged import Ints, Ragged, lengths_of, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, lengths_of, offsets_of, row_sums
 
 
 def used_lengths(seq_lengths: Ragged, row_lengths: Ints) -> tuple[Ints, Ints]:
     """The sum of each row's `seq_lengths`, and whether it fits: none is negative, and the row is long enough."""
-    used = np.diff(offsets_of(seq_lengths.values)[seq_lengths.offsets])
+    used = row_sums(seq_lengths.values, seq_lengths.offsets)
     fits = used <= row_lengths
     fits[np.searchsorted(seq_lengths.offsets, np.flatnonzero(seq_lengths.values < 0), "right") - 1] = False
     return used, fits

@@ -20,6 +20,11 @@ def offsets_of(lengths: Ints | Sequence[int]) -> Ints:
     return offsets
 
 
+def row_sums(values: Ints, offsets: Ints) -> Ints:
+    """The sum of the values in each row, as int64."""
+    return np.diff(offsets_of(values)[offsets])
+
+
 def ramp(lengths: Ints) -> Ints:
     """`0..n-1` for each n in `lengths`, joined."""
     offsets = offsets_of(lengths)

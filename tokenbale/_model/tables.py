@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, is_list, lengths_of, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, is_list, lengths_of, offsets_of, row_sums
 
 
 def row_bytes(table: pa.Table, schema: pa.Schema | None = None) -> Ints:
@@ -28,7 +28,7 @@ def _value_bytes(array: pa.Array) -> Ints:
     if str(kind).removeprefix("large_") in ("string", "binary"):
         return lengths_of(array) + 4
     if is_list(kind):
-        return np.diff(offsets_of(_value_bytes(array.flatten()))[offsets_of(lengths_of(array))]) + 4
+        return row_sums(_value_bytes(array.flatten()), offsets_of(lengths_of(array))) + 4
     if pa.types.is_struct(kind):
         return sum(map(_value_bytes, array.flatten()), np.zeros(len(array), np.int64))
     return np.full(len(array), max(kind.bit_width // 8, 1) if pa.types.is_primitive(kind) else 8, np.int64)

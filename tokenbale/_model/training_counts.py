@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.per_token import LABELS, flat_values, is_trained, loss_masks, meaning_of
-from tokenbale._model.ragged import Ints, Ragged, is_integer_list, lengths_of, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, is_integer_list, lengths_of, offsets_of, row_sums
 
 
 @dataclass(frozen=True)
@@ -99,10 +98,6 @@ def segments_of(column: pa.ChunkedArray) -> Ragged:
     chunks = [chunk.flatten().cast(pa.int64(), safe=False) for chunk in column.chunks]
     values = [(chunk.fill_null(-1) if chunk.null_count else chunk).to_numpy() for chunk in chunks]
     return Ragged.from_lengths(np.concatenate([np.empty(0, np.int64), *values]), lengths_of(column))
-
-
-def row_sums(values: NDArray[Any], offsets: Ints) -> Ints:
-    return np.diff(offsets_of(values.astype(np.int64))[offsets])
 
 
 def _fits(column: pa.ChunkedArray, lengths: Ints) -> NDArray[np.bool_]:

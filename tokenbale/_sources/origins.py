@@ -11,7 +11,7 @@ import pyarrow as pa
 from tokenbale._model.config import Config, Origins, StoredFile
 from tokenbale._model.corpus import ADDED_EOS, MARKS, ROW, SOURCE, Corpus
 from tokenbale._model.parts import Source
-from tokenbale._model.ragged import Ints, Ragged, from_numpy, lengths_of, offsets_of, to_numpy
+from tokenbale._model.ragged import Ints, Ragged, from_numpy, lengths_of, row_sums, to_numpy
 from tokenbale._model.tables import has_nulls, with_column
 from tokenbale._sources.hashed_files import HashedFile, hashed_file
 from tokenbale._storage import storage
@@ -25,7 +25,7 @@ BOOKKEEPING = (SOURCE, ROW, MARKS, STARTS, SIZES, LOST)
 
 def trace(corpus: Corpus, documents: pa.Table, starts: Ints, sizes: Ints, offsets: Ints) -> pa.Table:
     """The documents without their tokens, and with the pieces of the job's output that hold those tokens."""
-    lost = lengths_of(documents[corpus.column]) - np.diff(offsets_of(sizes)[offsets])
+    lost = lengths_of(documents[corpus.column]) - row_sums(sizes, offsets)
     marks = to_numpy(documents[MARKS]).copy()
     marks[lost > 0] &= ~np.uint8(ADDED_EOS)
     table = with_column(corpus.without_tokens(documents), MARKS, from_numpy(marks))
@@ -43,7 +43,7 @@ def moved(table: pa.Table, tokens: int) -> pa.Table:
 def document_lengths(table: pa.Table) -> Ints:
     """The length of each document in a table of origins, with its separators and with what packing dropped."""
     sizes = Ragged.from_arrow(table[SIZES])
-    return np.diff(offsets_of(sizes.values)[sizes.offsets]) + to_numpy(table[LOST])
+    return row_sums(sizes.values, sizes.offsets) + to_numpy(table[LOST])
 
 
 def read_schema(file: HashedFile) -> pa.Schema:

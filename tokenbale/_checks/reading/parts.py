@@ -16,9 +16,9 @@ from tokenbale._checks.reading.row_faults import RowFaults
 from tokenbale._checks.reading.survey import tables_of
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.parts import Part
-from tokenbale._model.ragged import Ragged, is_integer_list
+from tokenbale._model.ragged import Ragged, is_integer_list, row_sums
 from tokenbale._model.tally import Tally
-from tokenbale._model.training_counts import TrainingCounts, row_sums, segments_of
+from tokenbale._model.training_counts import TrainingCounts, segments_of
 
 _WRONG_IDS_FIX = "Check which tokenizer made the ids, and that they are read as the type that they were written in."
 

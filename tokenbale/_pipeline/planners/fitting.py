@@ -12,7 +12,7 @@ from tokenbale._model import tables
 from tokenbale._model.corpus import Corpus, Window
 from tokenbale._model.per_token import PAD, Tokens
 from tokenbale._model.permutation import Permutation
-from tokenbale._model.ragged import COPY, Ints, Ragged, offsets_of, ramp
+from tokenbale._model.ragged import COPY, Ints, Ragged, offsets_of, ramp, row_sums
 from tokenbale._pipeline.planners.base import Job, Output, SplitPlan, SplitTask
 from tokenbale._pipeline.planners.packing import SEGMENTS, Packer
 from tokenbale._sources import origins
@@ -64,7 +64,7 @@ def _rows(
     count = int(rows.max(initial=-1)) + 1
     order = np.argsort(rows, kind="stable")
     segments = Ragged.from_lengths(sizes[order].astype(np.int32), np.bincount(rows, minlength=count))
-    used = np.diff(offsets_of(segments.values)[segments.offsets])
+    used = row_sums(segments.values, segments.offsets)
     padding = packer.length - used if packer.tail == "pad" else np.zeros_like(used)
     order = np.argsort(np.concatenate([rows, np.arange(count)]), kind="stable")  # a row's padding comes last
     every_size = np.concatenate([sizes, padding])[order]

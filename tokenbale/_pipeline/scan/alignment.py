@@ -12,7 +12,7 @@ from tokenbale._base.errors import DataError
 from tokenbale._base.quantities import plural
 from tokenbale._model.columns import SEQ_LENGTHS
 from tokenbale._model.per_token import flat_values, holds_numbers
-from tokenbale._model.ragged import Ints, Ragged, is_list, lengths_of, offsets_of
+from tokenbale._model.ragged import Ints, Ragged, is_list, lengths_of, row_sums
 from tokenbale._model.tables import has_nulls
 from tokenbale._model.token_rows import Locate, token_rows
 
@@ -109,7 +109,7 @@ def segment_totals(table: pa.Table, ids: Ragged, locate: Locate) -> Ints:
             locate(row), f"its {SEQ_LENGTHS} are null", "Give the rows of each kind as a source of their own."
         )
     pieces = token_rows(table, SEQ_LENGTHS, locate)
-    lengths = np.diff(offsets_of(pieces.values)[pieces.offsets])
+    lengths = row_sums(pieces.values, pieces.offsets)
     wrong = (lengths > ids.lengths) | (lengths < 0)
     if wrong.any() or pieces.values.min(initial=0) < 0:
         fix = f"Leave them out with --drop-columns {SEQ_LENGTHS}."
