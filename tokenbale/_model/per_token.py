@@ -108,14 +108,6 @@ def count_trained(table: pa.Table, column: str | None) -> int | None:
     return None if flags is None else int(np.count_nonzero(flags))
 
 
-def total_trained(counts: Sequence[int | None]) -> int | None:
-    """The sum of some results of `count_trained`. None if there are none, or if any of them is unknown."""
-    known = [count for count in counts if count is not None]
-    if not counts or len(known) < len(counts):
-        return None
-    return sum(known)
-
-
 @dataclass(frozen=True)
 class PerToken:
     """A column that travels with the tokens."""

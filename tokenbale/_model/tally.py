@@ -4,7 +4,7 @@ The digest is defined in docs/stored-formats.md. It guards against accidents and
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import accumulate, repeat, zip_longest
@@ -101,6 +101,14 @@ class Tally:
 
 def added_histograms(*histograms: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(map(sum, zip_longest(*histograms, fillvalue=0)))
+
+
+def total_if_known(counts: Sequence[int | None]) -> int | None:
+    """The sum of the counts. None if there are none, or if any of them is unknown."""
+    known = _known(*counts)
+    if not counts or len(known) < len(counts):
+        return None
+    return sum(known)
 
 
 def _known(*values: int | None) -> list[int]:

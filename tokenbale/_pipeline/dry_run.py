@@ -6,7 +6,8 @@ from functools import partial
 
 from tokenbale._execution.executors import run_all
 from tokenbale._model.config import Ledger
-from tokenbale._model.per_token import count_trained, meaning_of, says_what_is_trained, total_trained
+from tokenbale._model.per_token import count_trained, meaning_of, says_what_is_trained
+from tokenbale._model.tally import total_if_known
 from tokenbale._pipeline.output import dropped_list, replacing
 from tokenbale._pipeline.plan import Plan, make_plan, require_rows
 from tokenbale._pipeline.planners.base import Job
@@ -90,7 +91,7 @@ def dry_run(request: Request, folder: str) -> Forecast | Outcome:
     ledger = plan.ledger([item.added for item in every], [item.dropped for item in every])
     replaced = None if spec.earlier else destination.manifest.get(destination.config)
     notes = (*plan.notes, *replacing.on_moved_documents(replaced, spec.recipe, plan.sources))
-    trained = total_trained([item.trained for item in every if item.rows])
+    trained = total_if_known([item.trained for item in every if item.rows])
     return Forecast(spec, plan, rows, ledger, notes, trained)
 
 
@@ -114,5 +115,5 @@ def _count(column: str | None, job: Job) -> _JobCounts:
         added.update(output.added)
         dropped.update(output.dropped)
         if output.rows.num_rows and trained is not None:
-            trained = total_trained([trained, count_trained(output.rows, column)])
+            trained = total_if_known([trained, count_trained(output.rows, column)])
     return _JobCounts(rows, added, dropped, trained)

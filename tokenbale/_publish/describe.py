@@ -14,7 +14,7 @@ from tokenbale._model.config import DEFAULT_CONFIG, Config, Shard, Split, Stored
 from tokenbale._model.folder import CARD
 from tokenbale._model.manifest import EMPTY, Manifest, read_manifest
 from tokenbale._model.parts import Source
-from tokenbale._model.tally import Tally
+from tokenbale._model.tally import Tally, total_if_known
 from tokenbale._publish.examining import CardHints, findings_for
 from tokenbale._sources.hashed_files import sha256_of
 from tokenbale._sources.opening import listing_of, open_source
@@ -97,8 +97,7 @@ def _surveyed(name: str, source: Source, column: str | None, executor: Executor)
         splits[split] = Split(tuple(shards))
         paddings += [item.padding for item in found]
     config = Config(name, source.format, encode_schema(source.schema), dataset.column, splits)
-    if paddings and None not in paddings:
-        config = replace(config, padding_tokens=sum(filter(None, paddings)))
+    config = replace(config, padding_tokens=total_if_known(paddings))
     listed = set(config.files)
     indexes = tuple(file for file in files.values() if file not in listed and file.path != CARD)
     return replace(config, rows_are=dataset.rows_are(config.tally), indexes=indexes)

@@ -11,7 +11,7 @@ from tokenbale._execution.executors import Executor, run_all
 from tokenbale._model.columns import readable
 from tokenbale._model.parts import ALL_COLUMNS, Part, Source
 from tokenbale._model.ragged import Ragged
-from tokenbale._model.tally import Tally
+from tokenbale._model.tally import Tally, total_if_known
 from tokenbale._model.token_rows import token_rows
 from tokenbale._model.training_counts import count_padding
 
@@ -55,10 +55,10 @@ def tables_of(part: Part, columns: tuple[str, ...], column: str | None) -> Itera
 
 def _survey_part(columns: tuple[str, ...], column: str | None, part: Part) -> PartSurvey:
     tally, size = Tally(), 0
-    paddings = []
+    padding: int | None = 0
     for table, rows in tables_of(part, columns, column):
         tally = tally.then(Tally(rows=table.num_rows) if rows is None else Tally.of(rows))
         size += table.nbytes
         if table.num_rows:
-            paddings.append(count_padding(table, column))
-    return PartSurvey(tally, size, None if None in paddings else sum(filter(None, paddings)))
+            padding = total_if_known([padding, count_padding(table, column)])
+    return PartSurvey(tally, size, padding)

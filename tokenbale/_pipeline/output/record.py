@@ -8,9 +8,8 @@ import numpy as np
 from tokenbale._base.errors import DataError
 from tokenbale._model.config import Config, Example, Parent, Split, encode_schema
 from tokenbale._model.parts import Source
-from tokenbale._model.per_token import total_trained
 from tokenbale._model.ragged import Ragged
-from tokenbale._model.tally import added_histograms
+from tokenbale._model.tally import added_histograms, total_if_known
 from tokenbale._model.training_counts import TrainingCounts
 from tokenbale._pipeline import inputs
 from tokenbale._pipeline.output.appending import appended
@@ -73,7 +72,7 @@ def written_config(
         library_versions=spec.library_versions,
         text=plan.text,
         chat=spec.chat_record,
-        trained_tokens=total_trained([result.trained for result in every if result.shards]),
+        trained_tokens=total_if_known([result.trained for result in every if result.shards]),
         document_lengths=added_histograms(*(result.document_lengths for result in every)),
         inputs=tuple(input_files),
         hashes=tuple(
@@ -93,9 +92,10 @@ def written_config(
 
 def _with_masked_padding(config: Config, counts: Sequence[int | None]) -> Config:
     """The config with the padding that an attention mask marks, unless tokenbale added the padding itself."""
-    if not counts or None in counts or config.separators.pad is not None:
+    padding = total_if_known(counts)
+    if padding is None or config.separators.pad is not None:
         return config
-    return replace(config, padding_tokens=sum(filter(None, counts)))
+    return replace(config, padding_tokens=padding)
 
 
 def whole_config(

@@ -15,10 +15,10 @@ from tokenbale._base.threads import map_in_order
 from tokenbale._execution.executors import ahead
 from tokenbale._execution.stages import Scratch
 from tokenbale._model.config import Example, Shard, StoredFile
-from tokenbale._model.per_token import count_trained, total_trained
+from tokenbale._model.per_token import count_trained
 from tokenbale._model.ragged import Ints, Ragged, from_numpy, is_integer_list, lengths_of, offsets_of
 from tokenbale._model.tables import row_bytes
-from tokenbale._model.tally import Tally
+from tokenbale._model.tally import Tally, total_if_known
 from tokenbale._model.training_counts import TrainingCounts, count_padding
 from tokenbale._pipeline.output.files import Files, Finisher
 from tokenbale._pipeline.planners.base import Job, Output
@@ -114,10 +114,9 @@ class _Seen:
         self.added.update(output.added)
         self.dropped.update(output.dropped)
         if self.trained is not None:
-            self.trained = total_trained([self.trained, count_trained(rows, task.writer.column)])
+            self.trained = total_if_known([self.trained, count_trained(rows, task.writer.column)])
         if self.padding is not None and rows.num_rows:
-            padding = count_padding(rows, task.writer.column)
-            self.padding = None if padding is None else self.padding + padding
+            self.padding = total_if_known([self.padding, count_padding(rows, task.writer.column)])
         if task.for_trainer and task.writer.column and rows.num_rows:
             ids = Ragged.from_arrow(rows[task.writer.column])
             self.training += TrainingCounts.of(rows.select(task.writer.schema.names), ids)
