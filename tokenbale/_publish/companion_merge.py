@@ -1,12 +1,11 @@
 """Which copy of a file such as LICENSE is published, where the folder's and the Hub's differ."""
 
-import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tokenbale._base.errors import DataError
 from tokenbale._model.config import StoredFile
-from tokenbale._publish.published import Published
+from tokenbale._publish.published import Published, git_name
 from tokenbale._sources.hashed_files import sha256_of
 from tokenbale._storage import storage
 from tokenbale.cards.details import RECIPE_FILE
@@ -68,7 +67,7 @@ def _is_unchanged_here(root: str, file: StoredFile, base: str | None) -> bool:
     if base is None or len(base) != _GIT_HASH_LENGTH:
         return base == file.sha256
     data = storage.read(storage.join(root, file.path)).to_pybytes()
-    return base == hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+    return base == git_name(data)
 
 
 def _is_unchanged_there(file: storage.File, base: str | None) -> bool:

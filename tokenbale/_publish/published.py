@@ -66,7 +66,7 @@ class Published:
 
     def has_bytes(self, path: str, data: bytes) -> bool:
         """Whether the Hub has this content at `path`. It names a file as git does, or by its SHA-256."""
-        names = hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest(), hashlib.sha256(data).hexdigest()
+        names = git_name(data), hashlib.sha256(data).hexdigest()
         return path in self.files and self.files[path].version in names
 
     def has_file(self, folder: str, file: StoredFile) -> bool:
@@ -81,3 +81,8 @@ class Published:
 
 def _may_be_data(path: str) -> bool:
     return not (path == MANIFEST or "/." in f"/{path}" or NOT_DATA.fullmatch(path))
+
+
+def git_name(data: bytes) -> str:
+    """The hash by which git knows a file with this content."""
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()

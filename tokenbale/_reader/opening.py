@@ -16,6 +16,7 @@ from tokenbale._model.parts import ALL_COLUMNS, TOKENS, Part, Source, look_packe
 from tokenbale._model.per_token import flat_values, meaning_of
 from tokenbale._model.ragged import Ragged, dtype_of, is_integer_list, offsets_of
 from tokenbale._model.tables import has_nulls
+from tokenbale._model.training_counts import attention_mask_of
 from tokenbale._options.options import Options
 from tokenbale._reader.dataset import Dataset
 from tokenbale._reader.examples import Conventions
@@ -139,7 +140,7 @@ def _conventions(source: Source, split: str, store: Store, options: Options) -> 
                 f"The rows of {source.label} are documents, and are read as they are stored. "
                 "Leave out eos= and bos=, or give length=N to pack the documents with them."
             )
-        if options.pad is None or any(meaning_of(field) == "attention" for field in store.schema):
+        if options.pad is None or attention_mask_of(store.schema):
             return Conventions(id_dtype, fill, are_documents=True)
         pad_is_eos = (
             separators.eos == options.pad if separators.eos is not None else not _look_padded(store, options.pad)
@@ -217,10 +218,10 @@ def _look_padded(store: Store, pad: int) -> bool:
 
 def _mask_places_documents(store: Store) -> bool:
     """Whether the first rows have an attention mask that holds more than ones, and so shows where documents end."""
-    names = [field.name for field in store.schema if meaning_of(field) == "attention"]
-    if not names:
+    name = attention_mask_of(store.schema)
+    if name is None:
         return False
-    for piece in store.read(names[:1], np.arange(min(len(store), _SAMPLED_ROWS))):
+    for piece in store.read([name], np.arange(min(len(store), _SAMPLED_ROWS))):
         masks = piece.table.column(0).slice(int(piece.wanted[0]) - piece.first, len(piece.wanted))
         if has_nulls(masks) or (flat_values(masks) != 1).any():
             return True
